@@ -1,0 +1,31 @@
+"""Errors in the user's input. Each message gives the place, the fault and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ReachsetError(Exception):
+    """Base class of every error that the user can put right."""
+
+
+class ActionSetError(ReachsetError):
+    """The action set is malformed or contradicts itself."""
+
+
+class DataError(ReachsetError):
+    """The table does not fit the action set or the model."""
+
+
+class ModelError(ReachsetError):
+    """The model cannot be loaded or called as asked."""
+
+
+class SolverError(ReachsetError):
+    """A MIP solver is missing, unlicensed or failed. This never means "infeasible"."""
+
+
+def did_you_mean(name: object, known: Iterable[object]) -> str:
+    """Return " Did you mean 'x'?" for the nearest known name, or "" if none is near."""
+    by_folded = {str(other).casefold(): other for other in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
