@@ -1,0 +1,1 @@
+"""The `reachset` command, and the readers for the files that it takes."""

@@ -1,0 +1,93 @@
+"""Read numbers as people type them, and refuse those that can be read in two ways."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from reachset.cli.sheets import Sheet
+from reachset.errors import DataError
+
+MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"])
+"""What stands for a missing value among numbers. Among text, only an empty cell does."""
+
+_OTHER_MARK = {".": ",", ",": "."}
+_SPACERS = " \u00a0\u202f'\u2019"
+
+
+def _pattern(mark: str) -> str:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{_OTHER_MARK[mark]}{_SPACERS}][0-9]{{3}})+"
+    digits = rf"(?:(?:[0-9]+|{grouped})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
+    return f"[-+\u2212]?{digits}(?:[eE][-+]?[0-9]+)?"
+
+
+class Numerals:
+    """The cells of a text column, and with which decimal mark each of them is a number."""
+
+    def __init__(self, cells: pd.Series) -> None:
+        self.text = cells.astype("string[pyarrow]").fillna("").str.strip()
+        self.missing = self.text.isin(MISSING).to_numpy(bool)
+        self.fits = {mark: self.text.str.fullmatch(_pattern(mark)).to_numpy(bool) for mark in ".,"}
+        self.numeric = self.fits["."] | self.fits[","]
+        self.words = ~self.numeric & ~self.missing
+
+    @property
+    def marks(self) -> set[str]:
+        """The decimal marks that some cell leaves no doubt about."""
+        return {mark for mark in ".," if (self.fits[mark] & ~self.fits[_OTHER_MARK[mark]]).any()}
+
+    @property
+    def are_codes(self) -> bool:
+        """Whether reading them as numbers would lose something, as with 007 or a 20-digit ID."""
+        return bool(self.text.str.fullmatch(r"0[0-9]+|[0-9]{19,}").any())
+
+
+def read_numbers(
+    sheet: Sheet, columns: Mapping[str, Numerals], decimal: str | None
+) -> dict[str, pd.Series]:
+    """Each column as int64 or float64. One column can settle what 1,234 means in another."""
+    seen = set().union(*(numerals.marks for numerals in columns.values()))
+    return {
+        name: _parse(sheet, name, numerals, decimal or _decimal_mark(sheet, name, numerals, seen))
+        for name, numerals in columns.items()
+    }
+
+
+def _decimal_mark(sheet: Sheet, name: str, numerals: Numerals, seen: set[str]) -> str:
+    if own := numerals.marks:
+        return max(sorted(own), key=lambda mark: numerals.fits[mark].sum())
+    if len(seen) == 1:
+        return next(iter(seen))
+    # Commas between cells, and none in any number, is the plain form that programs write.
+    plain = sheet.delimiter in (",", None) and "," not in seen
+    doubtful = numerals.text.str.contains("," if plain else "[.,]").to_numpy(bool)
+    doubtful = doubtful & numerals.numeric
+    if not doubtful.any():
+        return "."
+    row = int(doubtful.argmax())
+    cell = numerals.text.iloc[row]
+    raise DataError(
+        f"{sheet.place(row, name)}: {cell!r} could be {cell.replace(',', '.')} or "
+        f"{cell.replace(',', '').replace('.', '')}. Name the decimal mark: "
+        "--decimal point or --decimal comma."
+    )
+
+
+def _parse(sheet: Sheet, name: str, numerals: Numerals, mark: str) -> pd.Series:
+    wrong = ~numerals.fits[mark] & ~numerals.missing
+    if wrong.any():
+        row = int(wrong.argmax())
+        remedy = (
+            f"The rest of the column is read with {mark!r} as the decimal mark; use one throughout."
+            if numerals.numeric[row]
+            else "Write it without units or words, or leave the cell empty if it is missing."
+        )
+        raise DataError(
+            f"{sheet.place(row, name)}: {numerals.text.iloc[row][:40]!r} is not a number. {remedy}"
+        )
+    text = numerals.text.str.replace(f"[{_OTHER_MARK[mark]}{_SPACERS}]|^[+]", "", regex=True)
+    text = text.str.replace(mark, ".").str.replace("\u2212", "-").mask(numerals.missing)
+    if not numerals.missing.any() and text.str.fullmatch(r"-?[0-9]{1,18}").all():
+        return text.astype("int64[pyarrow]").astype("int64")
+    values = text.astype("float64[pyarrow]").to_numpy("float64", na_value=np.nan)
+    return pd.Series(values, index=text.index)
