@@ -1,0 +1,117 @@
+"""Checks on what a model returns. An unnoticed mismatch of labels would read as "no recourse"."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from reachset.errors import ModelError, did_you_mean
+
+_MOST_SHOWN = 10
+
+
+@contextmanager
+def blaming_the_model() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"the model raised {type(error).__name__}: {error}\n"
+            "It must accept the table's rows and every point that the action set allows."
+        ) from error
+
+
+def in_row_order(answer: Any) -> NDArray[Any]:
+    """The model is given rows numbered from 0, so an index shows whether it reordered them."""
+    if isinstance(answer, pd.Series | pd.DataFrame) and not answer.index.is_monotonic_increasing:
+        ordered = answer.sort_index()
+        if ordered.index.equals(pd.RangeIndex(len(answer))):
+            answer = ordered
+    return np.asarray(answer)
+
+
+class Labels:
+    """The labels that a model declares or, failing that, has been seen to give."""
+
+    def __init__(self, model: Any, favorable: Any) -> None:
+        if not pd.api.types.is_scalar(favorable) or pd.isna(favorable):
+            raise ModelError(f"favorable is {favorable!r}. Give the one label that means approval.")
+        self._favorable = favorable.item() if isinstance(favorable, np.generic) else favorable
+        self._seen: frozenset[Any] = frozenset()
+        self.declared = declared_labels(model)
+        if self.declared is not None and self._favorable not in self.declared:
+            raise self._lacking(self.declared)
+
+    def are_favorable(self, answer: NDArray[Any], rows: int) -> NDArray[np.bool_]:
+        if answer.shape not in ((rows,), (rows, 1)):
+            raise ModelError(
+                f"the model returned shape {answer.shape} for {rows} rows. "
+                "It must return one label for each row."
+            )
+        with blaming_the_model():
+            codes, found = pd.factorize(answer.ravel())
+        if codes.min() < 0:
+            raise ModelError("the model returned a missing value. It must label every row.")
+        labels = found.tolist()
+        if not self._seen.issuperset(labels):
+            self._admit(labels)
+        return np.array([label == self._favorable for label in labels], dtype=bool)[codes]
+
+    def _admit(self, labels: list[Any]) -> None:
+        for label in labels:
+            if self.declared is not None:
+                if label not in self.declared:
+                    raise ModelError(
+                        f"the model returned {label!r}, but its classes_ are "
+                        f"{_listing(self.declared)}. It must return one of those."
+                    )
+            elif isinstance(label, float) and not label.is_integer():
+                raise ModelError(
+                    f"the model returned {label!r}, which is a score and not a label. "
+                    "Return labels, for example `score >= 0.5`."
+                )
+        seen = self._seen.union(labels)
+        if self.declared is None and self._favorable not in seen:
+            if len(seen) > 1 or not _could_go_together(labels[0], self._favorable):
+                raise self._lacking(sorted(seen, key=str))
+        self._seen = seen
+
+    def _lacking(self, labels: Iterable[Any]) -> ModelError:
+        return ModelError(
+            f"the favorable label {self._favorable!r} is not among the model's labels: "
+            f"{_listing(labels)}. Set favorable= (--favorable) to the one that means approval."
+            + did_you_mean(self._favorable, labels)
+        )
+
+
+def declared_labels(model: Any) -> tuple[Any, ...] | None:
+    classes = getattr(model, "classes_", None)
+    if classes is None:
+        return None
+    if any(np.ndim(label) for label in classes):
+        raise ModelError(
+            "the model predicts several outputs. Wrap it in a function that returns one."
+        )
+    return tuple(label.item() if isinstance(label, np.generic) else label for label in classes)
+
+
+def _could_go_together(label: Any, favorable: Any) -> bool:
+    """Whether a model that gave `label` might give `favorable` to someone else."""
+    if isinstance(label, bool):
+        return favorable in (False, True)
+    if isinstance(label, str) and isinstance(favorable, str):
+        return label.strip().casefold() != favorable.strip().casefold()
+    if isinstance(label, Real) and isinstance(favorable, Real):
+        return float(favorable).is_integer()
+    return type(label) is type(favorable)
+
+
+def _listing(labels: Iterable[Any]) -> str:
+    shown = [repr(label) for label in labels]
+    return ", ".join(shown[:_MOST_SHOWN] + ["..."] * (len(shown) > _MOST_SHOWN))

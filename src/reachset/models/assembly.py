@@ -1,0 +1,157 @@
+"""Builds a TreeModel from any library's nodes: preorder, numbered tests, and a rounding bound."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from reachset.arrays import Bools, Floats, Ints
+from reachset.jit import kernel
+from reachset.models.inputs import TracedInputs
+from reachset.models.links import ROUNDING_64
+from reachset.models.structure import TreeModel, Unconvertible
+
+
+@dataclass
+class Nodes:
+    """All trees' nodes, tree after tree with the root first. `input <= threshold` goes left."""
+
+    sizes: Sequence[int]
+    left: Ints
+    """Counted from the tree's root; negative at a leaf."""
+    right: Ints
+    input: Ints
+    threshold: Floats
+    missing_left: Bools
+    value: Floats
+
+
+@dataclass(frozen=True)
+class SetSplit:
+    """A node that asks whether its input, a category's code, is one of `codes`."""
+
+    node: int
+    codes: frozenset[int]
+    members_left: bool
+
+    @classmethod
+    def from_bits(cls, node: int, words: Ints) -> "SetSplit":
+        """From 32-bit words in which a code's bit is set if it goes left."""
+        bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
+        return cls(node, frozenset(np.flatnonzero(bits).tolist()), members_left=True)
+
+
+def with_set_inputs(
+    inputs: TracedInputs, nodes: Nodes, splits: list[SetSplit], code_of: Callable[[Floats], Floats]
+) -> TracedInputs:
+    """Point each such node at a new input that is 0 for left and 1 for right."""
+    if not splits:
+        return inputs
+    numbers: dict[tuple[int, frozenset[int], bool, bool], int] = {}
+    for split in splits:
+        node = split.node
+        key = (int(nodes.input[node]), split.codes, split.members_left, nodes.missing_left[node])
+        nodes.input[node] = len(inputs.traces) + numbers.setdefault(key, len(numbers))
+        nodes.threshold[node] = 0.5
+    bases = np.array([key[0] for key in numbers])
+    count = 1 + max(max(split.codes, default=0) for split in splits)
+    # A row for each code, one for any other number, and one for a missing value.
+    goes_right = np.empty((count + 2, len(numbers)), dtype=bool)
+    for k, (_, codes, members_left, missing_left) in enumerate(numbers):
+        goes_right[:, k] = members_left
+        goes_right[list(codes), k] = not members_left
+        goes_right[-1, k] = not missing_left
+    coded, which = np.unique(bases, return_inverse=True)
+
+    def derive(values: Floats) -> Floats:
+        codes = code_of(values[:, coded])
+        rows = np.where((codes >= 0) & (codes < count), codes, count + np.isnan(codes))
+        return goes_right[rows.astype(np.intp)[:, which], np.arange(len(bases))].astype(np.float64)
+
+    edges = np.arange(-1, count)
+    traces = [inputs.traces[k].then(code_of).broken_above(edges).flat() for k in coded]
+    return inputs.extended(derive, [traces[k] for k in which])
+
+
+def assemble(
+    inputs: TracedInputs, nodes: Nodes, intercept: float, rounding: float = ROUNDING_64
+) -> TreeModel:
+    """`rounding` is the precision in which the library adds up its trees, first to last."""
+    if not nodes.sizes:
+        raise Unconvertible("the model has no trees")
+    starts = np.cumsum([0, *nodes.sizes])
+    if starts[-1] >= 2**31:
+        raise Unconvertible("the model has over two billion nodes")
+    order, right, roots = _preorder(
+        starts, nodes.left.astype(np.int32, copy=False), nodes.right.astype(np.int32, copy=False)
+    )
+    splits = np.flatnonzero(right >= 0)
+    origins = order[splits]
+    split_inputs = nodes.input[origins]
+    tests, owners, thresholds = _number_tests(split_inputs, nodes.threshold[origins])
+    node_input, node_test = np.full((2, len(order)), -1, dtype=np.int32)
+    node_input[splits], node_test[splits] = split_inputs, tests
+    value = nodes.value[order].astype(np.float64, copy=False)
+    value[splits] = 0
+    # No partial sum can be larger than this, and each addition rounds one partial sum.
+    reach = abs(intercept) + np.maximum(
+        np.maximum.reduceat(value, roots[:-1]).cumsum(),
+        -np.minimum.reduceat(value, roots[:-1]).cumsum(),
+    )
+    theirs = rounding * (reach.sum() + 4 * reach[-1]) * (1 + 2 * rounding * len(reach))
+    ours = ROUNDING_64 * (len(reach) + 4) * reach[-1]  # In whatever order an engine adds.
+    if not np.isfinite(theirs):
+        raise Unconvertible("a leaf's value is not a finite number")
+    return TreeModel(
+        inputs=inputs,
+        first_test=np.searchsorted(owners, np.arange(len(inputs.traces) + 1)).astype(np.int32),
+        thresholds=thresholds,
+        roots=roots,
+        node_input=node_input,
+        node_test=node_test,
+        node_right=right,
+        node_missing_left=nodes.missing_left[order].astype(bool, copy=False),
+        node_value=value,
+        intercept=intercept,
+        doubt=float(theirs + ours),
+    )
+
+
+def _number_tests(inputs: Ints, thresholds: Floats) -> tuple[Ints, Ints, Floats]:
+    """Each split's test, and each test's input and threshold. Only distinct values are sorted."""
+    ranks, values = pd.factorize(thresholds.astype(np.float64, copy=False), sort=True)
+    if (ranks < 0).any():
+        raise Unconvertible("a split's threshold is not a number")
+    tests, keys = pd.factorize(inputs.astype(np.int64) << 32 | ranks, sort=True)
+    return tests, keys >> 32, values[keys & 0xFFFFFFFF]
+
+
+@kernel
+def _preorder(starts: Ints, left: Ints, right: Ints) -> tuple[Ints, Ints, Ints]:
+    """Old node numbers in preorder, the new right children, and the roots. Pruned nodes go."""
+    order = np.empty(len(left), np.int32)
+    new_right = np.empty(len(left), np.int32)
+    roots = np.empty(len(starts), np.int32)
+    waiting = np.empty(len(left), np.int32)
+    count = 0
+    for tree in range(len(starts) - 1):
+        roots[tree] = count
+        node = start = starts[tree]
+        depth = 0
+        while True:
+            order[count] = node
+            new_right[count] = -1
+            count += 1
+            if left[node] >= 0:
+                waiting[depth] = count - 1
+                depth += 1
+                node = start + left[node]
+            elif depth:
+                depth -= 1
+                new_right[waiting[depth]] = count
+                node = start + right[order[waiting[depth]]]
+            else:
+                break
+    roots[-1] = count
+    return order[:count], new_right[:count], roots

@@ -1,0 +1,131 @@
+"""Reads LightGBM's trees from the model's own text form."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.arrays import Floats, Ints
+from reachset.models.assembly import Nodes, SetSplit, assemble, with_set_inputs
+from reachset.models.boosters import LOGISTIC_OBJECTIVES
+from reachset.models.inputs import TracedInputs, as_floats, category_positions, with_codes
+from reachset.models.links import Link
+from reachset.models.structure import TreeModel, Unconvertible
+from reachset.models.traces import to_float32
+from reachset.models.wrappers import is_booster
+
+_ZERO_BAND = float(np.float32(1e-35))
+_EXACT_IN_FLOAT32 = 2**24
+# A split's `decision_type`: two flags, and above them what counts as missing.
+_CATEGORICAL, _DEFAULT_LEFT = 1, 2
+_NOTHING_MISSING, _ZERO_MISSING = 0, 1
+
+
+def read(estimator: Any, inputs: TracedInputs) -> tuple[TreeModel, Link]:
+    booster = estimator if is_booster(estimator) else estimator.booster_
+    if not is_booster(estimator) and estimator.get_params().get("pred_early_stop"):
+        raise Unconvertible("LightGBM's pred_early_stop skips trees")
+    # Like predict, this stops at the best round of early stopping.
+    text = booster.model_to_string().partition("\nend of trees")[0]
+    header, *trees = (_fields(part) for part in text.split("\nTree="))
+    objective, *options = header.get("objective", "custom").split()
+    if objective not in LOGISTIC_OBJECTIVES:
+        raise Unconvertible(f"LightGBM's objective {objective} is not one logistic output")
+    if any(tree.get("is_linear") == "1" for tree in trees):
+        raise Unconvertible("LightGBM's linear_tree has a linear model in each leaf")
+    nodes, kinds, splits = _nodes(trees)
+    if "average_output" in header:
+        nodes.value /= len(trees)
+    inputs = _as_lightgbm_reads(inputs, nodes, booster.pandas_categorical)
+    inputs = _with_zero_as_missing(inputs, nodes, kinds)
+    inputs = with_set_inputs(inputs, nodes, splits, np.trunc)
+    slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
+    return assemble(inputs, nodes, 0.0), Link(logistic=True, slope=slope)
+
+
+def _fields(text: str) -> dict[str, str]:
+    return {key: value for key, _, value in (line.partition("=") for line in text.split("\n"))}
+
+
+def _nodes(trees: list[dict[str, str]]) -> tuple[Nodes, Ints, list[SetSplit]]:
+    """LightGBM numbers splits and leaves apart; here each tree's leaves follow its splits."""
+
+    def joined(name: str, dtype: type) -> Any:
+        return np.array(" ".join(tree[name] for tree in trees).split(), dtype=dtype)
+
+    leaves = joined("num_leaves", np.int64)
+    sizes = 2 * leaves - 1
+    owners = np.repeat(np.arange(len(trees)), sizes)
+    first_leaf = (leaves - 1)[owners]
+    is_split = np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners] < first_leaf
+
+    def at_splits(name: str, dtype: type) -> Any:
+        spread: Any = np.zeros(len(owners), dtype)
+        spread[is_split] = joined(name, dtype)
+        return spread
+
+    def children(name: str) -> Ints:
+        child = at_splits(name, np.int64)
+        return np.where(is_split, np.where(child < 0, first_leaf + ~child, child), -1)
+
+    kinds, threshold = at_splits("decision_type", np.int64), at_splits("threshold", np.float64)
+    categorical = kinds & _CATEGORICAL > 0
+    # Where nothing counts as missing, NaN is read as 0. At a set split it always goes right.
+    missing_left = ~categorical & np.where(
+        kinds >> 2 == _NOTHING_MISSING, threshold >= 0, kinds & _DEFAULT_LEFT > 0
+    )
+    value = np.zeros(len(owners))
+    value[~is_split] = joined("leaf_value", np.float64)
+    nodes = Nodes(
+        sizes=sizes.tolist(),
+        left=children("left_child"),
+        right=children("right_child"),
+        input=at_splits("split_feature", np.int64),
+        threshold=threshold,
+        missing_left=missing_left,
+        value=value,
+    )
+    splits = []
+    for node in np.flatnonzero(categorical).tolist():
+        tree, which = trees[owners[node]], int(threshold[node])
+        start, stop = map(int, tree["cat_boundaries"].split()[which : which + 2])
+        words = np.array(tree["cat_threshold"].split()[start:stop], dtype=np.uint32)
+        splits.append(SetSplit.from_bits(node, words))
+    return nodes, kinds, splits
+
+
+def _as_lightgbm_reads(inputs: TracedInputs, nodes: Nodes, categories: Any) -> TracedInputs:
+    coded = category_positions(inputs.preprocess(inputs.example))
+    labels = dict(zip(coded, categories or [None] * len(coded), strict=True))
+
+    def read(data: Any) -> Floats:
+        if isinstance(data, pd.DataFrame):
+            return _zeroed(as_floats(with_codes(data, labels) if labels else data))
+        values = as_floats(data)
+        return _zeroed(to_float32(values) if data.dtype.kind in "iu" else values)
+
+    # An array of integers is rounded to float32, which matters only to large thresholds.
+    large = np.abs(nodes.threshold) >= _EXACT_IN_FLOAT32
+    rounded = set(nodes.input[large].tolist())
+    traces = [
+        trace.then(_zeroed, to_float32) if k in rounded else trace.then(_zeroed)
+        for k, trace in enumerate(inputs.traces)
+    ]
+    return inputs.read_by(read, traces).without_cuts(coded)
+
+
+def _zeroed(values: Floats) -> Floats:
+    return np.where(np.abs(values) <= _ZERO_BAND, 0.0, values)
+
+
+def _with_zero_as_missing(inputs: TracedInputs, nodes: Nodes, kinds: Ints) -> TracedInputs:
+    """Point the splits that take 0 for missing at a copy of their input in which it is NaN."""
+    chosen = (kinds >> 2 == _ZERO_MISSING) & (kinds & _CATEGORICAL == 0)
+    if not chosen.any():
+        return inputs
+    bases, which = np.unique(nodes.input[chosen], return_inverse=True)
+    nodes.input[chosen] = len(inputs.traces) + which
+    return inputs.extended(
+        lambda values: np.where(values[:, bases] == 0, np.nan, values[:, bases]),
+        [inputs.traces[k].broken_around(0) for k in bases],
+    )

@@ -1,0 +1,141 @@
+"""The estimator's inputs: computed by the real preprocessing steps, and traced back for cuts."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from reachset.arrays import Floats
+from reachset.errors import ModelError
+from reachset.models.answers import blaming_the_model
+from reachset.models.columns import Feed
+from reachset.models.structure import Unconvertible
+from reachset.models.traces import Trace, pull_back
+
+_CELLS_AT_ONCE = 1 << 21
+
+
+def as_floats(data: Any) -> Floats:
+    if sparse.issparse(data):
+        data = data.toarray()
+    if isinstance(data, pd.DataFrame):
+        try:
+            data = data.to_numpy(dtype=np.float64)
+        except TypeError:
+            data = data.to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.asarray(data, dtype=np.float64)
+
+
+def category_positions(data: Any) -> list[int]:
+    dtypes = data.dtypes if isinstance(data, pd.DataFrame) else ()
+    return [k for k, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
+
+
+def with_codes(data: pd.DataFrame, labels: Mapping[int, Sequence[Any] | None]) -> pd.DataFrame:
+    """Number the category columns at these positions by their labels, or else as pandas does."""
+    data = data.copy(deep=False)
+    for k, known in labels.items():
+        column = data.iloc[:, k]
+        codes = (column if known is None else column.cat.set_categories(known)).cat.codes
+        data.isetitem(k, np.where(codes < 0, np.nan, codes))
+    return data
+
+
+@dataclass(frozen=True)
+class TracedInputs:
+    feed: Feed
+    steps: tuple[Any, ...]
+    traces: tuple[Trace, ...]
+    example: pd.DataFrame
+    """One row that the model accepts."""
+    read: Callable[[Any], Floats] = as_floats
+    """How the estimator turns what the steps give it into numbers."""
+    uncut: frozenset[Hashable] = frozenset()
+    """Columns that the estimator takes only as pandas categories."""
+
+    @cached_property
+    def sources(self) -> tuple[Hashable, ...]:
+        return tuple(trace.source for trace in self.traces)
+
+    def read_by(self, read: Callable[[Any], Floats], traces: Sequence[Trace]) -> "TracedInputs":
+        return replace(self, read=read, traces=tuple(traces))
+
+    def without_cuts(self, positions: Sequence[int]) -> "TracedInputs":
+        return replace(self, uncut=frozenset(self.sources[k] for k in positions))
+
+    def extended(self, derive: Callable[[Floats], Floats], traces: list[Trace]) -> "TracedInputs":
+        """With more inputs at the end, worked out from the present ones."""
+
+        def read(data: Any) -> Floats:
+            values = self.read(data)
+            return np.hstack([values, derive(values)])
+
+        return self.read_by(read, [*self.traces, *traces])
+
+    def preprocess(self, table: pd.DataFrame) -> Any:
+        copied = self.steps or self.feed.as_array
+        data = self.feed(table) if copied else self.feed.select(table)
+        with blaming_the_model():
+            for step in self.steps:
+                data = step.transform(data)
+        return data
+
+    def transform(self, table: pd.DataFrame) -> Floats:
+        if len(table) == 0:
+            return np.zeros((0, len(self.traces)))
+        data = self.preprocess(table)
+        with blaming_the_model():
+            return self.read(data)
+
+    def cuts(self, column: Hashable, tests: Mapping[int, Floats]) -> Floats:
+        if column in self.uncut:
+            raise Unconvertible(f"the model takes {column!r} as a category, not as a number")
+        own = {k: trace for k, trace in enumerate(self.traces) if trace.source == column}
+        # The inputs that one encoder makes of a column share their breaks.
+        breaks = {
+            (path, id(limits)): (path, limits)
+            for k, trace in own.items()
+            for path, limits in trace.broken_above(tests.get(k, ())).breaks
+            if len(limits)
+        }
+        found = [pull_back(path, limits) for path, limits in breaks.values()]
+        cuts = np.unique(np.concatenate([np.zeros(0), *found]))
+        if len(cuts) and not any(trace.only_labels for trace in own.values()):
+            self._confirm(column, cuts, own, tests)
+        cuts.flags.writeable = False
+        return cuts
+
+    def _confirm(
+        self, column: Hashable, cuts: Floats, own: dict[int, Trace], tests: Mapping[int, Floats]
+    ) -> None:
+        """Ask the real steps at both ends of each piece, since the traces only imitate them."""
+        cuts = cuts[np.abs(cuts) < 1e30]  # Further out, libraries refuse what overflows float32.
+        reach = 2 * np.abs(cuts).max(initial=0) + 1
+        lows, highs = np.append(-reach, np.nextafter(cuts, np.inf)), np.append(cuts, reach)
+        size = max(1, _CELLS_AT_ONCE // len(self.traces))
+        for start in range(0, len(lows), size):
+            low, high = (self._at(column, ends[start : start + size]) for ends in (lows, highs))
+            for k, trace in own.items():
+                states = [_state(values[:, k], trace, tests.get(k)) for values in (low, high)]
+                if not np.array_equal(states[0], states[1], equal_nan=True):
+                    raise Unconvertible(f"the split points of {column!r} could not be traced")
+
+    def _at(self, column: Hashable, values: Floats) -> Floats:
+        table = self.example.iloc[np.zeros(len(values), dtype=int)].reset_index(drop=True)
+        table[column] = values
+        try:
+            return self.transform(table)
+        except ModelError as error:
+            raise Unconvertible(f"the model does not take every number in {column!r}") from error
+
+
+def _state(values: Floats, trace: Trace, thresholds: Floats | None) -> Floats:
+    """What must not change within a piece."""
+    if not trace.paths:
+        return values
+    levels = 0 if thresholds is None else np.searchsorted(thresholds, values)
+    return np.where(np.isnan(values), np.nan, levels)

@@ -1,0 +1,124 @@
+"""Linear and tree models as plain arrays, which is all that the fast engines know of a model.
+
+Both give a *margin*: the model's raw score, turned and shifted so that it approves above zero
+and denies below. Within `doubt` of zero, rounding decides, and only the real model may be asked.
+"""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from reachset.arrays import Bools, Floats, Ints
+from reachset.models import descent
+
+
+class Unconvertible(Exception):
+    """Why the fast engines cannot take this model. The user did nothing wrong."""
+
+
+class Inputs(Protocol):
+    """What the final estimator sees. Each input is a function of one column of the table."""
+
+    @property
+    def sources(self) -> tuple[Hashable, ...]:
+        """The table's column behind each input."""
+
+    def transform(self, table: pd.DataFrame) -> Floats:
+        """Rows by inputs, exactly as the estimator sees them, its float32 rounding included."""
+
+    def cuts(self, column: Hashable, tests: Mapping[int, Floats]) -> Floats:
+        """Where an input jumps, bends or crosses one of its sorted thresholds in `tests`."""
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    """margin = inputs @ weights + intercept. An input that the model skips as missing is 0."""
+
+    inputs: Inputs
+    weights: Floats
+    intercept: float
+    relative_doubt: float
+    absolute_doubt: float
+    """doubt = absolute_doubt + relative_doubt * (|inputs| @ |weights| + |intercept|)."""
+    _cuts: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
+
+    def margins(self, table: pd.DataFrame) -> Floats:
+        return self.inputs.transform(table) @ self.weights + self.intercept
+
+    def cuts(self, column: Hashable) -> Floats:
+        """Sorted values of a numeric column; the margin is affine on each (cut, next cut]."""
+        if column not in self._cuts:
+            self._cuts[column] = self.inputs.cuts(column, {})
+        return self._cuts[column]
+
+
+@dataclass(frozen=True)
+class TreeModel:
+    """margin = intercept + the sum of one leaf value per tree.
+
+    Nodes are stored tree after tree in preorder, so a node's left child is the next node.
+    Every test is `input <= threshold`, and true goes left. Tests are numbered input by input
+    in rising order of threshold, and an input's value is reduced to its *level*: the number of
+    the first of its tests that it passes (one past its last test if it passes none; -1 if it is
+    missing). So a node sends a point left when `level <= test`.
+    """
+
+    inputs: Inputs
+    first_test: Ints
+    """int32, one per input and one more: input k owns tests first_test[k] to first_test[k+1]-1."""
+    thresholds: Floats
+    """One per test."""
+    roots: Ints
+    """int32, one per tree and one more, the number of nodes."""
+    node_input: Ints
+    """int32; -1 at a leaf."""
+    node_test: Ints
+    """int32."""
+    node_right: Ints
+    """int32, counted from the start of all nodes."""
+    node_missing_left: Bools
+    node_value: Floats
+    """At a leaf, what it adds to the margin."""
+    intercept: float
+    doubt: float
+    _cuts: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
+
+    def levels(self, table: pd.DataFrame) -> Ints:
+        """int32, rows by inputs."""
+        values = np.ascontiguousarray(self.inputs.transform(table))
+        return descent.levels(values, self.first_test, self.thresholds)
+
+    def margins_at(self, levels: Ints) -> Floats:
+        levels = np.ascontiguousarray(levels, dtype=np.int32)
+        if levels.ndim != 2 or levels.shape[1] != len(self.first_test) - 1:
+            raise ValueError(f"expected rows by inputs, not levels of shape {levels.shape}")
+        return self._packed.sums(levels) + self.intercept
+
+    def margins(self, table: pd.DataFrame) -> Floats:
+        return self.margins_at(self.levels(table))
+
+    def cuts(self, column: Hashable) -> Floats:
+        """Sorted values of a numeric column; no level changes within any (cut, next cut]."""
+        if column not in self._cuts:
+            tests = {
+                k: self.thresholds[self.first_test[k] : self.first_test[k + 1]]
+                for k, source in enumerate(self.inputs.sources)
+                if source == column
+            }
+            self._cuts[column] = self.inputs.cuts(column, tests)
+        return self._cuts[column]
+
+    @cached_property
+    def _packed(self) -> descent.PackedTrees:
+        return descent.PackedTrees(
+            self.roots,
+            self.node_input,
+            self.node_test,
+            self.node_right,
+            self.node_missing_left,
+            self.node_value,
+        )

@@ -1,0 +1,84 @@
+"""What became of one column on its way to the estimator, kept so as to run it backwards."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from reachset.arrays import Floats, Ints
+
+Rising: TypeAlias = Callable[[Floats], Floats]
+"""An elementwise function that never falls, rounded just as the library rounds it."""
+Path: TypeAlias = tuple[Rising, ...]
+
+_LARGEST = np.finfo(np.float64).max
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Between its breaks, an input follows one of `paths` from its source, or is flat if none.
+
+    There are several paths where a library's rounding depends on how the data is stored.
+    """
+
+    source: Hashable
+    paths: tuple[Path, ...] = ((),)
+    breaks: tuple[tuple[Path, Floats], ...] = ()
+    only_labels: bool = False
+    """The model raises an error at any value but those that an encoder learned."""
+
+    @property
+    def is_raw(self) -> bool:
+        return self.paths == ((),)
+
+    def then(self, *alternatives: Rising) -> "Trace":
+        return replace(
+            self, paths=tuple((*path, step) for path in self.paths for step in alternatives)
+        )
+
+    def broken_above(self, values: Any) -> "Trace":
+        """Something changes between each of these values and the next float up."""
+        values = np.asarray(values, dtype=np.float64).ravel()
+        return replace(self, breaks=self.breaks + tuple((path, values) for path in self.paths))
+
+    def broken_below(self, values: Any) -> "Trace":
+        return self.broken_above(np.nextafter(np.asarray(values, dtype=np.float64), -np.inf))
+
+    def broken_around(self, values: Any) -> "Trace":
+        return self.broken_below(values).broken_above(values)
+
+    def flat(self) -> "Trace":
+        return replace(self, paths=())
+
+
+def to_float32(values: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32).astype(np.float64)
+
+
+def pull_back(path: Path, limits: Floats) -> Floats:
+    """For each limit that the path crosses, the largest float that it keeps within the limit."""
+
+    def follow(values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            for step in path:
+                values = step(values)
+        return values
+
+    ends = np.array([-_LARGEST, _LARGEST])
+    least, most = follow(ends)
+    limits = limits[(least <= limits) & (limits < most)]
+    if not path:
+        return limits
+    low, high = (np.full(len(limits), end) for end in _flip(ends.view(np.int64)))
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        within = follow(_flip(middle).view(np.float64)) <= limits
+        low, high = np.where(within, middle, low), np.where(within, high, middle)
+    return _flip(low).view(np.float64)
+
+
+def _flip(bits: Ints) -> Ints:
+    """Between a float's bit pattern and an integer that sorts as the float does, either way."""
+    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
