@@ -1,0 +1,1 @@
+"""Timings of reachset beside its peers. Run them with `make bench`."""
