@@ -1,0 +1,135 @@
+"""The schema of the pipeline's config. docs/pipeline.md explains each key."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from reachset.errors import ReachsetError, did_you_mean
+
+ModelName: TypeAlias = Literal["lr", "xgb", "rf", "xgb_trees"]
+ActionSetName: TypeAlias = Literal["actual", "separable", "simple"]
+DatasetName: TypeAlias = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
+
+# `--config models=lr` is short for `models=[lr]`.
+_ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+_ONCE_EACH = AfterValidator(lambda names: list(dict.fromkeys(names)))
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                hint = did_you_mean(key, cls.model_fields) or f" Use {', '.join(cls.model_fields)}."
+                raise ValueError(f"unknown key {key!r}.{hint}")
+        return given
+
+
+class Source(_Section):
+    """How a file becomes features, labels and groups."""
+
+    file: str
+    recipe: Literal["german", "heloc", "heloc_repaired", "givemecredit"] | None = None
+    label: str | None = None
+    favorable: bool | int | float | str | None = None
+    leave_out: Annotated[list[str], _ONE_OR_MORE] = []
+    groups: Annotated[list[str], _ONE_OR_MORE, _ONCE_EACH] = []
+    encoding: str = "utf-8"
+    decimal: Literal[".", ","] | None = None
+
+    @model_validator(mode="after")
+    def _check_label(self) -> Self:
+        given = [self.label is not None, self.favorable is not None]
+        if self.recipe and any(given):
+            raise ValueError("a recipe makes its own labels. Remove 'label' and 'favorable'.")
+        if not self.recipe and not all(given):
+            raise ValueError("give 'label', the outcome's column, and its 'favorable' value.")
+        return self
+
+
+class Dataset(Source):
+    actions: str
+    note: str = ""
+    variant_of: DatasetName | None = None
+    balance: bool = False
+    hyperparameters: dict[ModelName, dict[str, Any]] = {}
+    splits: dict[ModelName, PositiveInt] = {}
+    lockout_causes: Annotated[list[ModelName], _ONE_OR_MORE] = []
+
+
+class Config(_Section):
+    results: Annotated[str, Field(pattern=r"^[^{}]+$")]
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    only: Annotated[list[str], _ONE_OR_MORE, _ONCE_EACH]
+    models: Annotated[list[ModelName], _ONE_OR_MORE, _ONCE_EACH, Field(min_length=1)]
+    action_sets: Annotated[list[ActionSetName], _ONE_OR_MORE, _ONCE_EACH]
+    baselines: Annotated[list[Literal["ar", "dice"]], _ONE_OR_MORE, _ONCE_EACH]
+    tune: bool
+    generator: Literal["factored", "mip"]
+    solver: Literal["highs", "gurobi"]
+    dice_backend: Literal["batched", "dice-ml"]
+    budget: PositiveInt | None
+    mip_sample: NonNegativeInt
+    dice_sample: NonNegativeInt
+    theorem4: bool
+    shard_rows: PositiveInt
+    threads: PositiveInt
+    datasets: Annotated[dict[DatasetName, Dataset], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if "actual" not in self.action_sets:
+            raise ValueError("'action_sets' must include actual, under which methods are judged.")
+        bases = [entry.variant_of for entry in self.datasets.values() if entry.variant_of]
+        for name in [*self.only, *bases]:
+            if name not in self.datasets:
+                hint = did_you_mean(name, self.datasets) or f" It has {', '.join(self.datasets)}."
+                raise ValueError(f"'datasets' has no entry {name!r}.{hint}")
+        return self
+
+    @property
+    def chosen(self) -> dict[str, Dataset]:
+        """The datasets of this run, in order."""
+        return {name: self.datasets[name] for name in self.only or self.datasets}
+
+    def source(self, dataset: str) -> dict[str, Any]:
+        """The slice of config that a dataset's features depend on."""
+        return self.datasets[dataset].model_dump(include=set(Source.model_fields))
+
+    def training(self, dataset: str, model: ModelName) -> dict[str, Any]:
+        """The slice that a model depends on. Hyperparameters of None ask for a search."""
+        entry = self.datasets[dataset]
+        given = entry.hyperparameters.get(model, None if model == "xgb_trees" else {})
+        searched = self.tune and model != "lr"
+        return {
+            "hyperparameters": None if searched else given,
+            "balance": entry.balance,
+            "seed": self.seed,
+        }
+
+
+def check(config: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(config)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            place = ", ".join(["config", *(str(part) for part in fault["loc"] if part != "[key]")])
+            cause = fault["msg"].removeprefix("Value error, ")
+            shown = "" if isinstance(fault["input"], Mapping) else f", not {fault['input']!r}"
+            faults.append(f"{place}: {cause}{shown}")
+        raise ReachsetError("\n".join(faults)) from None
