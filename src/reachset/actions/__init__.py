@@ -1,0 +1,28 @@
+"""What an action set says: features, constraints, the file format and the plain checker."""
+
+from reachset.actions.constraints import (
+    Condition,
+    Constraint,
+    IfThen,
+    Limit,
+    Linkage,
+    Ordinal,
+    Reachability,
+    Thermometer,
+)
+from reachset.actions.features import TOLERANCE, Feature
+from reachset.actions.spec import Spec
+
+__all__ = [
+    "TOLERANCE",
+    "Condition",
+    "Constraint",
+    "Feature",
+    "IfThen",
+    "Limit",
+    "Linkage",
+    "Ordinal",
+    "Reachability",
+    "Spec",
+    "Thermometer",
+]

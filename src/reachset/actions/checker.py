@@ -1,0 +1,131 @@
+"""The plain checker: each rule restated directly, for many (start, end) pairs at once.
+
+It shares nothing with the rewrite that the engines use, so it can vouch for them.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from reachset.actions.constraints import (
+    Condition,
+    Constraint,
+    IfThen,
+    Limit,
+    Linkage,
+    Ordinal,
+    Reachability,
+    Thermometer,
+)
+from reachset.actions.features import TOLERANCE, Feature
+from reachset.actions.fields import closed
+from reachset.actions.spec import Spec
+from reachset.arrays import Bools, Floats
+
+_SIGNS = {"up": (0, None), "down": (None, 0), None: (None, None)}
+
+
+def allows(spec: Spec, start: Floats, end: Floats) -> Bools:
+    """Whether each row of `end` is reachable from the same row of `start`."""
+    allowed = np.ones(len(start), dtype=bool)
+    for _, holds in checks(spec, start, end):
+        allowed &= holds
+    return allowed
+
+
+def checks(spec: Spec, start: Floats, end: Floats) -> Iterator[tuple[str, Bools]]:
+    """Yield, for each rule, what breaking it means and the rows in which it holds."""
+    start, end = np.asfortranarray(start), np.asfortranarray(end)
+    own = spec.own_actions(start, end)
+    missing = np.isnan(start)
+    held = _held(spec, missing)
+    for at, (name, feature) in enumerate(spec.features.items()):
+        yield f"{name!r} cannot go missing or appear", missing[:, at] == np.isnan(end[:, at])
+        yield f"{name!r} is held by a missing value", ~held[:, at] | _equal(own[:, at], 0)
+        for fault, holds in _feature_checks(feature, start[:, at], own[:, at], end[:, at]):
+            yield f"{name!r} {fault}", holds | missing[:, at]
+    for number, rule in enumerate(spec.constraints, start=1):
+        untestable = missing[:, [spec.column[name] for name in rule.names]].any(axis=1)
+        fault = f"constraint {number} ({rule.kind} on {', '.join(rule.names)}) does not hold"
+        yield fault, _holds(rule, spec, start, own, end) | untestable
+
+
+def _held(spec: Spec, missing: Bools) -> Bools:
+    """A missing value holds still everything that constraints tie to it."""
+    held, count = missing.copy(), 0
+    while held.sum() > count:
+        count = held.sum()
+        for rule in spec.constraints:
+            columns = [spec.column[name] for name in rule.names]
+            held[:, columns] |= held[:, columns].any(axis=1, keepdims=True)
+    return held
+
+
+def _within(value: Floats, ends: tuple[float | None, float | None]) -> Bools:
+    low, high = closed(ends)
+    return (value >= low - TOLERANCE) & (value <= high + TOLERANCE)
+
+
+def _equal(one: Floats, other: Floats | float) -> Bools:
+    return np.abs(one - other) <= TOLERANCE
+
+
+def _feature_checks(
+    feature: Feature, start: Floats, own: Floats, end: Floats
+) -> Iterator[tuple[str, Bools]]:
+    low, high = feature.limits
+    outside = f"is outside its bounds [{low:.15g}, {high:.15g}]"
+    outside = "is not one of its listed values" if feature.values else outside
+    for value in (start, start + own, end):
+        yield outside, _within(value, feature.limits)
+    if feature.type != "real":
+        yield "is not a whole number", _equal(start, np.rint(start)) & _equal(end, np.rint(end))
+    if not feature.actionable:
+        yield "is not actionable", _equal(own, 0)
+        return
+    yield f"may only go {feature.direction}", _within(own, _SIGNS[feature.direction])
+    yield "rises too far", own <= feature.allowance("max_increase", start) + TOLERANCE
+    yield "falls too far", -own <= feature.allowance("max_decrease", start) + TOLERANCE
+    if feature.unit:
+        yield "moves off its step", _equal(own, np.rint(own / feature.unit) * feature.unit)
+
+
+def _holds(rule: Constraint, spec: Spec, start: Floats, own: Floats, end: Floats) -> Bools:
+    if isinstance(rule, Linkage):
+        return np.ones(len(start), dtype=bool)
+    if isinstance(rule, IfThen):
+        return ~_met(rule.if_, spec, start, end) | _met(rule.then, spec, start, end)
+    columns = [spec.column[name] for name in rule.features]
+    before = start[:, columns]
+    after = end[:, columns] if rule.binds == "final" else before + own[:, columns]
+    match rule:
+        case Limit():
+            return _within(
+                after @ np.array(rule.weights or [1] * len(columns)), (rule.min, rule.max)
+            )
+        case Thermometer():
+            falling = _within(np.diff(after, axis=1), (None, 0)).all(axis=1)
+            return falling & _within(after.sum(axis=1) - before.sum(axis=1), _SIGNS[rule.direction])
+        case Ordinal():
+            levels = np.arange(1, len(columns) + 1)
+            encoded = _within(after.sum(axis=1), (int(rule.exhaustive), 1))
+            return encoded & _within(after @ levels - before @ levels, _SIGNS[rule.direction])
+        case Reachability():
+            table = spec.table_of(rule)
+            was = np.array([_equal(before, entry).all(axis=1) for entry in table])
+            now = np.array([_equal(after, entry).all(axis=1) for entry in table])
+            listed = was.any(axis=0) & now.any(axis=0)
+            return listed & np.array(rule.reachable, bool)[was.argmax(axis=0), now.argmax(axis=0)]
+
+
+def _met(side: Condition, spec: Spec, start: Floats, end: Floats) -> Bools:
+    met = np.ones(len(start), dtype=bool)
+    for name, wanted in side.value.items():
+        feature, value = spec.features[name], end[:, spec.column[name]]
+        if feature.values:
+            met &= np.isin(value, [feature.position(label) for label in wanted])
+        else:
+            met &= _within(value, (wanted[0], wanted[1]))
+    for name, ends in side.change.items():
+        met &= _within(end[:, spec.column[name]] - start[:, spec.column[name]], ends)
+    return met

@@ -1,0 +1,129 @@
+"""The six kinds of constraint as they are written. Their meaning is in `checker`."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from reachset.actions.fields import Direction, Interval, Label, Name, Number, Section, folded
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not names:
+        raise ValueError("name at least one feature.")
+    for at, name in enumerate(names):
+        if name in names[:at]:
+            raise ValueError(f"{name!r} is listed twice. List it once.")
+    return names
+
+
+class Joint(Section):
+    """A constraint over a list of features."""
+
+    features: Annotated[tuple[Name, ...], AfterValidator(_distinct)]
+    binds: Annotated[Literal["final", "own"], BeforeValidator(folded)] = "final"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.features
+
+
+class Limit(Joint):
+    kind: Literal["limit"]
+    min: Number | None = None
+    max: Number | None = None
+    weights: tuple[Number, ...] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give 'min', 'max' or both.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min {self.min:g} is above max {self.max:g}. Swap them.")
+        if self.weights is not None and len(self.weights) != len(self.features):
+            raise ValueError(f"give one weight for each of the {len(self.features)} features.")
+        return self
+
+
+class Thermometer(Joint):
+    kind: Literal["thermometer"]
+    direction: Direction = None
+
+
+class Ordinal(Joint):
+    kind: Literal["ordinal"]
+    direction: Direction = None
+    exhaustive: bool = True
+
+
+def _as_rows(given: Any) -> Any:
+    """With one feature, `values: [a, b]` is short for `[[a], [b]]`."""
+    if isinstance(given, list | tuple):
+        return [row if isinstance(row, list | tuple) else [row] for row in given]
+    return given
+
+
+class Reachability(Joint):
+    kind: Literal["reachability"]
+    values: Annotated[tuple[tuple[Label, ...], ...], BeforeValidator(_as_rows), Field(min_length=1)]
+    reachable: tuple[tuple[Annotated[int, Field(ge=0, le=1)], ...], ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        count = len(self.values)
+        if any(len(row) != len(self.features) for row in self.values):
+            raise ValueError(f"each entry of 'values' needs {len(self.features)} values.")
+        if len(self.reachable) != count or any(len(row) != count for row in self.reachable):
+            raise ValueError(f"'reachable' must have {count} rows of {count}, like 'values'.")
+        for at in range(count):
+            if not self.reachable[at][at]:
+                raise ValueError(
+                    f"row {at + 1} of 'reachable' has 0 on the diagonal, but staying put is "
+                    "always allowed. Set it to 1."
+                )
+        return self
+
+
+class Condition(Section):
+    """One side of an `if_then`. A `value` is a range, or a list of labels for a category."""
+
+    value: dict[Name, tuple[Label | None, ...]] = Field(default_factory=dict)
+    change: dict[Name, Interval] = Field(default_factory=dict)
+
+
+class IfThen(Section):
+    kind: Literal["if_then"]
+    if_: Condition = Field(alias="if")
+    then: Condition
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        sides = (self.if_.value, self.if_.change, self.then.value, self.then.change)
+        return tuple(dict.fromkeys(name for side in sides for name in side))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.then.value or self.then.change):
+            raise ValueError("'then' is empty. Give it a 'value' or a 'change'.")
+        return self
+
+
+class Linkage(Section):
+    kind: Literal["linkage"]
+    source: Name
+    targets: Annotated[dict[Name, Number], Field(min_length=1)]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.source, *self.targets)
+
+
+Constraint: TypeAlias = Limit | Thermometer | Ordinal | Reachability | IfThen | Linkage
+
+KINDS: dict[str, type[Constraint]] = {
+    "limit": Limit,
+    "thermometer": Thermometer,
+    "ordinal": Ordinal,
+    "reachability": Reachability,
+    "if_then": IfThen,
+    "linkage": Linkage,
+}

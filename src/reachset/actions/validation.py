@@ -1,0 +1,177 @@
+"""From a mapping to a `Spec`, with errors that name the place, the fault and the remedy."""
+
+import graphlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from reachset.actions.constraints import (
+    KINDS,
+    Condition,
+    Constraint,
+    IfThen,
+    Limit,
+    Linkage,
+    Ordinal,
+    Reachability,
+    Thermometer,
+)
+from reachset.actions.features import Feature
+from reachset.actions.fields import Interval, Name, Number, Section, folded
+from reachset.actions.spec import Spec
+from reachset.errors import ActionSetError, did_you_mean
+
+MAX_FEATURES = 2_000
+MAX_CONSTRAINTS = 5_000
+
+_INTERVAL: TypeAdapter[Interval] = TypeAdapter(Interval)
+_NUMBER: TypeAdapter[float] = TypeAdapter(Number)
+
+
+class _File(Section):
+    features: dict[Name, Any]
+    constraints: list[Any] | None = None
+
+
+@contextmanager
+def _located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise ActionSetError(f"{place}: {_first_fault(error)}") from None
+    except ValueError as error:
+        raise ActionSetError(f"{place}: {error}") from None
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    keys = ", ".join(f"entry {k + 1}" if isinstance(k, int) else repr(k) for k in fault["loc"])
+    if fault["type"] == "missing":
+        return f"{keys} is missing. Add it."
+    if fault["type"] == "value_error":
+        text = str(fault["ctx"]["error"])
+    else:
+        wanted = {"model_type": "a mapping", "dict_type": "a mapping", "tuple_type": "a list"}
+        expected = fault["msg"].replace("Input should be", "expected")
+        expected = f"expected {wanted[fault['type']]}" if fault["type"] in wanted else expected
+        text = f"{expected}, not {fault['input']!r:.60}."
+    return f"in {keys}, {text}" if keys else text
+
+
+def validate(mapping: Any, source: str) -> Spec:
+    """Check a whole action set. `source` names it in errors."""
+    with _located(source):
+        file = _File.model_validate(dict(mapping) if isinstance(mapping, Mapping) else mapping)
+        if len(file.features) > MAX_FEATURES or len(file.constraints or ()) > MAX_CONSTRAINTS:
+            raise ValueError(
+                f"the limit is {MAX_FEATURES:,} features and {MAX_CONSTRAINTS:,} constraints. "
+                "Fixed columns need not be listed."
+            )
+    features = {}
+    for name, given in file.features.items():
+        with _located(f"{source}, feature {name!r}"):
+            features[name] = Feature.model_validate(given)
+    constraints = []
+    for number, given in enumerate(file.constraints or (), start=1):
+        with _located(f"{source}, constraint {number}"):
+            kind = _kind_of(given)
+        with _located(f"{source}, constraint {number} ({kind})"):
+            rule = KINDS[kind].model_validate({**given, "kind": kind})
+            constraints.append(_fitted(rule, Spec(features)))
+    spec = Spec(features, tuple(constraints))
+    _check_linkages(spec, source)
+    return spec
+
+
+def _kind_of(given: Any) -> str:
+    kinds = f" The kinds are: {', '.join(KINDS)}."
+    if not isinstance(given, Mapping) or "kind" not in given:
+        raise ValueError(f"expected a mapping with a 'kind'.{kinds}")
+    kind = str(folded(given["kind"]))
+    if kind not in KINDS:
+        raise ValueError(f"unknown kind {given['kind']!r}.{did_you_mean(kind, KINDS) or kinds}")
+    return kind
+
+
+def _fitted(rule: Constraint, spec: Spec) -> Constraint:
+    """Check a constraint against the features that it names."""
+    for name in rule.names:
+        if name not in spec.features:
+            hint = did_you_mean(name, spec.names) or " List it under 'features'."
+            raise ValueError(f"unknown feature {name!r}.{hint}")
+        type_ = spec.features[name].type
+        if isinstance(rule, Thermometer | Ordinal) and type_ != "binary":
+            raise ValueError(f"{name!r} has type {type_}, but this kind takes binary features.")
+        if isinstance(rule, Limit | Linkage) and type_ == "category":
+            raise ValueError(f"{name!r} is a category. Use 'reachability' or 'if_then' for it.")
+    if isinstance(rule, IfThen):
+        sides = {"if_": _fitted_side(rule.if_, spec), "then": _fitted_side(rule.then, spec)}
+        return rule.model_copy(update=sides)
+    if isinstance(rule, Reachability):
+        for row in rule.values:
+            for name, value in zip(rule.features, row, strict=True):
+                _check_value(name, spec.features[name], value)
+        if len(np.unique(spec.table_of(rule), axis=0)) < len(rule.values):
+            raise ValueError("an entry appears twice in 'values'. List each once.")
+    return rule
+
+
+def _check_value(name: str, feature: Feature, value: object) -> None:
+    if feature.values is None:
+        number = _NUMBER.validate_python(value)
+        if feature.type != "real" and not number.is_integer():
+            raise ValueError(f"{name!r} is a whole number and cannot be {number:g}.")
+    elif feature.position(value) < 0:
+        hint = did_you_mean(value, feature.values) or " Add it to that feature's 'values'."
+        raise ValueError(f"{value!r} is not a value of {name!r}.{hint}")
+
+
+def _fitted_side(side: Condition, spec: Spec) -> Condition:
+    value: dict[str, tuple[Any, ...]] = {}
+    for name, given in side.value.items():
+        feature = spec.features[name]
+        if feature.values is None:
+            value[name] = _INTERVAL.validate_python(given)
+            continue
+        if not given:
+            raise ValueError(f"list at least one label of {name!r}.")
+        for label in given:
+            _check_value(name, feature, label)
+        value[name] = given
+    for name, ends in side.change.items():
+        if spec.features[name].values and ends != (0, 0):
+            raise ValueError(f"the 'change' of category {name!r} can only be [0, 0], unchanged.")
+    return side.model_copy(update={"value": value})
+
+
+def _check_linkages(spec: Spec, source: str) -> None:
+    def place_of_link_onto(target: str, among: list[str]) -> str:
+        number = next(
+            number
+            for number, rule in enumerate(spec.constraints, start=1)
+            if isinstance(rule, Linkage) and target in rule.targets and rule.source in among
+        )
+        return f"{source}, constraint {number} (linkage)"
+
+    try:
+        effect = spec.effect
+    except graphlib.CycleError as error:
+        cycle = [spec.names[at] for at in error.args[1]]
+        raise ActionSetError(
+            f"{place_of_link_onto(cycle[0], cycle)}: the linkages form a cycle, "
+            f"{' → '.join(cycle)}. Remove one of them."
+        ) from None
+    for target, origin in zip(*np.nonzero(effect * spec.actionable), strict=True):
+        moved, mover = spec.names[target], spec.names[origin]
+        shift = effect[target, origin] * spec.features[mover].unit
+        whole = shift != 0 and abs(shift - round(shift)) <= 1e-12 * abs(shift)
+        if spec.features[moved].type != "real" and not whole:
+            chain = [spec.names[at] for at in np.flatnonzero(effect[:, origin])]
+            raise ActionSetError(
+                f"{place_of_link_onto(moved, chain)}: a step of {mover!r} would move {moved!r} "
+                f"by {f'{shift:g}' if shift else 'any fraction'}, which is not a whole number. "
+                f"Change the scale or the step, or make {moved!r} real."
+            )

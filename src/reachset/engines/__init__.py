@@ -1,0 +1,1 @@
+"""The exact engines, and the choice among them."""

@@ -1,0 +1,85 @@
+"""What an engine is given, and what it hands back."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.arrays import Bools, Floats, Ints
+from reachset.models import LinearModel, Predictor, TreeModel
+from reachset.sets import ReachableSets
+
+OUT_OF_TIME = "the time limit was reached"
+
+_POINTS_AT_ONCE = 100_000
+
+
+class Outcome(IntEnum):
+    UNDECIDED = 0
+    FOUND = 1
+    NONE = 2
+    """Proved: the model approves no reachable point."""
+
+
+class Findings:
+    """One entry per row asked about. Every row starts undecided, at its own point."""
+
+    def __init__(self, starts: Floats, engine: str) -> None:
+        self.outcome = np.full(len(starts), Outcome.UNDECIDED, dtype=np.int8)
+        self.points = np.array(starts, order="F")
+        """Where FOUND, an approved end point."""
+        self.least = np.zeros(len(starts), dtype=bool)
+        """Whether that point is proved to cost least."""
+        self.note: np.ndarray[Any, Any] = np.full(len(starts), "", dtype=object)
+        """Why a row is undecided, or why its least cost is not proved."""
+        self.engine: np.ndarray[Any, Any] = np.full(len(starts), engine, dtype=object)
+
+    def update(self, at: Ints, other: "Findings", chosen: Bools | slice = slice(None)) -> None:
+        """Take over the chosen entries of findings that are about the rows `at`."""
+        for name in ("outcome", "points", "least", "note", "engine"):
+            getattr(self, name)[at[chosen]] = getattr(other, name)[chosen]
+
+
+@dataclass(frozen=True)
+class Job:
+    """An audit's inputs. Rows are positions in `sets`, and points are encoded end points."""
+
+    sets: ReachableSets
+    predictor: Predictor
+    structure: LinearModel | TreeModel | None
+    cheapest: bool = False
+    budget: int | None = None
+    """Per row, in points predicted or search nodes. None is the engine's own default."""
+    solver: str = "highs"
+    threads: int = 1
+    deadline: float = np.inf
+    """On the clock of `time.monotonic`."""
+    halt: Bools = field(default_factory=lambda: np.zeros(1, dtype=bool))
+    """Set at the deadline and on Ctrl-C. It is an array so that kernels can watch it."""
+
+    def frame(self, rows: Ints, points: Floats) -> pd.DataFrame:
+        """What the model is shown for row `rows[i]` moved to `points[i]`."""
+        return self.sets.decoder.frame(rows, points, self.predictor.columns)
+
+    def approves(self, rows: Ints, points: Floats) -> Bools:
+        """Ask the real model."""
+        approved = np.zeros(len(rows), dtype=bool)
+        for at in range(0, len(rows), _POINTS_AT_ONCE):
+            batch = slice(at, at + _POINTS_AT_ONCE)
+            approved[batch] = self.predictor.approves(self.frame(rows[batch], points[batch]))
+        return approved
+
+    def in_parallel(self, work: Callable[[slice], None], count: int, at_once: int) -> None:
+        """Run `work` on slices of range(count) in threads, leaving this one free for Ctrl-C."""
+        slices = [slice(at, min(at + at_once, count)) for at in range(0, count, at_once)]
+        with ThreadPoolExecutor(self.threads) as pool:
+            try:
+                list(pool.map(work, slices))
+            except BaseException:
+                self.halt[0] = True
+                pool.shutdown(cancel_futures=True)
+                raise

@@ -1,0 +1,121 @@
+"""The public `ActionSet`."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.actions import TOLERANCE, Constraint, Feature, Spec, yaml_file
+from reachset.actions.encoding import encode, locate
+from reachset.actions.validation import validate
+from reachset.arrays import Bools
+from reachset.sets.blocks import Block, split_into_blocks
+from reachset.sets.lattice import moved, own_range
+from reachset.sets.reachable_set import ReachableSet, Row, reaches, table_of
+from reachset.sets.reachable_sets import ReachableSets
+
+
+class ActionSet:
+    """What people can do to their features. Build one with `from_yaml` or `from_dict`.
+
+    >>> actions = ActionSet.from_dict(
+    ...     {"features": {"savings": {"type": "integer", "bounds": [0, 5], "actionable": True}}}
+    ... )
+    >>> actions.reachable_set({"savings": 2, "age": 40}).size
+    6
+    """
+
+    def __init__(self, spec: Spec, source: str) -> None:
+        self.spec = spec
+        self._source = source
+
+    @classmethod
+    def from_yaml(cls, path: str | Path) -> "ActionSet":
+        return cls(validate(yaml_file.read(Path(path)), str(path)), str(path))
+
+    @classmethod
+    def from_dict(cls, mapping: Mapping[str, Any]) -> "ActionSet":
+        return cls(validate(mapping, "action set"), "action set")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The mapping that `from_dict` takes, without the keys that are at their defaults."""
+        return self.spec.to_dict()
+
+    @property
+    def features(self) -> Mapping[str, Feature]:
+        return MappingProxyType(self.spec.features)
+
+    @property
+    def constraints(self) -> tuple[Constraint, ...]:
+        return self.spec.constraints
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        return split_into_blocks(self.spec)
+
+    def separable(self) -> "ActionSet":
+        """The same features with no constraints."""
+        return ActionSet(Spec(self.spec.features), self._source)
+
+    def simple(self) -> "ActionSet":
+        """The same features with no constraints and no directions."""
+        features = self.to_dict()["features"]
+        for feature in features.values():
+            feature.pop("direction", None)
+        source = f"{self._source} without its directions"
+        return ActionSet(validate({"features": features}, source), source)
+
+    def reachable_set(self, row: Row) -> ReachableSet:
+        """Raises `DataError` if the row itself breaks the action set."""
+        return self.reachable_sets(table_of(row))[0]
+
+    def reachable_sets(self, X: pd.DataFrame) -> ReachableSets:
+        """Every row's set. Each distinct block is solved once."""
+        return ReachableSets(self.spec, self.blocks, X)
+
+    def sizes(self, X: pd.DataFrame) -> "pd.Series[Any]":
+        """Each set's exact size; `math.inf` if continuous; None if invalid or too tangled."""
+        return self.reachable_sets(X).sizes()
+
+    def violations(self, X: pd.DataFrame) -> "pd.Series[str]":
+        """The first rule that each row breaks by itself, or ""."""
+        return pd.Series(self.reachable_sets(X).violations, X.index, dtype=str, name="violation")
+
+    def allows(self, X: pd.DataFrame, ends: pd.DataFrame) -> Bools:
+        """Whether row i of `ends` is reachable from row i of `X`, by the plain checker."""
+        return reaches(self.spec, X, ends)
+
+    def own_actions(self, X: pd.DataFrame, ends: pd.DataFrame) -> pd.DataFrame:
+        """What each person does to get to their end point. A category counts 1 if it changes."""
+        own = self.spec.own_actions(encode(self.spec, X), encode(self.spec, ends))
+        for at, feature in enumerate(self.features.values()):
+            if feature.values:
+                own[:, at] = own[:, at] != 0
+            elif any(target == at for _, target, _ in self.spec.links):
+                own[np.abs(own[:, at]) <= TOLERANCE, at] = 0.0
+        return pd.DataFrame(own, X.index, list(locate(self.spec, X)))
+
+    def own_range(self, X: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The least and greatest x + own action of each number, leaving constraints aside."""
+        starts = encode(self.spec, X).T
+        ends = {
+            column: [moved(start, own) for own in own_range(feature, start)]
+            for column, feature, start in zip(
+                locate(self.spec, X), self.features.values(), starts, strict=True
+            )
+            if not feature.values
+        }
+        low, high = (
+            pd.DataFrame({c: e[side] for c, e in ends.items()}, X.index) for side in (0, 1)
+        )
+        return low, high
+
+    def __repr__(self) -> str:
+        return (
+            f"<ActionSet of {len(self.features)} features, {self.spec.actionable.sum()} "
+            f"actionable, under {len(self.constraints)} constraints>"
+        )

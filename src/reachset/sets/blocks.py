@@ -1,0 +1,104 @@
+"""Blocks: the groups of features that constraints tie together, and each one's set."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from reachset.actions import Spec
+from reachset.arrays import Floats, Ints
+from reachset.sets.diagram import Diagram, build_diagram
+from reachset.sets.lattice import own_range
+from reachset.sets.parts import Line, Part, Region
+from reachset.sets.rules import Problem, problems_of
+
+MAX_EDGES = 300_000
+"""A block whose diagram would be larger is left to the MIP or to sampling."""
+
+_REMEMBERED_EDGES = 4_000_000
+
+
+@dataclass(eq=False)
+class Block:
+    """`spec` holds the block alone, with sources before their targets."""
+
+    spec: Spec
+    columns: Ints
+    """Where its features stand in the whole action set."""
+    _diagrams: dict[Problem, Diagram | None] = field(default_factory=dict, repr=False)
+    _edges: int = field(default=0, repr=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.spec.names
+
+    @cached_property
+    def moves(self) -> bool:
+        return bool(self.spec.actionable.any())
+
+    def problems(self, starts: Floats) -> list[Problem]:
+        """The block's rules from each start. With a missing value, nothing moves."""
+        whole = ~np.isnan(starts).any(axis=1)
+        problems = iter(problems_of(self.spec, starts[whole]))
+        zeros = (0.0,) * len(self.names)
+        still = Problem(zeros, zeros, tuple(f.unit for f in self.spec.features.values()), ())
+        return [next(problems) if complete else still for complete in whole]
+
+    def parts(self, starts: Floats) -> list[Part]:
+        """The block's set from each valid start."""
+        if not self.spec.constraints:
+            (feature,) = self.spec.features.values()
+            low, high = own_range(feature, starts[:, 0])
+            return [
+                Line(*ends, feature.unit) for ends in zip(low.tolist(), high.tolist(), strict=True)
+            ]
+        return [
+            self._diagram(problem) or Region(self.names, problem, self.spec.effect)
+            for problem in self.problems(starts)
+        ]
+
+    def _diagram(self, problem: Problem) -> Diagram | None:
+        if problem.continuous:
+            return None
+        if problem in self._diagrams:
+            return self._diagrams[problem]
+        if self._edges > _REMEMBERED_EDGES:
+            self._diagrams, self._edges = {}, 0
+        diagram = self._diagrams[problem] = build_diagram(problem, self.spec.effect, MAX_EDGES)
+        self._edges += 100 + (len(diagram.target) if diagram else 0)
+        return diagram
+
+
+def split_into_blocks(spec: Spec) -> tuple[Block, ...]:
+    groups = DisjointSet(spec.names)
+    for rule in spec.constraints:
+        for name in rule.names[1:]:
+            groups.merge(rule.names[0], name)
+    members: dict[str, list[str]] = {}
+    for name in spec.names:
+        members.setdefault(groups[name], []).append(name)
+    orders = (_layer_order(spec.restricted_to(names)) for names in members.values())
+    return tuple(
+        Block(spec.restricted_to(order), np.array([spec.column[name] for name in order]))
+        for order in orders
+    )
+
+
+def _layer_order(spec: Spec) -> list[str]:
+    """Sources before targets; otherwise finish the constraints begun, to keep diagrams narrow."""
+    sources: dict[str, set[str]] = {name: set() for name in spec.names}
+    for source, target, _ in spec.links:
+        sources[spec.names[target]].add(spec.names[source])
+    degree = Counter(name for rule in spec.constraints for name in rule.names)
+    begun: Counter[str] = Counter()
+    waiting = list(spec.constraints)
+    order: dict[str, None] = {}
+    while len(order) < len(spec.names):
+        ready = (n for n in spec.names if n not in order and sources[n] <= order.keys())
+        chosen = max(ready, key=lambda name: (begun[name], degree[name]))
+        order[chosen] = None
+        begun.update(name for rule in waiting if chosen in rule.names for name in rule.names)
+        waiting = [rule for rule in waiting if chosen not in rule.names]
+    return list(order)

@@ -1,0 +1,114 @@
+"""The reachable sets of a whole table."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.actions import Spec, checker
+from reachset.actions.encoding import Decoder, encode
+from reachset.arrays import Bools, Ints
+from reachset.errors import DataError
+from reachset.sets.blocks import Block
+from reachset.sets.distinct import distinct_rows
+from reachset.sets.parts import Part
+from reachset.sets.reachable_set import ReachableSet, product_of
+
+_STARTS_AT_ONCE = 64
+
+
+class ReachableSets:
+    """A sequence of `ReachableSet`, one per row. Rows are addressed by position."""
+
+    def __init__(self, spec: Spec, blocks: tuple[Block, ...], table: pd.DataFrame) -> None:
+        self.spec = spec
+        self.blocks = tuple(block for block in blocks if block.moves)
+        self.table = table
+        self.starts = encode(spec, table)
+        self._tied = [block for block in blocks if block.spec.constraints]
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(self.spec, self.table, self.starts)
+
+    @cached_property
+    def violations(self) -> np.ndarray[Any, Any]:
+        """The first rule that each row breaks by itself, or ""."""
+        faults = np.full(len(self), "", dtype=object)
+        unbroken = np.ones(len(self), dtype=bool)
+        # An infinite value is a violation, but its arithmetic must not warn.
+        with np.errstate(invalid="ignore"):
+            for fault, holds in checker.checks(self.spec, self.starts, self.starts):
+                if not holds.all():
+                    faults[unbroken & ~holds] = fault
+                    unbroken &= holds
+        return faults
+
+    @cached_property
+    def valid(self) -> Bools:
+        return np.asarray(self.violations == "")
+
+    def held(self) -> Iterator[tuple[Block, Bools]]:
+        """Each constrained block, and the rows in which a missing value holds it still."""
+        for block in self._tied:
+            yield block, np.isnan(self.starts[:, block.columns]).any(axis=1)
+
+    def distinct_starts(self, block: Block, rows: Ints) -> tuple[Ints, Ints]:
+        """One row for each distinct start of the block among `rows`, and each row's start."""
+        first, kinds = distinct_rows((self.starts[:, at][rows] for at in block.columns), len(rows))
+        return rows[first], kinds
+
+    def parts(self, block: Block, rows: Ints) -> Iterator[Part]:
+        """The block's set for each of these valid rows, a few in memory at a time."""
+        for at in range(0, len(rows), _STARTS_AT_ONCE):
+            yield from block.parts(
+                self.starts[np.ix_(rows[at : at + _STARTS_AT_ONCE], block.columns)]
+            )
+
+    def _block_sizes(self) -> Iterator[tuple[Block, list[int | float | None], Ints]]:
+        for block in self.blocks:
+            examples, kinds = self.distinct_starts(block, np.flatnonzero(self.valid))
+            yield block, [part.size for part in self.parts(block, examples)], kinds
+
+    def sizes(self) -> "pd.Series[Any]":
+        """Each set's exact size; `math.inf` if continuous; None if invalid or too tangled."""
+        totals: list[int | float | None] = [1]
+        total_of = np.zeros(self.valid.sum(), dtype=np.int64)
+        for _, sizes, kinds in self._block_sizes():
+            distinct = list(dict.fromkeys(sizes))
+            position = {size: at for at, size in enumerate(distinct)}
+            size_of = np.array([position[size] for size in sizes], dtype=np.int64)[kinds]
+            total_of, pairs = pd.factorize(total_of * len(distinct) + size_of)
+            pair_list = (divmod(pair, len(distinct)) for pair in pairs.tolist())
+            totals = [product_of([totals[before], distinct[new]]) for before, new in pair_list]
+        result = np.full(len(self), None, dtype=object)
+        result[self.valid] = np.array(totals, dtype=object)[total_of]
+        plain = self.valid.all() and all(isinstance(n, int) and n < 2**63 for n in totals)
+        return pd.Series(result, self.table.index, np.int64 if plain else object, "reachable")
+
+    def block_summary(self) -> pd.DataFrame:
+        """For each block that can move: its distinct starts, and its smallest and largest set."""
+        lines = []
+        for block, sizes, _ in self._block_sizes():
+            counted = [size for size in sizes if size is not None]
+            largest = max(counted, default=None) if counted == sizes or math.inf in sizes else None
+            lines.append((", ".join(block.names), len(sizes), min(counted, default=None), largest))
+        columns = ["features", "distinct_starts", "smallest", "largest"]
+        return pd.DataFrame(lines, columns=columns, dtype=object)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, row: int) -> ReachableSet:
+        row = range(len(self))[row]
+        if not self.valid[row]:
+            label = self.table.index[row]
+            raise DataError(f"Row {label} breaks the action set: {self.violations[row]}.")
+        parts = [(b.columns, b.parts(self.starts[[row]][:, b.columns])[0]) for b in self.blocks]
+        return ReachableSet(self.spec, self.decoder, row, self.starts[row], parts)
+
+    def __iter__(self) -> Iterator[ReachableSet]:
+        return (self[row] for row in range(len(self)))

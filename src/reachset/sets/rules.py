@@ -1,0 +1,210 @@
+"""Every kind of constraint rewritten into one form: an either-or of linear ranges.
+
+The diagrams and the MIP read only this form, so a new kind needs no change to either.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from reachset.actions import (
+    TOLERANCE,
+    Condition,
+    Constraint,
+    IfThen,
+    Limit,
+    Linkage,
+    Ordinal,
+    Reachability,
+    Spec,
+    Thermometer,
+)
+from reachset.actions.fields import closed
+from reachset.arrays import Floats
+from reachset.sets.lattice import own_range
+
+INF = math.inf
+
+
+class Span(NamedTuple):
+    """low <= sum(weight * own[column]) <= high, give or take TOLERANCE.
+
+    A `strict` span is one-sided, and the sum must clear its end by more than TOLERANCE.
+    """
+
+    terms: tuple[tuple[int, float], ...]
+    low: float
+    high: float
+    strict: bool = False
+
+    @property
+    def accepted(self) -> tuple[float, float]:
+        """The closed range of sums that satisfy the span."""
+        if self.strict:
+            low, high = self.low + TOLERANCE, self.high - TOLERANCE
+            return math.nextafter(low, INF), math.nextafter(high, -INF)
+        return self.low - TOLERANCE, self.high + TOLERANCE
+
+
+Option: TypeAlias = tuple[Span, ...]
+"""Holds when all of its spans do."""
+
+Rule: TypeAlias = tuple[Option, ...]
+"""Holds when any of its options does. With one option it is a plain linear range."""
+
+
+class Problem(NamedTuple):
+    """The own actions open to one block from one start. Different starts often share one."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    unit: tuple[float, ...]
+    """Own actions are whole multiples of this, as are `low` and `high`; 0 if continuous."""
+    rules: tuple[Rule, ...]
+
+    @property
+    def continuous(self) -> bool:
+        return any(u == 0 and lo < hi for lo, hi, u in zip(*self[:3], strict=True))
+
+
+def problems_of(spec: Spec, starts: Floats) -> list[Problem]:
+    """One problem for each start. Starts must be valid and have no missing value."""
+    ranges = [own_range(f, starts[:, at]) for at, f in enumerate(spec.features.values())]
+    lows, highs = (np.column_stack(side).tolist() for side in zip(*ranges, strict=True))
+    unit = tuple(feature.unit for feature in spec.features.values())
+    effects = [[(int(at), float(row[at])) for at in np.flatnonzero(row)] for row in spec.effect]
+    problems = []
+    for start, low, high in zip(starts.tolist(), lows, highs, strict=True):
+        rewriter = _Rewriter(spec, effects, start, low, high)
+        rules = (rewriter.simplified(rule) for rule in rewriter.rules())
+        kept = tuple(dict.fromkeys(rule for rule in rules if () not in rule))
+        problems.append(Problem(tuple(low), tuple(high), unit, kept))
+    return problems
+
+
+class _Rewriter(NamedTuple):
+    spec: Spec
+    effects: list[list[tuple[int, float]]]
+    start: list[float]
+    low: list[float]
+    high: list[float]
+
+    def change(self, weights: dict[str, float], low: float, high: float, own: bool = False) -> Span:
+        """A range on a weighted sum of changes, or with `own` of own actions."""
+        terms: dict[int, float] = {}
+        for name, weight in weights.items():
+            column = self.spec.column[name]
+            for at, scale in [(column, 1.0)] if own else self.effects[column]:
+                terms[at] = terms.get(at, 0.0) + weight * scale
+        free = ((at, w) for at, w in sorted(terms.items()) if w and self.low[at] < self.high[at])
+        return Span(tuple(free), low, high)
+
+    def value(self, weights: dict[str, float], low: float, high: float, own: bool = False) -> Span:
+        """The same on end values, or with `own` on start + own action."""
+        now = sum(weight * self.start[self.spec.column[name]] for name, weight in weights.items())
+        return self.change(weights, low - now, high - now, own)
+
+    def rules(self) -> Iterator[Rule]:
+        for target in dict.fromkeys(target for _, target, _ in self.spec.links):
+            name = self.spec.names[target]
+            yield ((self.value({name: 1}, *self.spec.features[name].limits),),)
+        for constraint in self.spec.constraints:
+            yield from self.rewritten(constraint)
+
+    def rewritten(self, constraint: Constraint) -> Iterator[Rule]:
+        match constraint:
+            case Linkage():
+                return  # it is in the effects
+            case IfThen():
+                yield from self.implication(constraint)
+            case Reachability():
+                yield self.moves(constraint)
+            case _:
+                yield from (((span,),) for span in self.ranges(constraint))
+
+    def ranges(self, constraint: Limit | Thermometer | Ordinal) -> Iterator[Span]:
+        names, own = constraint.features, constraint.binds == "own"
+        level = dict.fromkeys(names, 1.0)
+        match constraint:
+            case Limit():
+                weights = dict(zip(names, constraint.weights or level.values(), strict=True))
+                yield self.value(weights, *closed((constraint.min, constraint.max)), own)
+                return
+            case Thermometer():
+                for lower, higher in itertools.pairwise(names):
+                    yield self.value({lower: 1, higher: -1}, 0, INF, own)
+            case Ordinal():
+                yield self.value(level, int(constraint.exhaustive), 1, own)
+                level = {name: float(rank) for rank, name in enumerate(names, start=1)}
+        if constraint.direction:
+            yield self.change(
+                level, *((0, INF) if constraint.direction == "up" else (-INF, 0)), own
+            )
+
+    def moves(self, constraint: Reachability) -> Rule:
+        table, own = self.spec.table_of(constraint), constraint.binds == "own"
+        here = [self.start[self.spec.column[name]] for name in constraint.features]
+        origin = int(np.abs(table - here).max(axis=1).argmin())
+        return tuple(
+            tuple(self.value({n: 1}, v, v, own) for n, v in zip(constraint.names, end, strict=True))
+            for end, allowed in zip(table.tolist(), constraint.reachable[origin], strict=True)
+            if allowed
+        )
+
+    def implication(self, constraint: IfThen) -> Iterator[Rule]:
+        spans, labels = self.conditions(constraint.if_)
+        failures = [
+            *(Span(span.terms, -INF, span.low, True) for span in spans if span.low > -INF),
+            *(Span(span.terms, span.high, INF, True) for span in spans if span.high < INF),
+            *(span for name, codes in labels.items() for span in self.among(name, codes, False)),
+        ]
+        escapes = tuple((span,) for span in failures)
+        spans, labels = self.conditions(constraint.then)
+        yield (*escapes, tuple(spans))
+        for name, codes in labels.items():
+            yield (*escapes, *((span,) for span in self.among(name, codes, True)))
+
+    def conditions(self, side: Condition) -> tuple[list[Span], dict[str, set[int]]]:
+        """The ranges of one side of an implication, and its sets of category positions."""
+        spans = [self.change({name: 1}, *closed(ends)) for name, ends in side.change.items()]
+        labels = {}
+        for name, wanted in side.value.items():
+            feature = self.spec.features[name]
+            if feature.values:
+                labels[name] = {feature.position(label) for label in wanted}
+            else:
+                spans.append(self.value({name: 1}, *closed((wanted[0], wanted[1]))))
+        return spans, labels
+
+    def among(self, name: str, codes: set[int], inside: bool) -> list[Span]:
+        count = len(self.spec.features[name].values or ())
+        return [self.value({name: 1}, c, c) for c in range(count) if (c in codes) == inside]
+
+    def simplified(self, rule: Rule) -> Rule:
+        """Drop the spans that always hold and the options that never can."""
+        options = []
+        for option in rule:
+            open_spans = []
+            for span in option:
+                least, most = extent(span.terms, self.low, self.high)
+                low, high = span.accepted
+                if most < low or least > high:
+                    break
+                if least < low or most > high:
+                    ends = (span.low if least < low else -INF, span.high if most > high else INF)
+                    open_spans.append(Span(span.terms, *ends, span.strict))
+            else:
+                options.append(tuple(open_spans))
+        return tuple(options)
+
+
+def extent(
+    terms: Sequence[tuple[int, float]], low: Sequence[float], high: Sequence[float]
+) -> tuple[float, float]:
+    """The least and greatest value of a weighted sum over a box."""
+    least = sum(weight * (low[at] if weight > 0 else high[at]) for at, weight in terms)
+    most = sum(weight * (high[at] if weight > 0 else low[at]) for at, weight in terms)
+    return least, most
