@@ -1,0 +1,60 @@
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+from reachset import ActionSet
+from reachset.study.baselines import judge
+
+ACTIONS = ActionSet.from_dict(
+    {
+        "features": {
+            "years": {"type": "integer", "bounds": [0, 9], "actionable": True, "max_increase": 2},
+            "age": {"type": "integer"},
+        },
+        "constraints": [{"kind": "linkage", "source": "years", "targets": {"age": 1}}],
+    }
+)
+CASES = pd.DataFrame(
+    [
+        ("sound", 3, "recourse", 5, 32),
+        ("forgets the side effect", 3, "recourse", 5, 30),
+        ("goes too far", 0, "no_recourse", 5, 35),
+        ("falls short", 0, "no_recourse", 1, 31),
+        ("misses", 4, "recourse", None, None),
+        ("misses again", 3, "recourse", None, None),
+        ("rightly silent", 0, "no_recourse", None, None),
+        ("silent on an undecided row", 0, "unknown", None, None),
+        ("silent on an invalid row", -1, "invalid", None, None),
+    ],
+    columns=["case", "start", "verdict", "years", "age"],
+).set_index("case")
+
+
+def score(cases, verdicts=CASES):
+    rows = pd.DataFrame({"years": cases["start"], "age": 30})
+    proposals = cases[["years", "age"]].dropna().astype(int)[::-1]
+    return judge.score(
+        lambda table: table["years"] >= 5, rows, proposals, ACTIONS, verdicts, favorable=True
+    )
+
+
+def test_each_outcome_is_counted():
+    assert score(CASES) == {
+        "denied": 9,
+        "action": 4,
+        "loophole": 2,
+        "no_action": 5,
+        "blindspot": 2,
+        "rejected": 1,
+    }
+
+
+@pytest.mark.parametrize("cut", [0, 1, 3, 5])
+def test_counts_add_up_across_shards(cut):
+    assert Counter(score(CASES[:cut])) + Counter(score(CASES[cut:])) == Counter(score(CASES))
+
+
+def test_a_sound_proposal_refutes_a_false_certificate():
+    with pytest.raises(judge.VerdictRefuted, match="Row sound was certified"):
+        score(CASES, CASES.assign(verdict="no_recourse"))
