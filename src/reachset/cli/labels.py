@@ -14,13 +14,13 @@ _TRUTH = {
 }
 
 
-def _folded(label: object) -> str:
+def folded(label: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
 
 
 def _meaning(label: object) -> Hashable:
     """Equal for 1, "1.0", True and "yes"."""
-    text = _folded(label)
+    text = folded(label)
     # 1,000 and 1.000 may be a thousand, so they mean only themselves.
     if re.fullmatch(r"[-+]?\d+([.,](\d{1,2}|\d{4,}))?", text):
         return Decimal(text.replace(",", "."))
@@ -37,7 +37,7 @@ class Labels:
         # Among other labels, "N" may be north and "01" a code of its own.
         are_text = all(isinstance(label, str) for label in self.known)
         two_way = {_meaning(label) for label in self.known} <= {0, 1}
-        keys = [str, _folded] if are_text and not two_way else [str, _folded, _meaning]
+        keys = [str, folded] if are_text and not two_way else [str, folded, _meaning]
         self._indexes = []
         for key in keys:
             index: dict[Hashable, list[Any]] = {}

@@ -174,23 +174,47 @@ def _tabulate(
     _check_distinct(f"{path}, line {header_line}", names)
 
     lines: list[int] = []
-    chunks = []
-    body = itertools.chain(head[at + 1 :], records)
-    while chunk := list(itertools.islice(body, _CHUNK_CELLS // len(names))):
-        for line, cells in chunk:
-            if len(cells) < len(names) or any(map(str.strip, cells[len(names) :])):
-                raise DataError(
-                    f"{path}, line {line}: {len(cells)} cells, starting with {cells[0][:40]!r}, "
-                    f"but the header on line {header_line} has {len(names)}. Put quotation marks "
-                    f"round a value that holds {delimiter!r}, and remove lines that are not data."
-                )
-            lines.append(line)
-        _check_shape(path, len(lines), len(names))
-        rows = [cells[: len(names)] for _, cells in chunk]
-        chunks.append(pd.DataFrame(rows, columns=names, dtype="string[pyarrow]"))
-    frame = pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame(columns=names)
+    chunks: list[pa.Array] = []
+    pending: list[str] = []
+    width = len(names)
+    for line, cells in itertools.chain(head[at + 1 :], records):
+        if len(cells) != width and (len(cells) < width or _filled(cells[width:])):
+            raise DataError(
+                f"{path}, line {line}: {len(cells)} cells, starting with {cells[0][:40]!r}, "
+                f"but the header on line {header_line} has {width}. Put quotation marks "
+                f"round a value that holds {delimiter!r}, and remove lines that are not data."
+            )
+        lines.append(line)
+        pending += cells[:width]
+        if len(pending) >= _CHUNK_CELLS:
+            _check_shape(path, len(lines), width)
+            chunks.append(pa.array(pending, pa.large_string()))
+            pending = []
+    chunks.append(pa.array(pending, pa.large_string()))
+    frame = pd.DataFrame({name: _column(chunks, at, width) for at, name in enumerate(names)})
     for name, cell in zip(names, header, strict=True):
         if not cell.strip() and not frame[name].str.strip().ne("").any():
             del frame[name]
+    _refuse_footer(path, frame, lines)
     notes = [f"{path}: the header is line {header_line}; the text above it was skipped."]
     return Sheet(path, frame, lines, delimiter, notes if at else [])
+
+
+def _refuse_footer(path: Path, frame: pd.DataFrame, lines: list[int]) -> None:
+    """A spreadsheet pads its totals and footnotes to full width, so they look like a person."""
+    if len(frame) < 2:
+        return
+    last, before = frame.iloc[-1].tolist(), frame.iloc[-2].tolist()
+    at, first = next((at, cell.strip()) for at, cell in enumerate(last) if cell.strip())
+    is_total = re.fullmatch(r"(?i)((grand |sub)?totals?|sum|average|mean):?", first)
+    is_remark = " " in first and _filled(last) == 1 and _filled(before) > 2
+    if (is_total or is_remark) and frame.iloc[:, at].eq(last[at]).sum() == 1:
+        raise DataError(
+            f"{path}, line {lines[-1]}: {first[:40]!r} looks like a total or a footnote, not a "
+            "person. Remove the line."
+        )
+
+
+def _column(chunks: list[pa.Array], at: int, width: int) -> pd.Series:
+    pieces = pa.chunked_array([chunk[at::width] for chunk in chunks if len(chunk)], chunks[0].type)
+    return pd.Series(pieces, dtype="string[pyarrow]")

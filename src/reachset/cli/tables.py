@@ -1,6 +1,7 @@
 """Read a table as people save it, with the names and types that the action set and model expect."""
 
 import re
+import warnings
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from reachset.cli.labels import Labels
+from reachset.cli.labels import Labels, folded
 from reachset.cli.numbers import MISSING, Numerals, read_numbers
 from reachset.cli.sheets import Sheet, name_key, read_sheet
 from reachset.errors import DataError, did_you_mean
 
 if TYPE_CHECKING:
     from reachset.actions import Feature
+
+_MOST_SPELLINGS = 1_000
 
 
 def read_table(
@@ -27,13 +30,17 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV or Parquet file that must hold an action set's `features` and the other `names`.
 
-    `decimal` is "." or ","; without it, the file must leave no doubt.
+    `decimal` is "." or ","; without it, the file must leave no doubt. What was read in a way
+    that the user should know about comes as a warning.
     """
     features = features or {}
     names = [*features, *names]
     sheet = read_sheet(path, encoding=encoding, names=names)
     match_names(sheet, names)
-    return type_columns(sheet, features, decimal=decimal)
+    table = type_columns(sheet, features, decimal=decimal)
+    for note in sheet.notes:
+        warnings.warn(note, stacklevel=2)
+    return table
 
 
 def find_column(sheet: Sheet, name: str) -> str:
@@ -51,16 +58,20 @@ def find_column(sheet: Sheet, name: str) -> str:
     return found[0]
 
 
-def match_names(sheet: Sheet, names: Iterable[str]) -> None:
-    """Rename the sheet's columns to these spellings. All of them must be there."""
+def match_names(sheet: Sheet, names: Iterable[str], optional: Iterable[str] = ()) -> None:
+    """Rename the sheet's columns to these spellings. All of `names` must be there."""
     spelling: dict[str, str] = {}
     for name in names:
         column = find_column(sheet, name)
         if spelling.setdefault(column, name) != name:
             raise DataError(
                 f"{sheet.path}: column {column!r} is wanted both as {spelling[column]!r} and as "
-                f"{name!r}. Spell it in the action set as the model does."
+                f"{name!r}. Use one spelling."
             )
+    keys = set(map(name_key, sheet.cells.columns))
+    for name in optional:
+        if name_key(name) in keys:
+            spelling.setdefault(find_column(sheet, name), name)
     sheet.cells = sheet.cells.rename(columns=spelling)
 
 
@@ -74,26 +85,26 @@ def type_columns(
     sheet: Sheet,
     features: Mapping[str, "Feature"],
     *,
-    learned: Mapping[str, Labels] | None = None,
+    labels: Mapping[str, Labels] | None = None,
     inputs: Collection[str] = (),
     unused: Collection[str] = (),
     decimal: str | None = None,
 ) -> pd.DataFrame:
     """Give each column its type: from the action set, from the model, or else from its cells.
 
-    `inputs` are the columns that the model is known to take, and `learned` the labels that its
-    encoders saw. Columns in `unused` stay as they are, so nothing in them can stop a run.
+    `inputs` are the columns that the model is known to take, and `labels` the spellings that
+    it needs. Columns in `unused` stay as they are, so nothing in them can stop a run.
     """
-    learned = learned or {}
+    listed = {name: Labels(one.values) for name, one in features.items() if one.values}
+    labels = listed | dict(labels or {})
     typed: dict[str, pd.Series] = {}
     numbers: dict[str, Numerals] = {}
     for name in sheet.cells.columns:
         cells = sheet.cells[name]
         kind = features[name].type if name in features else None
-        if kind == "category":
-            typed[name] = _labelled(sheet, name, Labels(features[name].values or ()), "action set")
-        elif kind is None and name in learned:
-            typed[name] = _labelled(sheet, name, learned[name], "model")
+        if name in labels:
+            owner = "action set" if name in listed else "model"
+            typed[name] = _labelled(sheet, name, labels[name], owner)
         elif name in unused or not _is_text(sheet, cells, wanted_as_number=kind is not None):
             typed[name] = cells
         elif kind == "binary" and (numerals := Numerals(cells)).words.any():
@@ -102,6 +113,7 @@ def type_columns(
             numbers[name] = numerals
         else:
             typed[name] = _text_or_truth(cells)
+            _note_slips(sheet, name, numerals)
     typed.update(read_numbers(sheet, numbers, decimal))
     return pd.DataFrame({name: typed[name] for name in sheet.cells.columns})
 
@@ -127,6 +139,23 @@ def _text_or_truth(cells: pd.Series) -> pd.Series:
     return text
 
 
+def _note_slips(sheet: Sheet, name: str, numerals: Numerals) -> None:
+    """Nobody says what this column should hold, so it stays as typed, with a word on oddities."""
+    if numerals.numeric.sum() > numerals.words.sum() > 0:
+        row = int(numerals.words.argmax())
+        sheet.notes.append(
+            f"{sheet.place(row, name)}: {numerals.text.iloc[row][:40]!r} is not a number, so the "
+            "whole column is kept as text."
+        )
+    spellings: dict[str, str] = {}
+    for text in numerals.text.unique()[:_MOST_SPELLINGS]:
+        if (other := spellings.setdefault(folded(text), text)) != text:
+            sheet.notes.append(
+                f"Column {name!r} has both {other!a} and {text!a}, which count as different values."
+            )
+            return
+
+
 def _binary(sheet: Sheet, name: str, numerals: Numerals) -> pd.Series:
     bits = Labels([0, 1])
     meaning = {cell: bits.find(cell) for cell in numerals.text.unique()}
@@ -137,7 +166,7 @@ def _binary(sheet: Sheet, name: str, numerals: Numerals) -> pd.Series:
             f"{sheet.place(row, name)}: {numerals.text.iloc[row][:40]!r} is not 0/1, yes/no or "
             "true/false. Correct it, or make the feature a category in the action set."
         )
-    sheet.notes.append(f"Column {name!r} is binary, so yes or true was read as 1, and no as 0.")
+    sheet.notes.append(f"Column {name!r} is binary, so its words were read as 1 and 0.")
     return values if numerals.missing.any() else values.astype("int64")
 
 
@@ -168,6 +197,8 @@ def _labelled(sheet: Sheet, name: str, labels: Labels, owner: str) -> pd.Series:
             raise DataError(f"{fault}. Write the column with those values.")
         sheet.notes.append(f"{fault}. Rows with such a value: {strange.sum():,}.")
     values = pd.Series(text.to_numpy(object), index=cells.index).map(meaning)
+    if are_text and values.isna().all():
+        return values.astype(object)
     if isinstance(cells.dtype, pd.CategoricalDtype):
         same = set(values.dropna().unique()) <= set(cells.dtype.categories)
         return values.astype(cells.dtype if same else "category")

@@ -1,0 +1,79 @@
+"""`reachset audit`: audit a table, write the four files and show the outcome."""
+
+from functools import partial
+from pathlib import Path
+
+from reachset.auditing import AuditResult
+from reachset.cli import folder, records, terminal
+from reachset.cli.inputs import Inputs, load
+from reachset.cli.requests import Request
+from reachset.report import Explanations, explain
+from reachset.report.sections import records as lines_of
+from reachset.report.sections import undecided_reasons
+from reachset.report.wording import counted, percent_range
+
+_VERDICTS = ("approved", "recourse", "no_recourse", "unknown", "invalid")
+
+
+def run(request: Request, out: Path, fail_above: float | None) -> bool:
+    """Whether the gate, if there is one, is passed."""
+    refuse_unwritable(request, out)
+    inputs = load(request)
+    result, why = work_out(inputs)
+    total = lines_of(result.summary())[0]
+    terminal.table(["verdict", "rows"], [(verdict, total[verdict]) for verdict in _VERDICTS])
+    for group in inputs.groups:
+        terminal.table(
+            [str(group.name), "denied", "no_recourse", "rate", "95% interval"],
+            [
+                (
+                    line["name"],
+                    line["denied"],
+                    line["no_recourse"],
+                    percent_range(line["no_recourse_rate_low"], line["no_recourse_rate_high"]),
+                    percent_range(line["wilson_low"], line["wilson_high"]),
+                )
+                for line in lines_of(result.summary(by=group))
+            ],
+        )
+    terminal.say()
+    for verdict, reason, count in undecided_reasons(result):
+        terminal.say(f"{verdict}, {counted(count, 'row')}: {reason}", "yellow")
+    if total["denied"]:
+        rate = percent_range(total["no_recourse_rate_low"], total["no_recourse_rate_high"])
+        terminal.say(f"No-recourse rate: {rate} of {total['denied']:,} denied.", "bold")
+    else:
+        terminal.say("The model denies nobody.", "bold")
+    return conclude(inputs, result, why, out, fail_above)
+
+
+def refuse_unwritable(request: Request, out: Path) -> None:
+    folder.refuse_unwritable(out, [request.reading.data, request.actions, Path(request.model)])
+
+
+def work_out(inputs: Inputs) -> tuple[AuditResult, Explanations | None]:
+    with terminal.progress() as advance:
+        result = inputs.audit(partial(advance, "Auditing"))
+        for note in result.notes:
+            terminal.note(note)
+        if not inputs.request.why:
+            return result, None
+        return result, explain(result, progress=partial(advance, "Explaining (--no-why skips)"))
+
+
+def conclude(
+    inputs: Inputs,
+    result: AuditResult,
+    why: Explanations | None,
+    out: Path | None,
+    fail_above: float | None,
+) -> bool:
+    """Write the files, even if the gate fails: they say why it did."""
+    rate = float(result.summary()["no_recourse_rate_high"].fillna(0).iloc[0])
+    gate = None if fail_above is None else records.Gate(fail_above, rate)
+    if out is not None:
+        records.write(out, inputs, result, why, gate)
+        terminal.say(f"Report: {out / folder.REPORT}")
+    if gate is not None:
+        terminal.say(f"Release gate {gate}", "green" if gate.passed else "bold red")
+    return gate is None or gate.passed

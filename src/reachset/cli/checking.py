@@ -1,0 +1,72 @@
+"""`reachset check`: does the action set fit the table, and how much can people reach?"""
+
+from pathlib import Path
+
+from reachset.cli import terminal
+from reachset.cli.requests import Reading
+from reachset.cli.sheets import read_sheet
+from reachset.cli.tables import match_names, type_columns
+from reachset.report.wording import counted, listing, set_size
+from reachset.sets import ActionSet
+
+
+def run(reading: Reading, path: Path) -> None:
+    actions = ActionSet.from_yaml(path)
+    features = actions.features
+    sheet = read_sheet(reading.data, encoding=reading.encoding, names=features)
+    match_names(sheet, features)
+    unlisted = [name for name in sheet.cells.columns if name not in features]
+    table = type_columns(sheet, features, unused=unlisted, decimal=reading.decimal)
+    for note in sheet.notes:
+        terminal.note(note)
+    sets = actions.reachable_sets(table)
+
+    actionable = sum(feature.actionable for feature in features.values())
+    terminal.say(
+        f"{path} is valid: {counted(len(features), 'feature')}, {actionable} of them actionable, "
+        f"and {counted(len(actions.constraints), 'constraint')}.",
+        "bold",
+    )
+    if unlisted:
+        terminal.say(f"Not listed, and so held fixed: {listing(unlisted, most=20)}.")
+    if not actionable:
+        terminal.say("Nothing can change, so every denied row will be no_recourse.", "yellow")
+    elif sets.valid.any():
+        terminal.table(
+            ["block", "distinct starts", "fewest points", "most points"],
+            [
+                (names, starts, set_size(smallest), set_size(largest))
+                for names, starts, smallest, largest in sets.block_summary().to_numpy()
+            ],
+        )
+    if sizes := sorted(sets.sizes().dropna().tolist()):
+        terminal.say(
+            f"\nReachable points for a row: fewest {set_size(sizes[0])}, "
+            f"median {set_size(sizes[len(sizes) // 2])}, most {set_size(sizes[-1])}."
+        )
+    for block, held in sets.held():
+        if block.moves and held.any():
+            where = counted(int(held.sum()), "row")
+            terminal.say(
+                f"A missing value holds {listing(block.names)} still in {where}.", "yellow"
+            )
+
+    faults = actions.violations(table)
+    faults = faults[faults != ""]
+    if faults.empty:
+        terminal.say(f"No row breaks the action set ({counted(len(table), 'row')} checked).")
+        return
+    terminal.say(
+        f"\nRows that break the action set, and will be invalid if denied: {len(faults):,} of "
+        f"{len(table):,}.",
+        "yellow",
+    )
+    firsts, counts = faults.drop_duplicates(), faults.value_counts()
+    lines = sheet.lines or range(1, len(table) + 1)
+    terminal.table(
+        ["fault", "rows", "first on line" if sheet.lines else "first in row"],
+        [
+            (fault, int(counts[fault]), lines[row])
+            for row, fault in zip(firsts.index, firsts, strict=True)
+        ],
+    )

@@ -1,0 +1,119 @@
+"""`reachset compare`: who is newly locked out, or freed, from one audit to the next."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from reachset.cli import folder, terminal
+from reachset.cli.spreadsheets import read_csv, write_csv
+from reachset.errors import DataError, ReachsetError
+from reachset.files import replacing
+from reachset.report.wording import counted, listing, percent_range
+
+_MOST_NAMED = 20
+_OPEN, _UNDECIDED = ["approved", "recourse"], ["unknown", "invalid"]
+_CHANGES = {
+    "newly locked out": (_OPEN, ["no_recourse"]),
+    "freed": (["no_recourse"], _OPEN),
+    "locked out, undecided before": (_UNDECIDED, ["no_recourse"]),
+    "undecided, locked out before": (["no_recourse"], _UNDECIDED),
+    "undecided, not locked out before": (_OPEN, _UNDECIDED),
+}
+
+
+@dataclass(frozen=True)
+class _Audit:
+    by_row: pd.Series
+    by_id: pd.Series | None
+    hashes: dict[str, str | None]
+    rate: str
+
+
+def run(old_folder: Path, new_folder: Path, out: Path | None) -> None:
+    old, new = _read(old_folder), _read(new_folder)
+    before, after = _aligned(old, new)
+    both = pd.concat({"old": before, "new": after}, axis=1, join="inner")
+    if both.empty:
+        raise DataError(f"{old_folder} and {new_folder} have nobody in common. Check their --id.")
+    both["change"] = ""
+    for change, (was, now) in _CHANGES.items():
+        both.loc[both["old"].isin(was) & both["new"].isin(now), "change"] = change
+    if out is not None:
+        _write(both[both["change"] != ""], out, [old_folder, new_folder])
+
+    differing = [role for role, digest in old.hashes.items() if new.hashes.get(role) != digest]
+    terminal.say(
+        f"{counted(len(both), 'person', 'people')} matched by {before.index.name}. "
+        f"Input files that differ: {listing(differing) or 'none'}."
+    )
+    for path, side in ((old_folder, before), (new_folder, after)):
+        if len(side) > len(both):
+            terminal.say(f"Only in {path}, and not compared: {len(side) - len(both):,}.", "yellow")
+    terminal.say(f"No-recourse rate: {old.rate} before, {new.rate} now.")
+    for change in _CHANGES:
+        people = both.index[both["change"] == change]
+        if len(people) or "undecided" not in change:
+            terminal.say(f"\n{change.capitalize()}: {len(people):,}", "bold")
+        if len(people):
+            terminal.say(f"  {listing(people, most=_MOST_NAMED)}")
+    still = (both["old"] == "no_recourse") & (both["new"] == "no_recourse")
+    terminal.say(f"\nLocked out in both: {still.sum():,}")
+
+
+def _read(path: Path) -> _Audit:
+    try:
+        summary = json.loads((path / folder.SUMMARY).read_text(encoding="utf-8"))
+        if summary["format"] != folder.FORMAT:
+            raise DataError(
+                f"{path}: its files are in format {summary['format']}, and this version reads "
+                f"format {folder.FORMAT}. Run the audit again."
+            )
+        table = read_csv(path / folder.VERDICTS)
+        counts = table["verdict"].value_counts()
+        kinds = [*_OPEN, *_UNDECIDED, "no_recourse"]
+        if any(counts.get(kind, 0) != summary[kind] for kind in kinds):
+            raise ValueError(f"{folder.VERDICTS} disagrees with {folder.SUMMARY}")
+        by_row, by_id = (
+            key and table.set_index(key)["verdict"] for key in ("row", summary["id_column"])
+        )
+        if by_row.index.has_duplicates or (by_id is not None and by_id.index.has_duplicates):
+            raise ValueError(f"{folder.VERDICTS} lists someone twice")
+        ends = summary["no_recourse_rate_low"], summary["no_recourse_rate_high"]
+        rate = percent_range(*ends) if summary["denied"] else "nobody denied"
+        hashes = {role: source["sha256"] for role, source in summary["inputs"].items()}
+    except OSError as error:
+        raise DataError(
+            f"{error.filename}: {error.strerror}. Give a folder written by reachset audit."
+        ) from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise DataError(
+            f"{path}: not as reachset audit wrote it ({type(error).__name__}: {error}). "
+            "Run the audit again."
+        ) from error
+    return _Audit(by_row, by_id, hashes, rate)
+
+
+def _aligned(old: _Audit, new: _Audit) -> tuple[pd.Series, pd.Series]:
+    if old.by_id is not None and new.by_id is not None:
+        same_column = old.by_id.index.name == new.by_id.index.name
+        if same_column or old.hashes["data"] != new.hashes["data"]:
+            return old.by_id, new.by_id.rename_axis(old.by_id.index.name)
+    if old.hashes["data"] != new.hashes["data"]:
+        raise DataError(
+            "the two audits read different data files, so a row number may not be the same "
+            "person. Run both with --id COLUMN."
+        )
+    return old.by_row, new.by_row
+
+
+def _write(changes: pd.DataFrame, out: Path, audits: list[Path]) -> None:
+    if out.resolve() in {(path / name).resolve() for path in audits for name in folder.FILES}:
+        raise ReachsetError(f"--out {out}: that is one of the audits' files. Choose another name.")
+    key = "id" if changes.index.name in changes.columns else changes.index.name
+    try:
+        with replacing(out) as scratch:
+            write_csv(changes.rename_axis(key).reset_index(), scratch)
+    except (OSError, ValueError) as error:
+        raise ReachsetError(f"--out {out}: cannot write there ({error}). Name a file.") from error

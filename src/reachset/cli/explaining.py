@@ -1,0 +1,93 @@
+"""`reachset explain`: one person's verdict, and the reasons for it."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from reachset.auditing import AuditResult
+from reachset.cli import auditing, terminal
+from reachset.cli.inputs import Inputs, load
+from reachset.cli.requests import Request
+from reachset.errors import DataError, did_you_mean
+from reachset.report import Explanations
+from reachset.report.changes import action_parts
+from reachset.report.sections import best_score_words
+from reachset.report.wording import cell, number, percent, set_size
+
+_MEANINGS = {
+    "approved": "The model already gives the favorable label.",
+    "recourse": "Denied, but this action wins approval.",
+    "no_recourse": "Denied, and it is proved that no allowed action wins approval.",
+    "unknown": "Denied; no action was found, and none was ruled out.",
+    "invalid": "Denied, and the row itself breaks the action set.",
+}
+
+
+def run(request: Request, row: str, out: Path | None, fail_above: float | None) -> bool:
+    if out is not None:
+        auditing.refuse_unwritable(request, out)
+    inputs = load(request)
+    inputs = inputs.only(_row_number(inputs, row.strip()))
+    result, why = auditing.work_out(inputs)
+    _show_verdict(inputs, result)
+    if why is not None:
+        _show_why(result, why)
+    return auditing.conclude(inputs, result, why, out, fail_above)
+
+
+def _row_number(inputs: Inputs, row: str) -> int:
+    if (ids := inputs.ids) is not None:
+        if not (ids == row).any():
+            hint = did_you_mean(row, ids.head(10_000)) or " Leave out --id to go by row number."
+            raise DataError(f"--row {row}: nobody has that value in column {ids.name!r}.{hint}")
+        return int(ids.index[ids == row][0])
+    if not row.isdecimal() or not 1 <= int(row) <= len(inputs.table):
+        raise DataError(
+            f"--row {row}: give a number from 1 to {len(inputs.table)}, or name the column that "
+            "holds this value with --id."
+        )
+    return int(row)
+
+
+def _show_verdict(inputs: Inputs, result: AuditResult) -> None:
+    line = result.verdicts.iloc[0]
+    named = [] if inputs.ids is None else [inputs.ids]
+    about = ", ".join(f"{column.name} {column.iloc[0]}" for column in (*named, *inputs.groups))
+    who = f"Row {result.table.index[0]}" + (f" ({about})" if about else "")
+    terminal.say(f"{who}: {line['verdict']}", "bold")
+    terminal.say(_MEANINGS[line["verdict"]])
+    facts = {}
+    for own, side in action_parts(result):
+        facts["Action"], facts["Side effects"] = ", ".join(own), ", ".join(side)
+        facts["Cost"] = number(line["cost"]) + (
+            ", the least possible" if line["least_cost"] else ""
+        )
+    if pd.notna(line["reachable"]):
+        facts["Reachable"] = f"{set_size(line['reachable'])} point{'s' * (line['reachable'] != 1)}"
+    facts["Engine"], facts["Note"] = line["engine"], line["note"]
+    for name, text in facts.items():
+        if pd.notna(text) and text:
+            terminal.say(f"  {name + ':':<14}{text}")
+
+
+def _show_why(result: AuditResult, why: Explanations) -> None:
+    for line in why.best_scores.to_dict("records"):
+        if words := best_score_words(line, why.best_scores.attrs["scale"]):
+            terminal.say(f"  {words}.")
+    if why.responsiveness.notna().any(axis=None):
+        shares = why.responsiveness.iloc[0].dropna().sort_values(ascending=False, kind="stable")
+        now = result.table.to_dict("records")[0]
+        terminal.table(
+            ["feature", "now", "its changes that win approval"],
+            [(name, cell(now[name]), percent(share)) for name, share in shares.items()],
+        )
+    if len(why.locked_rows):
+        causes = why.lockout_causes
+        freeing = causes.loc[causes["freed"] > 0, "rule"].tolist()
+        terminal.say(
+            "\nThere would be recourse if any one of these rules were lifted:"
+            if freeing
+            else "\nNo single rule was found whose lifting gives recourse."
+        )
+        for rule in freeing:
+            terminal.say(f"  {rule}")

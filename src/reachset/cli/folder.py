@@ -1,0 +1,66 @@
+"""An audit's output folder, whose four files are replaced together or not at all."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from reachset.errors import ReachsetError
+
+VERDICTS, COUNTERFACTUALS = "verdicts.csv", "counterfactuals.csv"
+REPORT, SUMMARY = "report.html", "summary.json"
+FILES = (VERDICTS, COUNTERFACTUALS, REPORT, SUMMARY)
+FORMAT = 1
+"""Raised whenever a column or key of these files is removed or changes its meaning."""
+
+
+def refuse_unwritable(folder: Path, inputs: Iterable[Path]) -> None:
+    """Find out now, not after the audit, and leave nothing behind."""
+    try:
+        nearest = next(one for one in (folder, *folder.absolute().parents) if one.exists())
+        if not nearest.is_dir():
+            raise ReachsetError(f"--out {folder}: {nearest} is a file. Name a folder.")
+        read = {path.resolve() for path in inputs}
+        for target in (folder / name for name in FILES):
+            if target.is_dir() or target.resolve() in read:
+                what = "a folder" if target.is_dir() else "one of the inputs"
+                raise ReachsetError(f"--out {folder}: {target} is {what}. Choose another folder.")
+        tempfile.TemporaryDirectory(dir=nearest, prefix=".reachset-").cleanup()
+    except OSError as error:
+        raise _unwritable(folder, error) from error
+
+
+@contextmanager
+def replacing_files(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder. If the block succeeds, its FILES replace those in `folder`."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".reachset-") as scratch:
+            yield Path(scratch)
+            _swap(Path(scratch), folder)
+    except OSError as error:
+        raise _unwritable(folder, error) from error
+
+
+def _swap(scratch: Path, folder: Path) -> None:
+    """The summary leaves first and arrives last, so a folder that has one is never a mixture."""
+    old = [(folder / name, scratch / f"old-{name}") for name in reversed(FILES)]
+    moves = [move for move in old if move[0].exists()]
+    moves += [(scratch / name, folder / name) for name in FILES]
+    begun = []
+    try:
+        for source, target in moves:
+            begun.append((source, target))
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not source.exists():
+                target.replace(source)
+        raise
+
+
+def _unwritable(folder: Path, error: OSError) -> ReachsetError:
+    return ReachsetError(
+        f"--out {folder}: cannot write there ({error.strerror or error}). "
+        "Close any of its files that are open, or choose another folder."
+    )

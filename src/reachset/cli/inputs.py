@@ -1,0 +1,144 @@
+"""Load an audit's table, action set and model, and fit them to one another."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.auditing import AuditResult, audit
+from reachset.cli import spellings, terminal
+from reachset.cli.groups import group_labels, parse_group
+from reachset.cli.model_files import load_model
+from reachset.cli.requests import Request
+from reachset.cli.sheets import Sheet, read_sheet
+from reachset.cli.tables import as_typed, find_column, match_names, type_columns
+from reachset.errors import DataError, ModelError
+from reachset.models import Predictor
+from reachset.models.answers import blaming_the_model, declared_labels
+from reachset.report import Source
+from reachset.sets import ActionSet
+
+
+@dataclass(frozen=True)
+class Inputs:
+    request: Request
+    table: pd.DataFrame
+    """Indexed by row number, from 1."""
+    actions: ActionSet
+    model: Any
+    favorable: Any
+    features: list[str] | None
+    ids: pd.Series | None
+    groups: list[pd.Series]
+    sources: dict[str, Source]
+    notes: list[str]
+
+    def only(self, row: int) -> "Inputs":
+        ids = None if self.ids is None else self.ids.loc[[row]]
+        groups = [group.loc[[row]].cat.remove_unused_categories() for group in self.groups]
+        return replace(self, table=self.table.loc[[row]], ids=ids, groups=groups)
+
+    def audit(self, progress: Callable[[int, int], None]) -> AuditResult:
+        request = self.request
+        return audit(
+            self.model,
+            self.table,
+            self.actions,
+            favorable=self.favorable,
+            threshold=request.threshold,
+            engine=request.engine,
+            cheapest=request.cheapest,
+            budget=request.budget,
+            features=self.features,
+            time_limit=request.time_limit,
+            threads=request.threads,
+            solver=request.solver,
+            progress=progress,
+        )
+
+
+def load(request: Request) -> Inputs:
+    actions = ActionSet.from_yaml(request.actions)
+    reading, listed = request.reading, list(actions.features)
+    sheet = read_sheet(reading.data, encoding=reading.encoding, names=listed)
+    model, model_file = load_model(request.model, request.trust)
+    match_names(sheet, listed, optional=map(str, getattr(model, "feature_names_in_", ())))
+    features = [find_column(sheet, name) for name in request.features or ()] or None
+    groups = dict(_group(sheet, spec) for spec in request.groups)
+    ids = _ids(sheet, find_column(sheet, request.id_column)) if request.id_column else None
+
+    def predictor_for(labels: list[Any]) -> Predictor:
+        favorable = spellings.favorable_label(request.favorable, labels)
+        return Predictor(model, sheet.cells, favorable=favorable, features=features, listed=listed)
+
+    declared = declared_labels(model)
+    predictor = predictor_for(list(declared or ()))
+    inputs = list(map(str, predictor.columns))
+    table = type_columns(
+        sheet,
+        actions.features,
+        labels=spellings.labels_for_model(sheet, predictor, actions.features),
+        inputs=inputs if features or hasattr(model, "n_features_in_") else (),
+        unused=set(sheet.cells.columns).difference(inputs, listed, groups.values()),
+        decimal=reading.decimal,
+    )
+    for note in sheet.notes:
+        terminal.note(note)
+    if declared is None:
+        predictor = predictor_for(_labels_given(predictor, table))
+    spellings.refuse_doubtful_words(sheet, table, predictor, actions.features)
+    table.index = pd.RangeIndex(1, len(table) + 1)
+    return Inputs(
+        request,
+        table,
+        actions,
+        model,
+        predictor.favorable,
+        features,
+        None if ids is None else ids.set_axis(table.index),
+        [group_labels(table, spec) for spec in groups],
+        {
+            "data": Source(reading.data.name, sha256(reading.data)),
+            "model": Source(Path(request.model).name, model_file and sha256(model_file)),
+            "actions": Source(request.actions.name, sha256(request.actions)),
+        },
+        [note.replace(str(sheet.path), sheet.path.name) for note in sheet.notes],
+    )
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _labels_given(predictor: Predictor, table: pd.DataFrame) -> list[Any]:
+    """A function declares no labels, so look at those that it gives."""
+    predict = getattr(predictor.model, "predict", predictor.model)
+    try:
+        with blaming_the_model():
+            return list(pd.unique(np.ravel(predict(predictor.feed(table)))).tolist())
+    except ModelError:
+        return []  # The audit meets the same fault and reports it.
+
+
+def _group(sheet: Sheet, spec: str) -> tuple[str, str]:
+    """The group as the table spells it, and its column."""
+    typed, _ = parse_group(spec, sheet.cells.columns)
+    column = find_column(sheet, typed)
+    return column + spec.removeprefix(typed), column
+
+
+def _ids(sheet: Sheet, column: str) -> pd.Series:
+    ids = as_typed(sheet.cells[column]).rename(column)
+    if (wrong := (ids.isna() | ids.duplicated()).to_numpy()).any():
+        row = int(wrong.argmax())
+        fault = "is empty" if pd.isna(ids.iloc[row]) else f"{ids.iloc[row]!r} was used before"
+        raise DataError(
+            f"{sheet.place(row, column)}: the ID {fault}. Give each row its own, or leave out "
+            "--id to go by row number."
+        )
+    return ids

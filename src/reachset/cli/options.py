@@ -1,0 +1,133 @@
+"""The command's arguments and options, with their help."""
+
+import math
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+class EngineName(StrEnum):
+    auto = "auto"
+    exhaustive = "exhaustive"
+    linear = "linear"
+    trees = "trees"
+    mip = "mip"
+
+
+class SolverName(StrEnum):
+    highs = "highs"
+    gurobi = "gurobi"
+
+
+class Mark(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share <= 1:
+        raise typer.BadParameter(f"{text!r} is not from 0 to 1. Write it like 0.05 or 5%.")
+    return share
+
+
+def _seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise typer.BadParameter(f"{text!r} is not a positive number of seconds.")
+    return float(text)
+
+
+def _option(panel: str, name: str, metavar: str | None, text: str, **more: Any) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, **more)
+
+
+_TABLE, _MODEL, _SEARCH, _RESULT = "The table", "The model", "The search", "The results"
+
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="CSV or Parquet, a row per person.")]
+Actions = Annotated[
+    Path, _option(_TABLE, "--actions", "FILE", "The action set: what people can change (YAML).")
+]
+Encoding = Annotated[
+    str, _option(_TABLE, "--encoding", "NAME", "A CSV's text encoding, such as cp1252 or utf-16.")
+]
+Decimal = Annotated[
+    Mark | None, _option(_TABLE, "--decimal", "MARK", "point or comma, if 1,234 leaves doubt.")
+]
+Id = Annotated[str | None, _option(_TABLE, "--id", "COLUMN", "The column that names each person.")]
+Label = Annotated[
+    str | None, _option(_TABLE, "--label", "COLUMN", "The outcome column, which is left out.")
+]
+
+Model = Annotated[
+    str,
+    _option(_MODEL, "--model", "FILE", "A joblib, skops or xgboost JSON file, or module:function."),
+]
+Favorable = Annotated[
+    str, _option(_MODEL, "--favorable", "LABEL", "The label that means approval.")
+]
+Threshold = Annotated[
+    float | None,
+    _option(_MODEL, "--threshold", "P", "Approve when P(favorable) is at least P.", parser=_share),
+]
+Features = Annotated[
+    str | None,
+    _option(_MODEL, "--features", "A,B,C", "Column order, for a model fitted on a bare array."),
+]
+Trust = Annotated[
+    list[str] | None,
+    _option(_MODEL, "--trust", "TYPE", "A type that a skops file may hold. May be repeated."),
+]
+
+Cheapest = Annotated[
+    bool, _option(_SEARCH, "--cheapest", " ", "Find each person's action of least cost.")
+]
+Engine = Annotated[
+    EngineName, _option(_SEARCH, "--engine", "NAME", f"One of {', '.join(EngineName)}.")
+]
+Solver = Annotated[
+    SolverName, _option(_SEARCH, "--solver", "NAME", "For programs: highs or gurobi.")
+]
+Budget = Annotated[
+    int | None,
+    _option(_SEARCH, "--budget", "N", "Most points or nodes for a row, then unknown.", min=1),
+]
+TimeLimit = Annotated[
+    float | None,
+    _option(_SEARCH, "--time-limit", "SECONDS", "Then the rest are unknown.", parser=_seconds),
+]
+Threads = Annotated[
+    int | None, _option(_SEARCH, "--threads", "N", "Default: one for each core.", min=1)
+]
+
+Out = Annotated[Path, _option(_RESULT, "--out", "DIR", "The folder for the four result files.")]
+OptionalOut = Annotated[
+    Path | None, _option(_RESULT, "--out", "DIR", "Also write the four files for this row.")
+]
+Group = Annotated[
+    list[str] | None,
+    _option(
+        _RESULT, "--group", "COLUMN", "Rates by group, or band: age:25,40,60. May be repeated."
+    ),
+]
+FailAbove = Annotated[
+    float | None,
+    _option(
+        _RESULT,
+        "--fail-above",
+        "RATE",
+        "Exit with 3 if the no-recourse rate may be above RATE (0.05 or 5%).",
+        parser=_share,
+    ),
+]
+Why = Annotated[
+    bool,
+    _option(_RESULT, "--why/--no-why", " ", "Best scores, responsiveness and lock-out causes."),
+]
+Row = Annotated[
+    str, _option(_TABLE, "--row", "N", "A value of the --id column, or else a row counted from 1.")
+]

@@ -1,0 +1,165 @@
+"""The four files of an audit."""
+
+import json
+import math
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.auditing import AuditResult
+from reachset.cli import folder
+from reachset.cli.inputs import Inputs
+from reachset.cli.spreadsheets import write_csv
+from reachset.report import Explanations, describe_actions, html_report
+from reachset.report.wording import percent
+
+_OURS = (
+    "row",
+    "verdict",
+    "action",
+    "cost",
+    "least_cost",
+    "best_score",
+    "reachable",
+    "engine",
+    "note",
+)
+
+
+@dataclass(frozen=True)
+class Gate:
+    limit: float
+    rate: float
+    """The upper end of the no-recourse rate; 0 if nobody is denied."""
+
+    @property
+    def passed(self) -> bool:
+        return self.rate <= self.limit
+
+    def __str__(self) -> str:
+        outcome, relation = ("passed", "within") if self.passed else ("failed", "above")
+        close = percent(self.rate) == percent(self.limit)
+        rate = f"{100 * self.rate:.6g}%" if close else percent(self.rate)
+        return (
+            f"{outcome}. The no-recourse rate's upper end, {rate}, is {relation} the limit of "
+            f"{100 * self.limit:.6g}%."
+        )
+
+
+def write(
+    out: Path, inputs: Inputs, result: AuditResult, why: Explanations | None, gate: Gate | None
+) -> None:
+    page = html_report(
+        result,
+        explanations=why,
+        groups=inputs.groups,
+        ids=inputs.ids,
+        sources=inputs.sources,
+        settings=_settings_in_words(inputs, gate),
+        notes=inputs.notes,
+    )
+    summary = json.dumps(_strict(_summary(inputs, result, why, gate)), indent=2, allow_nan=False)
+    with folder.replacing_files(out) as scratch:
+        write_csv(_verdicts(inputs, result, why), scratch / folder.VERDICTS)
+        write_csv(_counterfactuals(inputs, result), scratch / folder.COUNTERFACTUALS)
+        (scratch / folder.REPORT).write_text(page, encoding="utf-8", errors="replace")
+        (scratch / folder.SUMMARY).write_text(summary + "\n", encoding="utf-8")
+
+
+def _free(name: str, taken: Any) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _id_header(inputs: Inputs) -> str | None:
+    return None if inputs.ids is None else _free(str(inputs.ids.name), _OURS)
+
+
+def _verdicts(inputs: Inputs, result: AuditResult, why: Explanations | None) -> pd.DataFrame:
+    table = result.verdicts.assign(row=result.table.index, action=describe_actions(result))
+    table["best_score"] = np.nan if why is None else why.best_scores["best_score"]
+    table = table[list(_OURS)]
+    if inputs.ids is not None:
+        table.insert(1, _id_header(inputs), inputs.ids)
+    for group in inputs.groups:
+        table[_free(f"{group.name}_group", table.columns)] = group
+    return table
+
+
+def _counterfactuals(inputs: Inputs, result: AuditResult) -> pd.DataFrame:
+    table = result.counterfactuals.copy()
+    if inputs.ids is not None and inputs.ids.name not in inputs.actions.features:
+        table[inputs.ids.name] = inputs.ids.loc[table.index]
+    table.insert(0, _free("row", table.columns), table.index)
+    return table
+
+
+def _settings_in_words(inputs: Inputs, gate: Gate | None) -> dict[str, str]:
+    request = inputs.request
+    approval = f"The model answers “{inputs.favorable}”."
+    if request.threshold is not None:
+        approval = (
+            f"The model gives “{inputs.favorable}” a probability of {request.threshold} or more."
+        )
+    words = {
+        "Approval means": approval,
+        "Actions shown": "The cheapest for each person, unless its note says otherwise."
+        if request.cheapest
+        else "One that works for each person, not always the cheapest.",
+    }
+    if request.budget is not None:
+        words["Budget"] = f"{request.budget:,} points or search nodes for each person."
+    if request.time_limit is not None:
+        words["Time limit"] = f"{request.time_limit:g} seconds."
+    return words if gate is None else words | {"Release gate": str(gate)}
+
+
+def _summary(
+    inputs: Inputs, result: AuditResult, why: Explanations | None, gate: Gate | None
+) -> dict[str, Any]:
+    request = inputs.request
+    settings = ("threshold", "features", "cheapest", "engine", "solver", "budget", "time_limit")
+    groups: dict[str, Any] = {}
+    for group in inputs.groups:
+        groups[_free(str(group.name), groups)] = result.summary(by=group).to_dict("index")
+    engines = result.verdicts["engine"].value_counts()
+    return {
+        "format": folder.FORMAT,
+        "reachset": version("reachset"),
+        **result.summary().to_dict("records")[0],  # type: ignore[dict-item]
+        "gate": gate and {"fail_above": gate.limit, "passed": gate.passed},
+        "groups": groups,
+        "engines": {name: count for name, count in engines.items() if name and count},
+        "notes": [*inputs.notes, *result.notes],
+        "explanations": why and _explanations(why),
+        "id_column": _id_header(inputs),
+        "settings": {"favorable": inputs.favorable} | {n: getattr(request, n) for n in settings},
+        "inputs": {role: source._asdict() for role, source in inputs.sources.items()},
+    }
+
+
+def _explanations(why: Explanations) -> dict[str, Any]:
+    return {
+        "no_recourse_sampled": len(why.locked_rows),
+        "recourse_sampled": len(why.recourse_rows),
+        "denied_sampled": len(why.responsiveness),
+        "mean_responsiveness": why.responsiveness.mean().to_dict(),
+        "lockout_causes": why.lockout_causes.to_dict("records"),
+    }
+
+
+def _strict(value: Any) -> Any:
+    """Python's own types, with null where JSON has no such number."""
+    if isinstance(value, dict):
+        return {str(key): _strict(one) for key, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(one) for one in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return (
+        None if value is pd.NA or (isinstance(value, float) and not math.isfinite(value)) else value
+    )

@@ -1,0 +1,73 @@
+"""report.html: one file, with no link to anything outside it."""
+
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from reachset.auditing import AuditResult
+from reachset.report import sections, wording
+from reachset.report.explanations import Explanations
+
+
+class Source(NamedTuple):
+    """A file that an audit read."""
+
+    name: str
+    sha256: str | None
+
+
+def html_report(
+    result: AuditResult,
+    *,
+    explanations: Explanations | None = None,
+    groups: Sequence["str | pd.Series[Any]"] = (),
+    ids: "pd.Series[Any] | None" = None,
+    sources: Mapping[str, Source] | None = None,
+    settings: Mapping[str, str] | None = None,
+    notes: Sequence[str] = (),
+) -> str:
+    """The text of a self-contained page. Save it as UTF-8.
+
+    `explanations` come from `explain(result)`; without them those sections are left out.
+    `groups` are column names or Series, and `ids` names the people (default: the table's index).
+    `sources` and `settings` are listed at the end, for the record, and `notes` near the top.
+    """
+    columns = [result.table[group] if isinstance(group, str) else group for group in groups]
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("reachset.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    pages.filters.update(
+        percent=wording.percent,
+        percent_range=wording.percent_range,
+        counted=wording.counted,
+        listing=wording.listing,
+        commas="{:,}".format,
+    )
+    engines = result.verdicts["engine"].dropna()
+    return pages.get_template("report.html").render(
+        total=sections.records(result.summary())[0],
+        verdict_names=sections.VERDICT_NAMES,
+        groups=[sections.group_rates(result, column) for column in columns],
+        used=sections.most_changed(result),
+        explained=explanations is not None,
+        responsive=explanations and sections.responsive_features(explanations),
+        scores=explanations and sections.score_histogram(explanations),
+        causes=explanations and sections.causes(explanations),
+        rules=sections.rules(result),
+        reasons=sections.undecided_reasons(result),
+        people=sections.people(result, ids, columns, explanations),
+        engines=np.unique(engines[engines != ""].to_numpy(str)).tolist(),
+        sources=sources or {},
+        settings=settings or {},
+        notes=[*notes, *result.notes],
+        version=version("reachset"),
+    )

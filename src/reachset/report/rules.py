@@ -1,0 +1,137 @@
+"""An action set in sentences."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reachset.actions import (
+    Condition,
+    Constraint,
+    Feature,
+    IfThen,
+    Limit,
+    Linkage,
+    Ordinal,
+    Reachability,
+    Thermometer,
+)
+from reachset.report.wording import cell, listing, number
+
+_VERBS = {"up": "rise", "down": "fall"}
+
+
+def describe_feature(feature: Feature) -> str:
+    """What a person can do to an actionable feature, to follow its name."""
+    if feature.values:
+        values = [cell(value) for value in feature.values]
+        if feature.direction is None:
+            return f"can change to {listing(values, 'or')}."
+        path = " → ".join(values if feature.direction == "up" else values[::-1])
+        return f"can move only along {path}."
+    if feature.type == "binary" and feature.limits == (0, 1):
+        way = {"up": "on, but not off", "down": "off, but not on", None: "on or off"}
+        if not (feature.max_increase or feature.max_decrease or feature.step):
+            return f"can be switched {way[feature.direction]}."
+    moves = [
+        verb + _step_limit(limit)
+        for direction, verb, limit in zip(
+            _VERBS, _VERBS.values(), (feature.max_increase, feature.max_decrease), strict=True
+        )
+        if feature.direction in (None, direction)
+    ]
+    clauses = [f"can {'only ' * (len(moves) == 1)}{' or '.join(moves)}"]
+    if feature.unit != 1:
+        clauses.append(f"in steps of {number(feature.unit)}" if feature.unit else "by any fraction")
+    if feature.bounds and feature.bounds != (None, None):
+        clauses.append(f"staying {_range(*feature.bounds)}")
+    return ", ".join(clauses) + "."
+
+
+def _step_limit(limit: float | str | None) -> str:
+    if limit is None:
+        return ""
+    return f" by up to {limit if isinstance(limit, str) else number(limit)}"
+
+
+def _range(low: float | None, high: float | None) -> str:
+    if low is None:
+        return "anything" if high is None else f"at most {number(high)}"
+    if high is None:
+        return f"at least {number(low)}"
+    return f"exactly {number(low)}" if low == high else f"between {number(low)} and {number(high)}"
+
+
+def describe_constraint(rule: Constraint, features: Mapping[str, Feature]) -> str:
+    if isinstance(rule, Linkage):
+        effects = [
+            f"{name} {'rises' if scale >= 0 else 'falls'} by {number(abs(scale))}"
+            for name, scale in rule.targets.items()
+        ]
+        return f"For each 1 that {rule.source} rises, {listing(effects)}; a fall does the reverse."
+    if isinstance(rule, IfThen):
+        given, needed = _condition(rule.if_, features), _condition(rule.then, features)
+        return f"If {given}, then {needed}." if given else f"Always, {needed}."
+    return _joint(rule, features) + (" before side effects." if rule.binds == "own" else ".")
+
+
+def _joint(
+    rule: Limit | Thermometer | Ordinal | Reachability, features: Mapping[str, Feature]
+) -> str:
+    names = listing(rule.features)
+    match rule:
+        case Limit(weights=None) if all(features[name].type == "binary" for name in rule.features):
+            low = rule.min or None if rule.max is not None else rule.min
+            return f"Of {names}, {_range(low, rule.max)} {'can' if low is None else 'must'} be on"
+        case Limit():
+            terms = rule.features
+            if rule.weights:
+                pairs = zip(rule.weights, rule.features, strict=True)
+                terms = tuple(f"{number(weight)} × {name}" for weight, name in pairs)
+            return f"The total {' + '.join(terms)} must be {_range(rule.min, rule.max)}"
+        case Thermometer():
+            levels = f"{names} are levels, each on only if those before it are"
+            return levels + _way(rule.direction)
+        case Ordinal():
+            count = "exactly" if rule.exhaustive else "at most"
+            return f"{names} are levels, of which {count} one is on" + _way(rule.direction)
+        case Reachability():
+            return _moves(rule)
+
+
+def _way(direction: str | None) -> str:
+    return f"; the level can only {_VERBS[direction]}" if direction else ""
+
+
+def _moves(rule: Reachability) -> str:
+    def state(values: tuple[Any, ...]) -> str:
+        return cell(values[0]) if len(values) == 1 else f"({', '.join(map(cell, values))})"
+
+    moves = []
+    for at, allowed in enumerate(rule.reachable):
+        ends = [state(end) for to, end in enumerate(rule.values) if allowed[to] and to != at]
+        if ends:
+            moves.append(f"from {state(rule.values[at])} to {listing(ends, 'or')}")
+    subject = state(rule.features)
+    return f"{subject} can move only {'; '.join(moves)}" if moves else f"{subject} cannot move"
+
+
+def _condition(side: Condition, features: Mapping[str, Feature]) -> str:
+    parts = []
+    for name, wanted in side.value.items():
+        if features[name].values:
+            parts.append(f"{name} ends as {listing(map(cell, wanted), 'or')}")
+        else:
+            parts.append(f"{name} ends up {_range(*wanted)}")
+    parts += [f"{name} {_change(*ends)}" for name, ends in side.change.items()]
+    return listing(parts)
+
+
+def _change(low: float | None, high: float | None) -> str:
+    special = {(0, 0): "does not change", (0, None): "does not fall", (None, 0): "does not rise"}
+    for ends, words in special.items():
+        if ends == (low, high):
+            return words
+    if low is not None and low >= 0:
+        return f"rises by {_range(low, high)}"
+    if high is not None and high <= 0:
+        return f"falls by {_range(-high, None if low is None else -low)}"
+    return f"changes by {_range(low, high)}"

@@ -1,0 +1,166 @@
+"""What each section of the page shows, as plain values for its template."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.auditing import AuditResult
+from reachset.report.changes import describe_actions, times_changed
+from reachset.report.explanations import Explanations
+from reachset.report.rules import describe_constraint, describe_feature
+from reachset.report.wording import cell, number, score
+
+MAX_PEOPLE = 200_000
+MOST_BARS = 15
+VERDICT_NAMES = {
+    "no_recourse": "Locked out",
+    "unknown": "Undecided",
+    "invalid": "Invalid record",
+    "recourse": "Has recourse",
+    "approved": "Approved",
+}
+
+
+def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """One mapping per line, with its index as `name`."""
+    lines = zip(table.index, table.to_dict("records"), strict=True)
+    return [{"name": cell(name), **line} for name, line in lines]
+
+
+def group_rates(result: AuditResult, group: "pd.Series[Any]") -> dict[str, Any]:
+    summary = result.summary(by=group)
+    widest = summary["wilson_high"].fillna(0).max()
+    axis = next((end for end in (0.04, 0.1, 0.2, 0.4, 0.6, 0.8) if widest <= end), 1.0)
+    return {"name": group.name or "group", "lines": records(summary), "axis": axis}
+
+
+def most_changed(result: AuditResult) -> list[tuple[str, int]]:
+    counts = times_changed(result).sort_values(ascending=False, kind="stable")
+    return [(str(name), count) for name, count in counts[counts > 0].head(MOST_BARS).items()]
+
+
+def responsive_features(explanations: Explanations) -> dict[str, Any]:
+    shares = explanations.responsiveness
+    table = pd.DataFrame(
+        {"share": shares.mean(), "able": shares.count(), "enough": (shares > 0).sum()}
+    )
+    table = table[table["able"] > 0].sort_values("share", ascending=False, kind="stable")
+    return {"rows": len(shares), "lines": records(table.head(MOST_BARS)), "features": len(table)}
+
+
+def score_histogram(explanations: Explanations) -> dict[str, Any] | None:
+    scores = explanations.best_scores.dropna(subset=["score", "best_score"])
+    if scores.empty:
+        return None
+    scale = explanations.best_scores.attrs["scale"]
+    values = scores[["score", "best_score"]].to_numpy(float)
+    edges = _round_edges(0 if scale == "probability" else values.min(), max(values.max(), 0))
+    now, best = (np.histogram(column, edges)[0].tolist() for column in values.T)
+    tick = "{:.4g}%" if scale == "probability" else "{:.4g}"
+    return {
+        "rows": len(scores),
+        "unproved": int((~scores["proved"].astype(bool)).sum()),
+        "is_probability": scale == "probability",
+        "median_now": score(scores["score"].median(), scale),
+        "median_best": score(scores["best_score"].median(), scale),
+        "highest": score(scores["best_score"].max(), scale),
+        "bins": list(zip(now, best, strict=True)),
+        "tallest": max(now + best),
+        "ticks": [tick.format(edge * (100 if scale == "probability" else 1)) for edge in edges],
+    }
+
+
+def _round_edges(low: float, high: float) -> list[float]:
+    """About ten equal bins with round edges, which cover low to high."""
+    rough = (high - low or 1) / 12
+    power = 10.0 ** math.floor(math.log10(rough))
+    width = next(power * times for times in (1, 2, 5, 10) if power * times >= rough)
+    first = math.floor(low / width)
+    return [at * width for at in range(first, max(math.ceil(high / width), first + 1) + 1)]
+
+
+def causes(explanations: Explanations) -> dict[str, Any]:
+    table = explanations.lockout_causes.sort_values("freed", ascending=False, kind="stable")
+    tested = table["freed"].notna() & (table["freed"] + table["still_locked"] > 0)
+    matters = tested & (table[["freed", "newly_locked", "undecided"]] > 0).any(axis=1)
+    return {
+        "locked": len(explanations.locked_rows),
+        "helped": len(explanations.recourse_rows),
+        "lines": records(table[matters]),
+        "harmless": table.loc[tested & ~matters, "rule"].tolist(),
+        "untested": records(table[~tested]),
+    }
+
+
+def rules(result: AuditResult) -> dict[str, Any]:
+    actions = result.actions
+    features = actions.features
+    movable = dict(zip(features, actions.spec.movable, strict=True))
+    return {
+        "actionable": [
+            (
+                name,
+                describe_feature(one),
+                number(one.cost),
+                bool(one.values) or one.type == "binary",
+            )
+            for name, one in features.items()
+            if one.actionable
+        ],
+        "constraints": [describe_constraint(rule, features) for rule in actions.constraints],
+        "carried": [name for name, one in features.items() if movable[name] and not one.actionable],
+        "fixed": [name for name in features if not movable[name]],
+        "unlisted": [str(name) for name in result.table.columns if str(name) not in features],
+    }
+
+
+def undecided_reasons(result: AuditResult) -> list[tuple[str, str, int]]:
+    """The commonest notes on rows that got no answer."""
+    open_rows = result.verdicts[result.verdicts["verdict"].isin(["unknown", "invalid"])]
+    counts = open_rows.groupby(["verdict", "note"], observed=True).size().nlargest(8)
+    return [(VERDICT_NAMES[line[0]], line[1], line[2]) for line in counts.reset_index().to_numpy()]
+
+
+def people(
+    result: AuditResult,
+    ids: "pd.Series[Any] | None",
+    groups: Sequence["pd.Series[Any]"],
+    explanations: Explanations | None,
+) -> dict[str, Any]:
+    """The list's columns, gravest verdict first. Each holds its distinct texts only once."""
+    verdicts = result.verdicts
+    details = describe_actions(result).to_numpy(object, copy=True)
+    if explanations is not None:
+        scale = explanations.best_scores.attrs["scale"]
+        lines = explanations.best_scores.to_dict("records")
+        details[explanations.locked_rows] = [best_score_words(line, scale) for line in lines]
+    rank = (
+        verdicts["verdict"].astype(object).map({name: at for at, name in enumerate(VERDICT_NAMES)})
+    )
+    order = np.argsort(rank.to_numpy(), kind="stable")[:MAX_PEOPLE]
+
+    def packed(values: Any, words: Any = cell) -> dict[str, Any]:
+        codes, distinct = pd.factorize(np.asarray(values, object)[order], use_na_sentinel=False)
+        return {"texts": [words(value) for value in distinct], "codes": codes.tolist()}
+
+    return {
+        "id": packed(result.table.index.to_flat_index() if ids is None else ids),
+        "id_name": "Row" if ids is None else str(ids.name or "ID"),
+        "verdict": packed(verdicts["verdict"]),
+        "groups": [packed(group) for group in groups],
+        "detail": packed(details),
+        "note": packed(verdicts["note"].fillna("")),
+        "cost": packed(verdicts["cost"], lambda cost: "" if pd.isna(cost) else f"{cost:.6g}"),
+        "names": VERDICT_NAMES,
+    }
+
+
+def best_score_words(line: Any, scale: str) -> str:
+    """One line of `best_scores`, or "" if the model gives no scores."""
+    if pd.isna(line["best_score"]):
+        return ""
+    best = "at best" if line["proved"] else "best found"
+    return f"Score {score(line['score'], scale)} now, {best} {score(line['best_score'], scale)}"

@@ -1,0 +1,57 @@
+"""Numbers and lists as they read in a sentence."""
+
+import math
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def number(value: float) -> str:
+    """Twelve digits: enough for any amount, and too few to show rounding in the last bit."""
+    return f"{value + 0:.12g}" if abs(value) < 1e12 else f"{value:.0f}"
+
+
+def cell(value: Any) -> str:
+    """A value of the table."""
+    if pd.isna(value):
+        return "missing"
+    return number(float(value)) if isinstance(value, float | np.floating) else str(value)
+
+
+def percent(share: float) -> str:
+    """Never 0% or 100% unless it is exactly that."""
+    if math.isnan(share):
+        return "–"
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return "<0.1%" if share < 0.0005 else ">99.9%" if share >= 0.9995 else f"{share:.1%}"
+
+
+def percent_range(low: float, high: float) -> str:
+    return percent(low) if percent(low) == percent(high) else f"{percent(low)} to {percent(high)}"
+
+
+def set_size(size: Any) -> str:
+    if pd.isna(size):
+        return "not counted"
+    if size == math.inf:
+        return "infinitely many"
+    return f"{int(size):,}" if size < 10**12 else f"{Decimal(int(size)):.2e}"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def listing(items: Iterable[object], word: str = "and", most: int | None = None) -> str:
+    texts = [str(item) for item in items]
+    if most is not None and len(texts) > most:
+        texts[most:] = [f"{len(texts) - most:,} more"]
+    return f"{', '.join(texts[:-1])} {word} {texts[-1]}" if len(texts) > 1 else "".join(texts)
+
+
+def score(value: float, scale: str) -> str:
+    return percent(value) if scale == "probability" else f"{value:.3g}"

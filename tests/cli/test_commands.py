@@ -1,0 +1,185 @@
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+VERDICTS = ["approved", "recourse", "no_recourse", "approved", "invalid"]
+
+
+def files(folder="out"):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def summary():
+    return json.loads(Path("out/summary.json").read_text(), parse_constant=pytest.fail)
+
+
+def test_audit_writes_a_line_for_each_row(reachset, lender, verdicts):
+    shown = reachset(f"audit {lender} --out out --id Name --group region --cheapest")
+    table = verdicts()
+    assert table["verdict"].tolist() == VERDICTS
+    assert table["name"].tolist() == ["007", "'=1+1", "[red]x[/]", "-5", "NA"]
+    assert table["action"].tolist() == ["", "years 2 → 4; age rises by 2", "", "", ""]
+    assert "'years' is outside its bounds" in table["note"][4]
+    assert pd.read_csv("out/counterfactuals.csv").to_dict("records") == [
+        {"row": 2, "name": "'=1+1", "region": "north", "age": 32, "years": 4, "car": 0}
+    ]
+    assert "No-recourse rate: 33.3% to 66.7% of 3 denied." in shown.out
+    assert summary()["groups"]["region"]["south"]["no_recourse"] == 1
+    for role, name in {
+        "data": "people.csv",
+        "model": "lender.py",
+        "actions": "actions.yaml",
+    }.items():
+        digest = hashlib.sha256(Path(name).read_bytes()).hexdigest()
+        assert summary()["inputs"][role]["sha256"] == digest
+        assert digest.encode() in files()["report.html"]
+
+
+def test_a_messy_table_gives_the_same_verdicts(reachset, lender, verdicts):
+    text = Path("people.csv").read_text().replace(",1\n", ",Yes\n").replace(",0\n", ",no\n")
+    text = "\ufeffApplicants\n\n" + text.replace("age,years", "AGE, Years ").replace(",", ";")
+    Path("people.csv").write_text(text, encoding="utf-8", newline="\r\n")
+    reachset(f"audit {lender} --out out")
+    assert verdicts()["verdict"].tolist() == VERDICTS
+    assert (
+        "answers differently for words"
+        in reachset(f"audit {lender} --out out --model lender:likes_yes", code=2).err
+    )
+
+
+@pytest.mark.parametrize(
+    "options", ["--model lender:words --favorable Approve", "--model lender.py:truths"]
+)
+def test_the_favorable_label_is_matched_to_the_models(reachset, lender, verdicts, options):
+    reachset(f"audit {lender} --out out --no-why {options}")
+    assert verdicts()["verdict"].tolist() == VERDICTS
+
+
+def test_the_gate_uses_the_upper_end_and_still_writes(reachset, lender):
+    assert "Release gate failed" in reachset(f"audit {lender} --out out --fail-above 0.5", 3).out
+    assert summary()["gate"] == {"fail_above": 0.5, "passed": False}
+    reachset(f"audit {lender} --out out --fail-above 67%")
+
+
+def test_models_that_approve_or_deny_everyone(reachset, lender):
+    reachset(f"audit {lender} --out out --model lender:everyone --fail-above 0 --group region")
+    assert (summary()["denied"], summary()["no_recourse_rate_high"]) == (0, None)
+    assert b"The model denies nobody" in files()["report.html"]
+    reachset(f"audit {lender} --out out --model lender:nobody")
+    assert (summary()["no_recourse"], summary()["invalid"]) == (3, 2)
+
+
+def test_a_small_budget_gives_unknown(reachset, lender, verdicts):
+    assert "Undecided" in reachset(f"audit {lender} --out out --budget 1").out
+    assert verdicts()["verdict"][2] == "unknown"
+
+
+def test_a_looser_action_set_leaves_nothing_stale(reachset, lender, verdicts):
+    reachset(f"audit {lender} --out out")
+    Path("actions.yaml").write_text(Path("actions.yaml").read_text().replace("se: 2", "se: 7"))
+    reachset(f"audit {lender} --out out")
+    reachset(f"audit {lender} --out fresh")
+    assert verdicts()["verdict"][2] == "recourse"
+    assert files("out") == files("fresh")
+
+
+@pytest.mark.parametrize(("model", "code"), [("broken", 2), ("interrupted", 130)])
+def test_a_failed_run_leaves_the_earlier_output(reachset, lender, model, code):
+    reachset(f"audit {lender} --out out")
+    before = files()
+    reachset(f"audit {lender} --out out --model lender:{model}", code)
+    assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--model lender:decid", "Did you mean 'decide'?"),
+        ("--model absent:decide", "cannot import absent"),
+        ("--model absent.joblib", "no such file"),
+        ("--model people.csv", "cannot tell its format"),
+        ("--model lender:words", "'approve', 'deny'"),
+        ("--model lender:broken", "the model raised AttributeError"),
+        ("--model lender:broken --out people.csv/out", "people.csv is a file"),
+        ("--actions absent.yaml", "absent.yaml: cannot be read"),
+        ("--id region", "line 3, column 'region': the ID 'north' was used before"),
+        ("--group regio", "Did you mean 'region'?"),
+        ("--encoding klingon", "unknown text encoding"),
+        ("--threshold 0.5", "needs a model with predict_proba"),
+        ("--fail-above 5", "from 0 to 1"),
+        ("--time-limit nan", "positive number"),
+    ],
+)
+def test_mistakes_get_a_message(reachset, lender, options, message):
+    assert message in reachset(f"audit {lender} --out out {options}", code=2).err
+    assert not Path("out").exists()
+
+
+def test_an_input_is_never_overwritten(reachset, lender):
+    Path("people.csv").rename("verdicts.csv")
+    line = f"audit {lender.replace('people', 'verdicts')} --out ."
+    assert "is one of the inputs" in reachset(line, code=2).err
+
+
+def test_explain(reachset, lender):
+    helped = reachset(f"explain {lender} --row 2 --cheapest").out
+    assert "years 2 → 4\n" in helped
+    assert "age rises by 2\n" in helped
+    locked = reachset(f"explain {lender} --id name --row [red]x[/]").out
+    assert "Row 3 (name [red]x[/]): no_recourse" in locked
+    assert "age" in locked.partition("were lifted")[2]
+    assert "from 1 to 5" in reachset(f"explain {lender} --row 0", code=2).err
+    assert "Did you mean '007'" in reachset(f"explain {lender} --id name --row 07", code=2).err
+
+
+def test_check_shows_blocks_and_broken_rows(reachset, lender):
+    shown = reachset("check people.csv --actions actions.yaml").out
+    assert "age, years" in shown
+    assert "fewest 6, median 6, most 6" in shown
+    assert "invalid if denied: 2 of 5" in shown
+    assert "held fixed: name and region" in shown
+
+
+def test_a_draft_can_be_audited_as_it_is(reachset, lender, verdicts):
+    Path("actions.yaml").write_text(reachset("init people.csv --label name").out)
+    reachset(f"audit {lender} --out out")
+    assert verdicts()["verdict"].value_counts().to_dict() == {"no_recourse": 3, "approved": 2}
+
+
+def test_compare_follows_ids_when_rows_move(reachset, lender):
+    reachset(f"audit {lender} --out old --id name --no-why")
+    header, *rows = Path("people.csv").read_text().splitlines()
+    Path("people.csv").write_text("\n".join([header, *reversed(rows)]))
+    reachset(f"audit {lender} --out new --id name --no-why --model lender:strict")
+    assert "Newly locked out: 1\n  =1+1\n" in reachset("compare old new --out changes.csv").out
+    assert pd.read_csv("changes.csv").to_numpy().tolist() == [
+        ["'=1+1", "recourse", "no_recourse", "newly locked out"]
+    ]
+    assert "Freed: 1\n  =1+1\n" in reachset("compare new old").out
+
+    reachset(f"audit {lender} --out new --no-why")
+    assert "Run both with --id" in reachset("compare old new", code=2).err
+    assert "folder written by reachset audit" in reachset("compare old absent", code=2).err
+    Path("old/verdicts.csv").write_text("row,verdict\n1,approved\n")
+    assert "disagrees with summary.json" in reachset("compare old old", code=2).err
+
+
+def test_compare_never_calls_an_undecided_row_freed(reachset, lender):
+    reachset(f"audit {lender} --out old --no-why")
+    reachset(f"audit {lender} --out new --no-why --budget 1")
+    shown = reachset("compare old new").out
+    assert "Freed: 0" in shown
+    assert "Undecided, locked out before: 1\n  3\n" in shown
+
+
+def test_help_imports_nothing_heavy():
+    line = [sys.executable, "-X", "importtime", "-m", "reachset", "--help"]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    assert "Exit codes" in done.stdout
+    imported = {entry.rpartition("|")[2].strip() for entry in done.stderr.splitlines()}
+    assert not imported & {"pandas", "numba", "sklearn"}

@@ -1,0 +1,74 @@
+import pandas as pd
+
+from reachset import ActionSet
+from reachset.cli.drafting import draft
+
+
+def loaded(text, tmp_path):
+    (tmp_path / "draft.yaml").write_text(text, encoding="utf-8")
+    return ActionSet.from_yaml(tmp_path / "draft.yaml")
+
+
+def test_types_are_guessed_and_everything_is_fixed(tmp_path):
+    table = pd.DataFrame(
+        {
+            "customer_id": [1, 2, 3],
+            "age": [20, None, 40],
+            "income": [1.5, 2, 3],
+            "car": [0, 1, 1],
+            "phone": ["no", "yes", "no"],
+            "home": ["rent", "own", "rent"],
+            "y": [0, 1, 0],
+        }
+    )
+    actions = loaded(draft(table, "y"), tmp_path)
+    assert {name: feature.type for name, feature in actions.features.items()} == {
+        "age": "integer",
+        "income": "real",
+        "car": "binary",
+        "phone": "binary",
+        "home": "category",
+    }
+    assert actions.sizes(table).tolist() == [1, 1, 1]
+
+
+def test_suggested_groups_hold_once_uncommented(tmp_path):
+    table = pd.DataFrame(
+        {
+            "home_rent": [1, 0, 0],
+            "home_own": [0, 1, 1],
+            "n_cards_geq_5": [0, 0, 1],
+            "n_cards_geq_2": [0, 1, 1],
+            "n_loans_a": [1, 0, 0],
+            "n_loans_b": [0, 1, 0],
+            "has_car": [1, 1, 0],
+            "has_dog": [0, 1, 1],
+        }
+    )
+    text = draft(table, None).replace("# constraints:", "constraints:").replace("#   - ", "  - ")
+    actions = loaded(text, tmp_path)
+    assert actions.to_dict()["constraints"] == [
+        {"kind": "limit", "features": ["home_rent", "home_own"], "min": 1, "max": 1},
+        {"kind": "thermometer", "features": ["n_cards_geq_2", "n_cards_geq_5"]},
+        {"kind": "limit", "features": ["n_loans_a", "n_loans_b"], "min": 0, "max": 1},
+    ]
+    assert not any(actions.violations(table))
+
+
+def test_any_text_reads_back_as_itself(tmp_path):
+    texts = [
+        "a: b",
+        "x\nfeatures: 1",
+        "null",
+        "#c",
+        '"q"',
+        "007",
+        "*a",
+        "é\u2028\x85😀",
+        "[1]",
+        "<<",
+    ]
+    table = pd.DataFrame(dict.fromkeys(texts, texts) | {"left\nout: 1": None})
+    actions = loaded(draft(table, None), tmp_path)
+    assert list(actions.features) == texts
+    assert actions.features["null"].values == tuple(sorted(texts))

@@ -1,0 +1,51 @@
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import joblib
+import pandas as pd
+import pytest
+
+from reachset import ActionSet, audit
+from reachset.study.download import download, locate
+
+ROOT = Path(__file__).parents[2]
+
+
+def run_example(monkeypatch, name, *arguments):
+    shutil.copytree(ROOT / "examples", "examples")
+    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+    runpy.run_path(f"examples/{name}", run_name="__main__")
+
+
+def test_from_a_raw_table_and_a_pipeline_to_a_report(reachset, verdicts, monkeypatch):
+    run_example(monkeypatch, "loans.py")
+    table = pd.read_csv("applicants.csv").head(150)
+    table.to_csv("applicants.csv", index=False)
+    assert "No row breaks" in reachset("check applicants.csv --actions examples/loans.yaml").out
+    reachset(
+        "audit applicants.csv --actions examples/loans.yaml --model boosted.joblib "
+        "--favorable approve --id applicant --group region --group age:25,40,60 --out out"
+    )
+    model, found = joblib.load("boosted.joblib"), verdicts()
+    assert set(found["verdict"]) == {"approved", "recourse", "no_recourse"}
+    assert ((found["verdict"] == "approved") == (model.predict(table) == "approve")).all()
+    assert set(model.predict(pd.read_csv("out/counterfactuals.csv"))) == {"approve"}
+    assert "Which rule locks people out" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("name", "engine"), [("logistic", "linear"), ("boosted", "trees")])
+def test_raw_german_on_the_fast_engines(reachset, verdicts, monkeypatch, name, engine):
+    raw = locate(str(ROOT / "data/raw/german_raw.csv"))
+    if not raw.exists():
+        download([raw])
+    run_example(monkeypatch, "german.py", raw)
+    model = f"german_{name}.joblib"
+    reachset(f"audit german.csv --actions examples/german.yaml --model {model} --out out --no-why")
+    actions = ActionSet.from_yaml("examples/german.yaml")
+    slow = audit(joblib.load(model), pd.read_csv("german.csv"), actions, engine="exhaustive")
+    fast = verdicts()
+    assert fast["verdict"].tolist() == slow.verdicts["verdict"].tolist()
+    assert set(fast["verdict"]) == {"approved", "recourse", "no_recourse"}
+    assert set(fast.loc[fast["verdict"] != "approved", "engine"]) == {engine}

@@ -1,0 +1,163 @@
+import pandas as pd
+import pytest
+
+from reachset import ActionSet, ReachsetError
+from reachset.cli import sheets
+from reachset.cli.tables import read_table
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+FEATURES = ActionSet.from_dict(
+    {
+        "features": {
+            "net_income": {"type": "real"},
+            "car": {"type": "binary"},
+            "plan": {"type": "category", "values": ["NA", "None", "gold"]},
+        }
+    }
+).features
+CLEAN = "id,net_income,car,plan\n007,1234.5,1,NA\n008,-2.25,0,None\n010,,1,gold\n"
+EXPECTED = pd.DataFrame(
+    {
+        "id": ["007", "008", "010"],
+        "net_income": [1234.5, -2.25, float("nan")],
+        "car": [1, 0, 1],
+        "plan": ["NA", "None", "gold"],
+    }
+)
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, features=FEATURES, **options):
+        path = tmp_path / "people.csv"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(path, features, **options)
+
+    return read
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "thousands": SEMICOLONS.replace("1234", "1.234"),
+    "spaced thousands": SEMICOLONS.replace("1234", "1\u00a0234"),
+    "quoted thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "tabs": CLEAN.replace(",", "\t"),
+    "byte-order mark": "\ufeff" + CLEAN.replace("id", '"id"'),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n"),
+    "title": "Applicants, March\n\n" + CLEAN,
+    "padded title": "Applicants;;;\n" + SEMICOLONS,
+    "headers": CLEAN.replace("net_income,car", " Net Income ,CAR"),
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "yes and no": CLEAN.replace(",1,", ",Yes,").replace(",0,", ",no,"),
+    "true and false": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",False,"),
+    "label case": CLEAN.replace("gold", "Gold"),
+    "minus sign": CLEAN.replace("-", "−"),
+    "missing marker": CLEAN.replace(",,", ",N/A,"),
+}
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_forms_that_people_save_read_the_same(read, text):
+    pd.testing.assert_frame_equal(read(text), EXPECTED)
+
+
+REFUSED = [
+    (CLEAN.replace("-2.25", "1,5"), r"line 3: 5 cells.*line 1 has 4.*quotation marks"),
+    (CLEAN.replace(",None", ""), r"line 3: 3 cells"),
+    (CLEAN.replace("id,", "car,"), r"line 1: 2 columns are called 'car'"),
+    (CLEAN.replace("id,", "Car,").replace(",car", ",CAR"), "both 'Car' and 'CAR' could be 'car'"),
+    (CLEAN.replace("-2.25", "$5"), r"line 3, column 'net_income': '\$5' is not a number"),
+    (CLEAN.replace("-2.25", '"2,25"'), r"line 2, .*'1234.5' is not a number.*one throughout"),
+    (CLEAN.replace(",0,", ",maybe,"), r"line 3, column 'car': 'maybe' is not 0/1"),
+    (CLEAN.replace("None", '"None'), r"line 3: .*quotation mark"),
+    (CLEAN.replace("net_income", "net_incme"), "no column 'net_income'. Did you mean 'net_incme'"),
+    (CLEAN.partition("\n")[2], "line 1: this looks like data"),
+    (CLEAN + "Total,1232.25,2,\n", "line 5: 'Total' looks like a total"),
+    (CLEAN + "Exported in March,,,\n", "line 5: 'Exported in March' looks like"),
+    ("net_income,car,plan\n1,1,silver\n", "line 2, .*'silver' is not among .*'NA', 'None', 'gold'"),
+    (CLEAN.partition("\n")[0], "no rows"),
+    ("\n", "empty"),
+    (CLEAN.replace("007", "é").encode("cp1252"), "not utf-8 text.*--encoding cp1252"),
+    (CLEAN.encode("utf-16-le"), "not utf-8 text"),
+]
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED, ids=[case[1][:30] for case in REFUSED])
+def test_what_cannot_be_read_names_the_cause(read, text, message):
+    with pytest.raises(ReachsetError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "as_point", "as_comma"),
+    [
+        ("a;b\n1.234;1\n", 1.234, 1234),
+        ("a;b\n1,234;1\n", 1234, 1.234),
+        ('a,b\n"1,234",1\n', 1234, 1.234),
+    ],
+)
+def test_a_number_with_two_readings_needs_the_decimal_mark(read, text, as_point, as_comma):
+    with pytest.raises(ReachsetError, match=r"line 2, column 'a': .* 1.234 or 1234.*--decimal"):
+        read(text, {})
+    assert read(text, {}, decimal=".")["a"].tolist() == [as_point]
+    assert read(text, {}, decimal=",")["a"].tolist() == [as_comma]
+
+
+def test_another_column_settles_the_decimal_mark(read):
+    assert read("a;b\n1.234;0,5\n", {}).iloc[0].tolist() == [1234, 0.5]
+    assert read("a,b\n1.234,5\n", {}).iloc[0].tolist() == [1.234, 5]
+
+
+def test_numbers_are_read_to_the_last_bit(read):
+    table = read(f"a,b\n{0.1 + 0.2!r},{2**55 + 1}\n", {})
+    assert (table["a"][0], table["b"][0]) == (0.1 + 0.2, 2**55 + 1)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_the_encoding_is_an_option(read, encoding):
+    assert read("a,b\nZürich,1\n".encode(encoding), {}, encoding=encoding)["a"][0] == "Zürich"
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("Title\na,b\n1,2\n", "the header is line 2"),
+        ("a,b\nnorth,1\nNORTH,2\n", "both 'north' and 'NORTH'"),
+        ("a,b\n1,1\n2,2\n(3),3\n", r"line 4, column 'a': '\(3\)' is not a number"),
+    ],
+)
+def test_oddities_are_told(read, text, note):
+    with pytest.warns(UserWarning, match=note):
+        read(text, {})
+
+
+def test_parquet_keeps_its_types(tmp_path):
+    table = EXPECTED.astype({"plan": "category", "net_income": "float32", "car": bool})
+    table.set_index("id").rename(columns=str.upper).to_parquet(tmp_path / "people.parquet")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "people.parquet", FEATURES), table)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("a.parquet", "not a readable Parquet"), ("a.xlsx", "Save it as CSV")]
+)
+def test_other_contents_are_refused(tmp_path, name, message):
+    (tmp_path / name).write_text(CLEAN)
+    with pytest.raises(ReachsetError, match=message):
+        read_table(tmp_path / name)
+
+
+def test_limits(read, tmp_path, monkeypatch):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(sheets.MAX_BYTES + 1)
+    with pytest.raises(ReachsetError, match="bytes is over the limit"):
+        read_table(tmp_path / "huge.csv")
+    with pytest.raises(ReachsetError, match="2,001 columns is over the limit"):
+        read(",".join(f"c{at}" for at in range(2001)), {})
+    monkeypatch.setattr(sheets, "MAX_CELLS", 1000)
+    with pytest.raises(ReachsetError, match="limit of 1,000 cells"):
+        read("a,b\n" + "1,2\n" * 250_000, {})
