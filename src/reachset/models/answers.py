@@ -77,9 +77,9 @@ class Labels:
                     "Return labels, for example `score >= 0.5`."
                 )
         seen = self._seen.union(labels)
-        if self.declared is None and self._favorable not in seen:
-            if len(seen) > 1 or not _could_go_together(labels[0], self._favorable):
-                raise self._lacking(sorted(seen, key=str))
+        unconfirmed = self.declared is None and self._favorable not in seen
+        if unconfirmed and (len(seen) > 1 or not _could_go_together(labels[0], self._favorable)):
+            raise self._lacking(sorted(seen, key=str))
         self._seen = seen
 
     def _lacking(self, labels: Iterable[Any]) -> ModelError:

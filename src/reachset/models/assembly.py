@@ -55,22 +55,22 @@ def with_set_inputs(
         nodes.input[node] = len(inputs.traces) + numbers.setdefault(key, len(numbers))
         nodes.threshold[node] = 0.5
     bases = np.array([key[0] for key in numbers])
-    count = 1 + max(max(split.codes, default=0) for split in splits)
+    known = np.array(sorted({0}.union(*(key[1] for key in numbers))), dtype=np.float64)
     # A row for each code, one for any other number, and one for a missing value.
-    goes_right = np.empty((count + 2, len(numbers)), dtype=bool)
+    goes_right = np.empty((len(known) + 2, len(numbers)), dtype=bool)
     for k, (_, codes, members_left, missing_left) in enumerate(numbers):
         goes_right[:, k] = members_left
-        goes_right[list(codes), k] = not members_left
+        goes_right[known.searchsorted(list(codes)), k] = not members_left
         goes_right[-1, k] = not missing_left
     coded, which = np.unique(bases, return_inverse=True)
 
     def derive(values: Floats) -> Floats:
         codes = code_of(values[:, coded])
-        rows = np.where((codes >= 0) & (codes < count), codes, count + np.isnan(codes))
-        return goes_right[rows.astype(np.intp)[:, which], np.arange(len(bases))].astype(np.float64)
+        places = known[:-1].searchsorted(codes)
+        rows = np.where(known[places] == codes, places, len(known) + np.isnan(codes))
+        return goes_right[rows[:, which], np.arange(len(bases))].astype(np.float64)
 
-    edges = np.arange(-1, count)
-    traces = [inputs.traces[k].then(code_of).broken_above(edges).flat() for k in coded]
+    traces = [inputs.traces[k].then(code_of).broken_around(known).flat() for k in coded]
     return inputs.extended(derive, [traces[k] for k in which])
 
 

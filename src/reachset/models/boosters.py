@@ -31,6 +31,8 @@ class BoosterClassifier:
             import xgboost
 
             data = xgboost.DMatrix(data, enable_categorical=True)
+        elif isinstance(data, np.ndarray) and data.dtype == object:
+            data = data.astype(np.float64)  # As LightGBM's classifier does; it would use float32.
         ones = self._booster.predict(data)
         return np.column_stack([1 - ones, ones])
 

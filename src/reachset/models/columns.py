@@ -27,10 +27,18 @@ class Feed:
     def __call__(self, table: pd.DataFrame) -> Any:
         """Always a copy, since a function or a scaler may write into what it is given."""
         if self.as_array:
-            return self.select(table).to_numpy(copy=True)
+            return _as_array(self.select(table))
         copy = self.select(table).copy()
         copy.index = pd.RangeIndex(len(copy))
         return copy
+
+
+def _as_array(table: pd.DataFrame) -> Any:
+    array = table.to_numpy(copy=True)
+    # Numbers beside booleans or nullable integers come out as objects, which models misread.
+    if array.dtype == object and all(map(pd.api.types.is_numeric_dtype, table.dtypes)):
+        return table.to_numpy(dtype=float, na_value=float("nan"))
+    return array
 
 
 def choose_feed(

@@ -1,11 +1,9 @@
-"""The kernels that send many points down many trees."""
+"""Reduces inputs to levels, and walks points down trees one at a time."""
 
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.jit import kernel
-
-CHUNK = 256
 
 
 @kernel
@@ -25,40 +23,23 @@ def levels(values: Floats, first_test: Ints, thresholds: Floats) -> Ints:
     return found
 
 
-class PackedTrees:
-    def __init__(
-        self,
-        roots: Ints,
-        inputs: Ints,
-        tests: Ints,
-        right: Ints,
-        missing_left: Bools,
-        values: Floats,
-    ) -> None:
-        self.arrays = (roots, inputs, tests, right, missing_left, values)
-
-    def sums(self, levels: Ints) -> Floats:
-        return _sums(levels, *self.arrays)
-
-
 @kernel
-def _sums(
+def leaf_sums(
     levels: Ints,
     roots: Ints,
-    inputs: Ints,
-    tests: Ints,
-    right: Ints,
-    missing_left: Bools,
-    values: Floats,
+    node_input: Ints,
+    node_test: Ints,
+    node_right: Ints,
+    node_missing_left: Bools,
+    node_value: Floats,
 ) -> Floats:
     sums = np.zeros(len(levels))
-    for start in range(0, len(levels), CHUNK):
-        for root in roots[:-1]:
-            for row in range(start, min(start + CHUNK, len(levels))):
-                node = root
-                while inputs[node] >= 0:
-                    level = levels[row, inputs[node]]
-                    left = missing_left[node] if level < 0 else level <= tests[node]
-                    node = node + 1 if left else right[node]
-                sums[row] += values[node]
+    for root in roots[:-1]:
+        for row in range(len(levels)):
+            node = root
+            while node_input[node] >= 0:
+                level = levels[row, node_input[node]]
+                left = node_missing_left[node] if level < 0 else level <= node_test[node]
+                node = node + 1 if left else node_right[node]
+            sums[row] += node_value[node]
     return sums

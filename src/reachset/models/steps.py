@@ -43,7 +43,9 @@ def learned_labels(model: Any, columns: Sequence[Hashable]) -> dict[Hashable, tu
 def _start(steps: Sequence[Any], columns: Sequence[Hashable]) -> list[Trace]:
     if steps and isinstance(steps[0], ColumnTransformer):
         # Its positions count the columns that it drops, which the table need not have.
-        columns = list(getattr(steps[0], "feature_names_in_", columns))
+        named = {str(column): column for column in columns}
+        names = getattr(steps[0], "feature_names_in_", None)
+        columns = columns if names is None else [named.get(name, name) for name in names]
     return [Trace(column) for column in columns]
 
 

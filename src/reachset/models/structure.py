@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.models import descent
+from reachset.models import descent, sweep
 
 
 class Unconvertible(Exception):
@@ -96,7 +96,10 @@ class TreeModel:
         levels = np.ascontiguousarray(levels, dtype=np.int32)
         if levels.ndim != 2 or levels.shape[1] != len(self.first_test) - 1:
             raise ValueError(f"expected rows by inputs, not levels of shape {levels.shape}")
-        return self._packed.sums(levels) + self.intercept
+        program = self._program
+        if program is not None and program.pays_off(len(levels), len(self.thresholds)):
+            return sweep.leaf_sums(program, levels, self.first_test) + self.intercept
+        return descent.leaf_sums(levels, *self._nodes) + self.intercept
 
     def margins(self, table: pd.DataFrame) -> Floats:
         return self.margins_at(self.levels(table))
@@ -112,9 +115,9 @@ class TreeModel:
             self._cuts[column] = self.inputs.cuts(column, tests)
         return self._cuts[column]
 
-    @cached_property
-    def _packed(self) -> descent.PackedTrees:
-        return descent.PackedTrees(
+    @property
+    def _nodes(self) -> tuple[Ints, Ints, Ints, Ints, Bools, Floats]:
+        return (
             self.roots,
             self.node_input,
             self.node_test,
@@ -122,3 +125,7 @@ class TreeModel:
             self.node_missing_left,
             self.node_value,
         )
+
+    @cached_property
+    def _program(self) -> sweep.Program | None:
+        return sweep.compile_trees(*self._nodes)

@@ -1,0 +1,94 @@
+"""A seeded table, and the checks that hold a converted model against the real one."""
+
+import numpy as np
+import pandas as pd
+
+from reachset.models import Predictor, TreeModel, convert
+
+NUMBERS = ["income", "debt", "age", "visits"]
+
+
+def people(rows=300, *, missing=False):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "income": rng.normal(3000, 900, rows),
+            "debt": rng.normal(0, 1, rows) * (rng.random(rows) < 0.7),
+            "age": rng.integers(18, 70, rows),
+            "visits": rng.choice([0, 1, 2, 3, 5, 40], rows, p=[0.3, 0.2, 0.2, 0.15, 0.12, 0.03]),
+            "home": rng.choice(["rent", "own", "free", "boat"], rows, p=[0.4, 0.4, 0.17, 0.03]),
+        }
+    )
+    merit = (
+        (table.income - 3000) / 900
+        - table.debt
+        + 1.5 * (table.debt == 0)
+        + (table.age - 44) / 20
+        + 2 * table.visits.isin([1, 3])
+        + 2 * (table.home == "own")
+        + rng.normal(0, 0.5, rows)
+    )
+    if missing:
+        for column in ("income", "debt"):
+            gone = rng.random(rows) < 0.15
+            table.loc[gone, column] = np.nan
+            merit += 2 * gone
+    return table, (merit > merit.quantile(0.6)).to_numpy(dtype=int)
+
+
+def converted(model, table, **options):
+    predictor = Predictor(model, table, **options)
+    return predictor, convert(predictor, table[:40])
+
+
+def with_values(table, column, values, seed=0):
+    """Random rows of the table, with the column set to each of the values."""
+    rows = np.random.default_rng(seed).integers(len(table), size=len(values))
+    points = table.iloc[rows].reset_index(drop=True)
+    points[column] = values
+    return points
+
+
+def doubt_of(model, points):
+    if isinstance(model, TreeModel):
+        return model.doubt
+    size = np.abs(model.inputs.transform(points)) @ np.abs(model.weights) + abs(model.intercept)
+    return model.absolute_doubt + model.relative_doubt * size
+
+
+def assert_agrees(predictor, model, points):
+    """`convert` compares scores with the real model's; here it is given the harder points."""
+    convert(predictor, points)
+    margins, doubt = model.margins(points), doubt_of(model, points)
+    sure = np.abs(margins) > doubt
+    assert sure.mean() > 0.5
+    assert np.max(doubt) < 1e-3
+    assert np.array_equal(margins[sure] > 0, predictor.approves(points)[sure])
+
+
+def pieces(model, table, column):
+    """Both ends and an inner point of each (cut, next cut], as three tables of the same rows."""
+    cuts = model.cuts(column)
+    assert np.all(np.diff(cuts) > 0)
+    cuts = cuts[np.abs(cuts) < 1e12]
+    reach = 2 * max(np.abs(cuts).max(initial=0), table[column].abs().max())
+    lows, highs = np.append(-reach, np.nextafter(cuts, np.inf)), np.append(cuts, reach)
+    inner = np.clip(lows + 0.375 * (highs - lows), lows, highs)
+    return [with_values(table, column, values) for values in (lows, inner, highs)]
+
+
+def assert_exact(predictor, model, table, columns=NUMBERS):
+    """Within a piece the real model is flat, or affine, and at its ends the two models agree."""
+    ends = [table]
+    for column in columns:
+        low, inner, high = pieces(model, table, column)
+        ends += [low, high]
+        if isinstance(model, TreeModel):
+            assert np.array_equal(model.levels(low), model.levels(high))
+            assert np.array_equal(model.levels(low), model.levels(inner))
+        else:
+            start, stop = model.margins(low), model.margins(high)
+            np.testing.assert_allclose(
+                model.margins(inner), start + 0.375 * (stop - start), atol=1e-4
+            )
+    assert_agrees(predictor, model, pd.concat(ends, ignore_index=True))

@@ -1,0 +1,116 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from reachset.models import Predictor, Unconvertible, convert
+from tests.models.agreement import assert_agrees, converted, doubt_of, people
+
+TABLE, Y = people()
+X = TABLE[["debt", "visits"]]
+
+
+class Renamed(LogisticRegression):
+    def fit(self, X, y):
+        return super().fit(X, y)
+
+
+class Overruling:
+    """Differs only where no sample would show it."""
+
+    def predict(self, X):
+        return np.where(np.asarray(X)[:, 0] > 1e6, 1, super().predict(X))
+
+
+class OverruledEstimator(Overruling, LogisticRegression):
+    pass
+
+
+class OverruledPipeline(Overruling, Pipeline):
+    pass
+
+
+class CappedScaler(StandardScaler):
+    def transform(self, X):
+        return np.minimum(super().transform(X), 1e6)
+
+
+def test_wrappers_and_harmless_subclasses_are_seen_through():
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), Renamed()), {"renamed__C": [0.1, 1]}, cv=2
+    )
+    for real in (search.fit(X, Y), FrozenEstimator(search)):
+        assert_agrees(*converted(real, TABLE), TABLE)
+
+
+@pytest.mark.parametrize(
+    ("real", "reason"),
+    [
+        (OverruledEstimator(), "replaces LogisticRegression.predict"),
+        (OverruledPipeline([("last", LogisticRegression())]), "replaces Pipeline.predict"),
+        (make_pipeline(CappedScaler(), LogisticRegression()), "replaces StandardScaler.transform"),
+        (KNeighborsClassifier(), "KNeighborsClassifier is not a known linear or tree model"),
+        (FixedThresholdClassifier(LogisticRegression()), "FixedThresholdClassifier is not"),
+    ],
+)
+def test_altered_and_unknown_models_are_refused(real, reason):
+    with pytest.raises(Unconvertible, match=reason):
+        converted(real.fit(X, Y), TABLE)
+
+
+def test_a_patched_object_is_refused():
+    real = LogisticRegression().fit(X, Y)
+    real.decision_function = lambda X: LogisticRegression.decision_function(real, X)
+    with pytest.raises(Unconvertible, match=r"replaces LogisticRegression\.decision_function"):
+        converted(real, TABLE)
+
+
+@pytest.mark.parametrize(
+    ("method", "change"), [("predict", np.flip), ("predict_proba", lambda p: p + 1e-9)]
+)
+@pytest.mark.parametrize("kind", [LogisticRegression, lambda: RandomForestClassifier(3)])
+def test_a_patched_class_is_caught_on_the_sample(monkeypatch, kind, method, change):
+    real = kind().fit(X, Y)
+    original = getattr(type(real), method)
+    monkeypatch.setattr(type(real), method, lambda self, X: change(original(self, X)))
+    with pytest.raises(Unconvertible, match=r"differs from the real one on \d+ of 40"):
+        converted(real, TABLE)
+
+
+def test_functions_many_classes_and_empty_samples_are_refused():
+    with pytest.raises(Unconvertible, match="a function is not"):
+        converted(lambda frame: frame.debt < 0, TABLE)
+    with pytest.raises(Unconvertible, match="two classes"):
+        converted(LogisticRegression().fit(X, TABLE.age % 3), TABLE)
+    with pytest.raises(Unconvertible, match="no rows"):
+        convert(Predictor(LogisticRegression().fit(X, Y), TABLE), TABLE[:0])
+
+
+@pytest.mark.parametrize("threshold", [0, 1])
+def test_thresholds_of_zero_and_one(threshold):
+    with pytest.raises(Unconvertible, match="only rounding decides"):
+        converted(LogisticRegression().fit(X, Y), TABLE, threshold=threshold)
+    forest = RandomForestClassifier(7, random_state=0).fit(X, Y)
+    predictor, model = converted(forest, TABLE, threshold=threshold)
+    assert np.array_equal(model.margins(TABLE) >= -model.doubt, predictor.approves(TABLE))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("favorable", [0, 1])
+@pytest.mark.parametrize("threshold", [None, 1e-5, 0.7, 1 - 1e-5])
+def test_doubt_holds_on_the_boundary_itself(threshold, favorable, dtype):
+    real = LogisticRegression().fit(X.astype(dtype), Y)
+    predictor, model = converted(real, X.astype(dtype), favorable=favorable, threshold=threshold)
+    edge = X.debt - model.margins(X) / model.weights[0]
+    shifts = [sign * 10.0**power for sign in (-1, 1) for power in range(-17, 1)]
+    points = pd.concat([X.assign(debt=edge + shift) for shift in shifts]).astype(dtype)
+    margins = model.margins(points)
+    sure = np.abs(margins) > doubt_of(model, points)
+    assert 0 < sure.mean() < 1
+    assert np.array_equal(margins[sure] > 0, predictor.approves(points)[sure])

@@ -1,0 +1,140 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import preprocessing as pre
+from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from reachset.models import Predictor, Unconvertible, steps
+from tests.models.agreement import NUMBERS, assert_exact, converted, people
+
+ESTIMATORS = {
+    "linear": RidgeClassifier,
+    "float32": lambda: DecisionTreeClassifier(max_depth=6, random_state=0),
+    "float64": lambda: HistGradientBoostingClassifier(max_iter=4, min_samples_leaf=5),
+}
+
+
+def bins(**settings):
+    return pre.KBinsDiscretizer(4, strategy="uniform", **settings)
+
+
+def one_hot(**settings):
+    return pre.OneHotEncoder(sparse_output=False, **settings)
+
+
+NUMERIC_STEPS = [
+    [pre.StandardScaler()],
+    [pre.StandardScaler(with_mean=False), "passthrough", pre.MinMaxScaler((-3, 7))],
+    [pre.MinMaxScaler(clip=True), pre.RobustScaler()],
+    [pre.MaxAbsScaler(), pre.RobustScaler(with_scaling=False)],
+    [pre.StandardScaler(), bins(encode="onehot-dense"), pre.StandardScaler()],
+    [bins(encode="ordinal", dtype=np.float32)],
+    [pre.StandardScaler(), pre.Binarizer(threshold=0.3)],
+    [SimpleImputer(missing_values=0, add_indicator=True), pre.StandardScaler()],
+    [MissingIndicator(missing_values=0, features="all")],
+    [make_pipeline(pre.StandardScaler(), SelectKBest(k=3))],
+]
+
+
+@pytest.mark.parametrize(
+    ("chain", "kind"),
+    [(chain, kind) for k, chain in enumerate(NUMERIC_STEPS) for kind in ESTIMATORS],
+    ids=str,
+)
+def test_cuts_are_exact_behind_numeric_steps(chain, kind):
+    table, y = people()
+    fitted = make_pipeline(*chain, ESTIMATORS[kind]()).fit(table[NUMBERS], y)
+    assert_exact(*converted(fitted, table), table, ["debt", "age"])
+
+
+@pytest.mark.filterwarnings("ignore:Found unknown categories", "ignore:Skipping features")
+@pytest.mark.parametrize("output", ["default", "pandas"])
+@pytest.mark.parametrize(
+    ("encoder", "kind"),
+    [
+        (one_hot(handle_unknown="ignore"), "linear"),
+        (one_hot(handle_unknown="ignore", drop="first"), "float32"),
+        (one_hot(handle_unknown="infrequent_if_exist", max_categories=3, drop="first"), "linear"),
+        (one_hot(handle_unknown="ignore", min_frequency=20, drop="if_binary"), "float64"),
+        (pre.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1), "float32"),
+        (pre.TargetEncoder(), "linear"),
+    ],
+    ids=str,
+)
+def test_a_column_transformer_on_a_raw_table(encoder, kind, output):
+    table, y = people(missing=True)
+    table = table.assign(empty=np.nan, label=y)
+    numeric = make_pipeline(SimpleImputer(add_indicator=True), pre.StandardScaler())
+    branches = [
+        ("unused", pre.StandardScaler(), []),
+        ("coded", encoder, ["home", "visits"]),
+        ("gone", "drop", ["label"]),
+        ("numeric", numeric, ["empty", "debt", "income", "visits"]),
+    ]
+    front = ColumnTransformer(branches, remainder="passthrough", transformer_weights={"numeric": 3})
+    fitted = make_pipeline(front.set_output(transform=output), ESTIMATORS[kind]()).fit(table, y)
+    table = table.drop(columns="label").iloc[:, ::-1]
+    predictor, model = converted(fitted, table)
+    assert_exact(predictor, model, table, ["debt", "visits"])
+
+    # Changing a column moves only the inputs that name it as their source.
+    before = model.inputs.transform(table)
+    for column in table:
+        after = model.inputs.transform(table.assign(**{column: table[column].to_numpy()[::-1]}))
+        moved = np.array(model.inputs.sources)[(before != after).any(axis=0)]
+        assert set(moved) == {column} - {"empty"}
+
+
+@pytest.mark.parametrize("kind", ["linear", "float32"])
+def test_sparse_steps(kind):
+    table, y = people()
+    front = make_column_transformer(
+        (pre.OneHotEncoder(), ["home"]), (bins(), ["age"]), remainder="passthrough"
+    ).set_params(sparse_threshold=1)
+    fitted = make_pipeline(front, pre.MaxAbsScaler(), ESTIMATORS[kind]()).fit(table, y)
+    assert_exact(*converted(fitted, table), table)
+
+
+def test_an_encoded_number_is_cut_on_both_sides():
+    table = pd.DataFrame({"x": [0, 2, 2, 7]})
+    fitted = make_pipeline(pre.OneHotEncoder(), RidgeClassifier()).fit(table, [0, 1, 1, 0])
+    cuts = converted(fitted, table)[1].cuts("x")
+    assert cuts.tolist() == [end for v in (0, 2, 7) for end in (np.nextafter(v, -np.inf), v)]
+
+
+def test_a_pipeline_fitted_on_an_array_with_text():
+    table, y = people()
+    front = make_column_transformer((one_hot(), [4]), (pre.StandardScaler(), slice(0, 4)))
+    fitted = make_pipeline(front, ESTIMATORS["float32"]()).fit(table.to_numpy(), y)
+    assert_exact(*converted(fitted, table, features=list(table)), table)
+
+
+def test_cuts_that_the_real_steps_contradict_are_refused(monkeypatch):
+    table, y = people()
+    fitted = make_pipeline(pre.StandardScaler(), ESTIMATORS["float64"]()).fit(table[NUMBERS], y)
+    monkeypatch.setattr(steps, "_over", lambda scale: lambda values: values / scale * (1 + 1e-14))
+    with pytest.raises(Unconvertible, match="split points of 'debt' could not be traced"):
+        converted(fitted, table)[1].cuts("debt")
+
+
+@pytest.mark.parametrize(
+    "step", [PCA(), pre.Normalizer(), pre.FunctionTransformer(np.abs), pre.PolynomialFeatures()]
+)
+def test_other_steps_are_refused_but_labels_are_still_found(step):
+    table, y = people()
+    coded = make_pipeline(SimpleImputer(strategy="most_frequent"), one_hot())
+    front = make_column_transformer((step, ["age", "debt"]), (coded, ["home"]))
+    fitted = make_pipeline(front, SVC()).fit(table, y)
+    with pytest.raises(Unconvertible, match=f"the step {type(step).__name__} is not"):
+        converted(fitted, table)
+    predictor = Predictor(fitted, table)
+    assert predictor.labels_of("home") == ("boat", "free", "own", "rent")
+    assert predictor.labels_of("age") is None

@@ -1,0 +1,69 @@
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from reachset.models import descent, sweep
+from tests.models.agreement import NUMBERS, converted, people
+
+
+@pytest.fixture(scope="module")
+def forest():
+    table, y = people(1100, missing=True)
+    fitted = RandomForestClassifier(4, max_leaf_nodes=400, random_state=0)
+    fitted.fit(table[NUMBERS], y[::-1])
+    return table, fitted, converted(fitted, table)[1]
+
+
+def test_the_arrays_mean_what_they_say(forest):
+    table, fitted, model = forest
+    assert model.roots[-1] == len(model.node_input)
+    for name in ("first_test", "roots", "node_input", "node_test", "node_right"):
+        assert getattr(model, name).dtype == np.int32
+    assert all(np.all(np.diff(model.thresholds[a:b]) > 0) for a, b in pairwise(model.first_test))
+    values, levels = model.inputs.transform(table[:50]), model.levels(table[:50])
+    for row, share in enumerate(fitted.predict_proba(table[NUMBERS][:50])[:, 1]):
+        margin = model.intercept
+        for node in model.roots[:-1]:
+            while (k := model.node_input[node]) >= 0:
+                test = model.node_test[node]
+                if np.isnan(values[row, k]):
+                    assert levels[row, k] == -1
+                    left = model.node_missing_left[node]
+                else:
+                    left = values[row, k] <= model.thresholds[test]
+                    assert left == (levels[row, k] <= test)
+                node = node + 1 if left else model.node_right[node]
+            margin += model.node_value[node]
+        assert margin == pytest.approx(share - 0.5)
+
+
+@pytest.mark.parametrize("missing", [False, True])
+@pytest.mark.parametrize("count", [0, 1, 63, 64, 65, 511, 512, 513, 1100])
+def test_sweeping_and_walking_both_equal_the_forest(forest, count, missing):
+    table, fitted, model = forest
+    table = table if missing else table.fillna(0)
+    levels = model.levels(table[:count])
+    swept = sweep.leaf_sums(model._program, levels, model.first_test)
+    assert np.array_equal(swept, descent.leaf_sums(levels, *model._nodes))
+    expected = fitted.predict_proba(table[NUMBERS])[:count, 1] - 0.5
+    np.testing.assert_allclose(model.margins_at(levels), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("leaves", [40_000, 70_000])
+def test_trees_around_the_most_leaves_that_a_sweep_can_number(leaves):
+    table = pd.DataFrame({"x": np.arange(leaves)})
+    fitted = DecisionTreeClassifier(splitter="random", random_state=0).fit(table, table.x % 2)
+    _, model = converted(fitted, table)
+    levels, expected = model.levels(table[::37]), table.x[::37] % 2 - 0.5
+    assert np.array_equal(model.margins_at(levels), expected)
+    if leaves < 2**16:
+        assert np.array_equal(sweep.leaf_sums(model._program, levels, model.first_test), expected)
+
+
+def test_levels_of_the_wrong_width_are_refused(forest):
+    with pytest.raises(ValueError, match=r"shape \(2, 1\)"):
+        forest[2].margins_at(np.zeros((2, 1), dtype=np.int32))
