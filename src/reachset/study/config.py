@@ -106,6 +106,29 @@ class Config(_Section):
         """The datasets of this run, in order."""
         return {name: self.datasets[name] for name in self.only or self.datasets}
 
+    @property
+    def audit_options(self) -> dict[str, Any]:
+        return {"budget": self.budget, "solver": self.solver}
+
+    @property
+    def backends(self) -> dict[str, str]:
+        """What runs each baseline."""
+        return {name: self.solver if name == "ar" else self.dice_backend for name in self.baselines}
+
+    @property
+    def dice_checks(self) -> int:
+        """The rows to cross-check, of which there are none unless our own DiCE runs."""
+        return self.dice_sample if self.backends.get("dice") == "batched" else 0
+
+    def cells_with(self, extra: Literal["splits", "lockout_causes"]) -> list[tuple[str, str]]:
+        """The datasets and models of this run for which an extra study is asked."""
+        return [
+            (name, model)
+            for name, entry in self.chosen.items()
+            for model in self.models
+            if model in getattr(entry, extra)
+        ]
+
     def source(self, dataset: str) -> dict[str, Any]:
         """The slice of config that a dataset's features depend on."""
         return self.datasets[dataset].model_dump(include=set(Source.model_fields))

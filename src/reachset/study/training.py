@@ -18,9 +18,40 @@ from reachset.errors import ReachsetError, did_you_mean
 from reachset.sets.distinct import distinct_rows
 from reachset.study import searches
 from reachset.study.forests import fit_forest
+from reachset.study.splitting import split
 
 
-def search(name: str, X: pd.DataFrame, y: pd.Series, *, seed: int, threads: int) -> dict[str, Any]:
+def train(
+    name: str,
+    X: pd.DataFrame,
+    y: pd.Series,
+    *,
+    hyperparameters: dict[str, Any] | None,
+    balance: bool,
+    seed: int,
+    split_seed: int,
+    threads: int,
+) -> tuple[Any, pd.DataFrame, dict[str, Any]]:
+    """A model that takes X's columns as they are, its predictions, and its line of Table 6.
+
+    Without `hyperparameters`, a search on the training set chooses them.
+    """
+    training, test = split(y, split_seed, balance=balance)
+    examples = X.iloc[training], y.iloc[training]
+    if hyperparameters is None:
+        hyperparameters = _search(name, *examples, seed=seed, threads=threads)
+    model = _untrained(name, X, hyperparameters, seed)
+    if isinstance(model, RandomForestClassifier):
+        fit_forest(model, *examples)
+    else:
+        model.fit(*examples)
+    predictions = _predict(model, X)
+    settings = ", ".join(f"{key}={value}" for key, value in sorted(hyperparameters.items()))
+    line = {**_performance(predictions, y, training, test), "hyperparameters": settings}
+    return model, predictions, line
+
+
+def _search(name: str, X: pd.DataFrame, y: pd.Series, *, seed: int, threads: int) -> dict[str, Any]:
     """The candidate hyperparameters with the best 3-fold accuracy; the first, on a tie."""
     candidates = searches.candidates(name, seed)
     if not candidates:
@@ -33,17 +64,7 @@ def search(name: str, X: pd.DataFrame, y: pd.Series, *, seed: int, threads: int)
     return candidates[int(np.argmax(accuracies))]
 
 
-def fit(name: str, X: pd.DataFrame, y: pd.Series, settings: dict[str, Any], *, seed: int) -> Any:
-    """A model that takes the columns of X as they are."""
-    model = _untrained(name, X, settings, seed)
-    if isinstance(model, RandomForestClassifier):
-        fit_forest(model, X, y)
-    else:
-        model.fit(X, y)
-    return model
-
-
-def predict(model: Any, X: pd.DataFrame) -> pd.DataFrame:
+def _predict(model: Any, X: pd.DataFrame) -> pd.DataFrame:
     """Whether each row is `approved`, its `probability`, and a number shared by equal rows."""
     first, kinds = distinct_rows((X[name] for name in X), len(X))
     rows = X.iloc[first]
@@ -53,7 +74,9 @@ def predict(model: Any, X: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def performance(predictions: pd.DataFrame, y: pd.Series, train: Ints, test: Ints) -> dict[str, Any]:
+def _performance(
+    predictions: pd.DataFrame, y: pd.Series, train: Ints, test: Ints
+) -> dict[str, Any]:
     parts = {"train": train, "test": test}
     wrong = predictions["approved"] != (y == 1)
     return {

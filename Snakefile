@@ -1,0 +1,31 @@
+# Reproduce "Prediction without Preclusion" (Kothari et al., ICLR 2024). See docs/pipeline.md.
+
+from reachset.errors import ReachsetError
+from reachset.study.config import check
+
+
+configfile: "config.yaml"
+
+
+report: "workflow/description.rst"
+
+
+try:
+    STUDY = check(config)
+except ReachsetError as error:
+    raise SystemExit(f"Error: {error}") from None
+
+
+include: "workflow/rules/paths.smk"
+include: "workflow/rules/data.smk"
+include: "workflow/rules/models.smk"
+include: "workflow/rules/sets.smk"
+include: "workflow/rules/audits.smk"
+include: "workflow/rules/results.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        rules.report.output,
+        rules.tables.output,

@@ -1,0 +1,9 @@
+# Snakemake applies this profile by itself. Options on the command line take precedence.
+# Whatever --cores says, the running jobs' declared memory stays under this cap.
+resources:
+  mem_mb: 3400
+default-resources:
+  mem_mb: 550
+scheduler: greedy
+rerun-incomplete: true
+show-failed-logs: true

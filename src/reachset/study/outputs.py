@@ -1,0 +1,55 @@
+"""The names of the tables and figures that a config asks for."""
+
+from reachset.study.config import Config
+
+PAPER_TABLES = {"german": 3, "heloc": 4, "givemecredit": 5}
+
+
+def findings(study: Config) -> list[str]:
+    """Tables of data, with a line for each observation."""
+    asked = {
+        "theorem4": study.theorem4,
+        "groups": any(entry.groups for entry in study.chosen.values()),
+        "splits": study.cells_with("splits"),
+        "lockout_causes": study.cells_with("lockout_causes"),
+    }
+    always = ["table6", "recourse", "set_sizes", "blocks", "checks", "comparison"]
+    return always + [name for name, wanted in asked.items() if wanted]
+
+
+def ablation_tables(study: Config) -> dict[str, str]:
+    """Table 7 is the first dataset's, which by default is heloc."""
+    return {f"table7_{name}" if at else "table7": name for at, name in enumerate(study.chosen)}
+
+
+def action_tables(study: Config) -> dict[str, str]:
+    return {
+        f"table{PAPER_TABLES[name]}" if name in PAPER_TABLES else f"actions_{name}": name
+        for name in study.chosen
+    }
+
+
+def layouts(study: Config) -> list[str]:
+    """Tables laid out for reading."""
+    asked = {
+        "variants": any(entry.variant_of in study.chosen for entry in study.chosen.values()),
+        "boosting": {"xgb", "xgb_trees"} <= set(study.models),
+    }
+    return [
+        "headline",
+        *(name for name in findings(study) if name not in ("recourse", "blocks")),
+        *ablation_tables(study),
+        *action_tables(study),
+        *(name for name, wanted in asked.items() if wanted),
+    ]
+
+
+def table_files(study: Config) -> list[str]:
+    """Where a finding and a layout share a name, the CSV file is the finding."""
+    data = [f"{name}.csv" for name in dict.fromkeys(findings(study) + layouts(study))]
+    return data + [f"{name}.{suffix}" for name in layouts(study) for suffix in ("md", "tex")]
+
+
+def figures(study: Config) -> list[str]:
+    drawn = [name for name in findings(study) if name in ("set_sizes", "theorem4", "splits")]
+    return ["outcomes", *drawn]

@@ -1,0 +1,42 @@
+"""The stored summary of a dataset's reachable sets: their sizes and their blocks."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from reachset.sets import ActionSet
+from reachset.study import mip_check
+
+
+def view(actual: ActionSet, name: str) -> ActionSet:
+    """The action set called actual, separable or simple."""
+    if name == "actual":
+        return actual
+    return actual.separable() if name == "separable" else actual.simple()
+
+
+def summarize(
+    X: pd.DataFrame, actual: ActionSet, *, action_sets: Sequence[str], generator: str, solver: str
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """How many distinct rows have each size of set, and a line for each block.
+
+    Sizes are text, as they may be past any machine integer, infinite or not counted.
+    """
+    rows = X.drop_duplicates()
+    all_sizes, all_blocks = [], []
+    for name in action_sets:
+        actions = view(actual, name)
+        by_mip = generator == "mip"
+        sets = mip_check.summary(rows, actions, solver) if by_mip else actions.reachable_sets(rows)
+        sizes, blocks = sets.sizes(), sets.block_summary()
+        counts = sizes.value_counts(dropna=False).sort_index()
+        made = {"action_set": name, "generator": generator}
+        all_sizes.append(
+            pd.DataFrame({**made, "size": map(_text, counts.index), "distinct_rows": counts.array})
+        )
+        all_blocks.append(blocks.map(_text).assign(**made)[[*made, *blocks]])
+    return pd.concat(all_sizes, ignore_index=True), pd.concat(all_blocks, ignore_index=True)
+
+
+def _text(value: object) -> str:
+    return "" if value is None or value != value else str(value)

@@ -1,0 +1,45 @@
+# From raw files to features, labels and groups.
+
+from reachset import ActionSet
+from reachset.study.download import locate
+
+try:
+    RAW = {name: locate(entry.file) for name, entry in STUDY.chosen.items()}
+    ACTIONS = {name: ActionSet.from_yaml(entry.actions) for name, entry in STUDY.chosen.items()}
+except ReachsetError as error:
+    raise SystemExit(f"Error: {error}") from None
+
+
+# Only missing files are outputs, so Snakemake never deletes one that the user put there.
+rule download:
+    output:
+        sorted({str(path) for path in RAW.values() if not path.exists()}),
+    log:
+        f"{LOGS}/download.log",
+    localrule: True
+    script:
+        "../scripts/download.py"
+
+
+def column_types(wildcards):
+    """All that the features take from the action set, so that no other edit retrains a model."""
+    features = ACTIONS[wildcards.dataset].features
+    return {name: [feature.type, feature.values] for name, feature in features.items()}
+
+
+rule features:
+    input:
+        code("study/recipes.py", "study/datasets.py"),
+        raw=lambda wildcards: str(RAW[wildcards.dataset]),
+        actions=ancient(action_set_file),
+    output:
+        features=FEATURES,
+        labels=LABELS,
+        groups=f"{RESULTS}/groups/{{dataset}}.parquet",
+    log:
+        f"{LOGS}/features/{{dataset}}.log",
+    params:
+        source=lambda wildcards: STUDY.source(wildcards.dataset),
+        column_types=column_types,
+    script:
+        "../scripts/features.py"

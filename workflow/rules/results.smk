@@ -1,0 +1,115 @@
+# From the jobs' files to tables, figures and the report.
+
+from reachset.study import outputs
+from reachset.study.shards import shard_names
+
+CELLS = [(dataset, model) for dataset in STUDY.chosen for model in STUDY.models]
+PRESENTATION = dict(
+    findings=[f"{RESULTS}/findings/{name}.parquet" for name in outputs.findings(STUDY)],
+    actions=[entry.actions for entry in STUDY.chosen.values()],
+)
+TABLES_CODE = code("report/*.py", "study/presentation/*.py", "study/presentation/templates/*")
+
+
+def per_dataset(pattern):
+    return expand(pattern, dataset=STUDY.chosen)
+
+
+def per_model(pattern, cells=CELLS):
+    return [pattern.format(dataset=dataset, model=model) for dataset, model in cells]
+
+
+def per_shard(kind, pattern, cells=CELLS):
+    """One input function for each model, so that none waits for another's training."""
+
+    def shards_of(dataset, model):
+        def files(wildcards):
+            trained = checkpoints.train.get(dataset=dataset, model=model).output
+            names = shard_names(trained.predictions, STUDY.shard_rows)
+            return expand(pattern, dataset=dataset, model=model, shard=names)
+
+        return files
+
+    return {".".join([kind, *cell]): shards_of(*cell) for cell in cells}
+
+
+rule collect:
+    input:
+        code("study/findings.py", "study/comparison.py"),
+        **per_shard("verdicts", rules.audit.output.verdicts),
+        **per_shard("outcomes", rules.audit.output.outcomes),
+        **per_shard("baselines", rules.baselines.output[0], CELLS if STUDY.baselines else []),
+        published=expand("data/published/{name}.csv", name=["table6", "table7", "set_sizes"]),
+        performance=per_model(rules.train.output.performance),
+        sizes=per_dataset(rules.reachable_sets.output.sizes),
+        blocks=per_dataset(rules.reachable_sets.output.blocks),
+        groups=per_dataset(rules.features.output.groups),
+        checks=per_dataset(rules.check_sets.output[0])
+        + per_model(
+            rules.check_model.output.checks, CELLS if STUDY.theorem4 or STUDY.dice_checks else []
+        ),
+        theorem4=per_model(rules.check_model.output.theorem4, CELLS if STUDY.theorem4 else []),
+        splits=per_model(rules.resplit.output[0], STUDY.cells_with("splits")),
+        lockout_causes=per_model(rules.lockout_causes.output[0], STUDY.cells_with("lockout_causes")),
+    output:
+        PRESENTATION["findings"],
+    log:
+        f"{LOGS}/collect.log",
+    params:
+        action_sets=STUDY.action_sets,
+    script:
+        "../scripts/collect.py"
+
+
+rule tables:
+    input:
+        TABLES_CODE,
+        **PRESENTATION,
+    output:
+        report(
+            [f"{RESULTS}/tables/{name}" for name in outputs.table_files(STUDY)], category="Tables"
+        ),
+    log:
+        f"{LOGS}/tables.log",
+    params:
+        study=STUDY.model_dump(),
+    script:
+        "../scripts/tables.py"
+
+
+rule figures:
+    input:
+        code("study/presentation/figures.py"),
+        findings=PRESENTATION["findings"],
+    output:
+        report(
+            [f"{RESULTS}/figures/{name}.png" for name in outputs.figures(STUDY)],
+            category="Figures",
+        ),
+    log:
+        f"{LOGS}/figures.log",
+    script:
+        "../scripts/figures.py"
+
+
+rule report:
+    input:
+        TABLES_CODE,
+        **PRESENTATION,
+        figures=rules.figures.output,
+        raw=list(dict.fromkeys(map(str, RAW.values()))),
+    output:
+        report(f"{RESULTS}/report.html", category="Results"),
+    log:
+        f"{LOGS}/report.log",
+    params:
+        study=STUDY.model_dump(),
+    script:
+        "../scripts/report.py"
+
+
+onsuccess:
+    headline = Path(RESULTS, "tables/headline.md")
+    if headline.exists():
+        print(f"\n{headline.read_text(encoding='utf-8')}")
+        print(f"Report: {RESULTS}/report.html\nTables: {RESULTS}/tables/\n", flush=True)

@@ -1,0 +1,11 @@
+import pandas as pd
+
+from reachset import ActionSet
+from reachset.study.jobs import logged, save
+from reachset.study.set_summary import summarize
+
+with logged(snakemake):
+    X = pd.read_parquet(snakemake.input.features)
+    sizes, blocks = summarize(X, ActionSet.from_yaml(snakemake.input.actions), **snakemake.params)
+    save(snakemake, sizes, snakemake.output.sizes)
+    save(snakemake, blocks, snakemake.output.blocks)
