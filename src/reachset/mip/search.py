@@ -1,0 +1,161 @@
+"""The programs of Kothari et al. (2024), appendix B: FindAction, IsReachable, and enumeration."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.actions import TOLERANCE
+from reachset.actions.encoding import encode
+from reachset.actions.features import SMALLEST_STEP
+from reachset.arrays import Floats
+from reachset.errors import DataError, ReachsetError, SolverError
+from reachset.mip.encoding import Encoding, whole_problems
+from reachset.mip.program import Program, Status
+from reachset.mip.solving import solve
+from reachset.sets import ActionSet, Block, ReachableSets
+from reachset.sets.distinct import distinct_rows
+from reachset.sets.lattice import moved
+from reachset.sets.reachable_set import Row, table_of
+from reachset.sets.rules import Problem
+
+MAX_POINTS = 2000
+"""In one block's enumeration. Each point adds a no-good, so the time grows faster than this."""
+
+_FIRST = np.zeros(1, dtype=np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Action:
+    end: "pd.Series[Any]"
+    """The row after the action and its side effects."""
+    own: "pd.Series[float]"
+    """What the person does to each listed feature. A category counts 1 if it changes."""
+
+    @property
+    def norm(self) -> float:
+        return float(self.own.abs().sum())
+
+
+def find_action(
+    actions: ActionSet,
+    row: Row,
+    *,
+    exclude: Iterable[Action] = (),
+    epsilon: float | None = None,
+    solver: str = "highs",
+) -> Action | None:
+    """The own action of least L1 norm that is at least `epsilon` from each excluded one, or None.
+
+    With nothing excluded, that is staying put. `epsilon` defaults to the smallest step of the
+    features that can move, and to 1e-5 if one is continuous.
+
+    >>> actions = ActionSet.from_dict(
+    ...     {"features": {"savings": {"type": "integer", "bounds": [0, 5], "actionable": True}}}
+    ... )
+    >>> still = find_action(actions, {"savings": 0})
+    >>> find_action(actions, {"savings": 0}, exclude=[still]).end.to_dict()
+    {'savings': 1}
+    """
+    if epsilon is not None and not TOLERANCE <= epsilon < math.inf:
+        raise ReachsetError(f"epsilon is {epsilon!r}. Give a distance of at least {TOLERANCE:g}.")
+    sets, spec = _sets_of(actions, row), actions.spec
+    (problem,) = whole_problems(sets, _FIRST)
+    encoding = Encoding(problem, spec.features.values(), leeway=0)
+    for action in exclude:
+        own = spec.own_actions(sets.starts, encode(spec, table_of(action.end)))[0]
+        encoding.exclude(own, epsilon or _smallest_step(problem))
+    encoding.program.objective = encoding.size([1.0] * len(spec.features))
+    if (values := _solved(encoding.program, solver)) is None:
+        return None
+    end = sets.decoder.frame(_FIRST, moved(sets.starts, spec.effect @ encoding.own(values)))
+    # As objects, integers beside a real column stay integers.
+    return Action(end.astype(object).iloc[0], actions.own_actions(sets.table, end).iloc[0])
+
+
+def is_reachable(actions: ActionSet, row: Row, end: Row, *, solver: str = "highs") -> bool:
+    """Whether the program stays feasible once its action is fixed to `end` - `row`."""
+    sets, spec, target = _sets_of(actions, row), actions.spec, table_of(end)
+    point = encode(spec, target)
+    both = pd.concat([sets.table, target], join="inner").drop(columns=list(sets.decoder.columns))
+    unlisted_differ = distinct_rows((column for _, column in both.items()), 2)[1].any()
+    if unlisted_differ or (np.isnan(point) != np.isnan(sets.starts)).any():
+        return False
+    own = spec.own_actions(sets.starts, point)[0]
+    (problem,) = whole_problems(sets, _FIRST)
+    encoding = Encoding(problem, spec.features.values(), leeway=1)
+    program = encoding.program
+    for at, (low, high, unit) in enumerate(zip(*problem[:3], strict=True)):
+        nearest = np.clip(np.rint(own[at] / unit) * unit if unit else own[at], low, high)
+        if abs(nearest - own[at]) > TOLERANCE:
+            return False
+        if at in encoding.variables:
+            value = round(nearest / unit) if unit else nearest
+            program.require({encoding.variables[at]: 1}, value, value)
+    return _solved(program, solver) is not None
+
+
+def enumerate_blocks(actions: ActionSet, row: Row, *, solver: str = "highs") -> list[pd.DataFrame]:
+    """The end points of each block that can move, in order of L1 norm.
+
+    The row's reachable set is the product of these tables.
+    """
+    sets, tables = _sets_of(actions, row), []
+    for block in sets.blocks:
+        start = sets.starts[:, block.columns]
+        own = every_action(block, block.problems(start)[0], solver)
+        points = np.tile(sets.starts, (len(own), 1))
+        points[:, block.columns] = moved(start, own @ block.spec.effect.T)
+        columns = tuple(sets.decoder.columns[at] for at in np.sort(block.columns))
+        tables.append(sets.decoder.frame(_FIRST.repeat(len(own)), points, columns))
+    return tables
+
+
+def every_action(block: Block, problem: Problem, solver: str) -> Floats:
+    """All the own actions of a block, or an error: a cut-off list is never returned."""
+    names = ", ".join(block.names)
+    if problem.continuous:
+        raise ReachsetError(
+            f"The block of {names} has a continuous feature, so its points cannot be listed. "
+            "Give that feature a 'step'."
+        )
+    found = list(islice(actions_by_norm(block, problem, solver), MAX_POINTS + 1))
+    if len(found) > MAX_POINTS:
+        raise ReachsetError(
+            f"The block of {names} has over {MAX_POINTS:,} points, too many to find one program "
+            "at a time. Use the factored sets."
+        )
+    return np.array(found)
+
+
+def actions_by_norm(block: Block, problem: Problem, solver: str) -> Iterator[Floats]:
+    """FindAction again and again, each answer excluded in turn, until it is infeasible."""
+    encoding = Encoding(problem, block.spec.features.values(), leeway=0)
+    encoding.program.objective = encoding.size([1.0] * len(block.names))
+    while (values := _solved(encoding.program, solver)) is not None:
+        own = encoding.own(values)
+        yield own
+        encoding.exclude(own, _smallest_step(problem))
+
+
+def _sets_of(actions: ActionSet, row: Row) -> ReachableSets:
+    sets = actions.reachable_sets(table_of(row))
+    if not sets.valid[0]:
+        raise DataError(f"The row breaks the action set: {sets.violations[0]}.")
+    return sets
+
+
+def _smallest_step(problem: Problem) -> float:
+    units = (unit for low, high, unit in zip(*problem[:3], strict=True) if low < high)
+    return min(units, default=1.0) or SMALLEST_STEP
+
+
+def _solved(program: Program, solver: str) -> Floats | None:
+    solution = solve(program, solver)
+    if solution.status is Status.UNKNOWN:
+        raise SolverError(f"The program was not solved: {solution.reason}.")
+    return solution.values

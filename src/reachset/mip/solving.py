@@ -1,0 +1,96 @@
+"""Runs a program on the chosen solver, and makes its whole numbers exactly whole."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from reachset.arrays import Floats
+from reachset.errors import SolverError
+from reachset.mip import gurobi, highs
+from reachset.mip.program import FEASIBILITY, Arrays, Effort, Program, Solution, Status
+
+SOLVERS: dict[str, Callable[[Arrays, Effort], Solution]] = {
+    "highs": highs.run,
+    "gurobi": gurobi.run,
+}
+
+LARGEST = 1e9
+"""Past this, a float's spacing exceeds the solvers' tolerance, and their proofs mean little."""
+
+OUT_OF_NODES = "the solver's node limit was reached"
+STOPPED = "the solver was stopped"
+
+_UNLIMITED = Effort()
+
+
+def check_solver(solver: str) -> None:
+    if solver not in SOLVERS:
+        raise SolverError(f"There is no solver {solver!r}. Choose {' or '.join(SOLVERS)}.")
+
+
+def solve(program: Program, solver: str, effort: Effort = _UNLIMITED) -> Solution:
+    """Raises SolverError if the solver is missing, unlicensed or fails.
+
+    A solver takes 1e-7 for 0, which a big-M of ten million turns into a whole step. So where
+    rounding its answer breaks a row, the variable at fault is branched on here.
+    """
+    check_solver(solver)
+    if program.impossible:
+        return Solution(Status.INFEASIBLE)
+    if not program.low:
+        return Solution(Status.SOLVED, np.zeros(0))
+    if max(-min(program.low), max(program.high)) > LARGEST:
+        reason = f"a range of over {LARGEST:,.0f} steps or units is too wide for the solver"
+        return Solution(Status.UNKNOWN, reason=reason)
+    waiting, nodes = [program.arrays()], 0
+    best: Floats | None = None
+    while waiting:
+        if _stopped(effort) or nodes >= effort.nodes:
+            return _unfinished(best, nodes, effort)
+        part = waiting.pop()
+        left = min(effort.nodes - nodes, _UNLIMITED.nodes)
+        status, values, used, _ = SOLVERS[solver](part, effort._replace(nodes=left))
+        nodes += max(used, 1)
+        if values is not None:
+            point = np.clip(np.where(part.whole, np.rint(values), values), part.low, part.high)
+            if (leaking := _leaking(part, values, point)) is not None:
+                waiting.extend(_branches(part, leaking, point[leaking]))
+            elif effort.any_point:
+                return Solution(Status.SOLVED, point, nodes)
+            elif best is None or part.cost @ point < part.cost @ best:
+                best = point
+        branched = effort.any_point and values is not None
+        if status is not Status.INFEASIBLE and (
+            values is None or (status is Status.UNKNOWN and not branched)
+        ):
+            return _unfinished(best, nodes, effort)
+    return Solution(Status.INFEASIBLE if best is None else Status.SOLVED, best, nodes)
+
+
+def _stopped(effort: Effort) -> bool:
+    return time.monotonic() >= effort.deadline or (effort.halt is not None and effort.halt[0])
+
+
+def _unfinished(best: Floats | None, nodes: int, effort: Effort) -> Solution:
+    return Solution(Status.UNKNOWN, best, nodes, STOPPED if _stopped(effort) else OUT_OF_NODES)
+
+
+def _leaking(program: Arrays, values: Floats, rounded: Floats) -> int | None:
+    """The whole variable whose rounding does most to break a row, if any row is broken."""
+    sums = program.matrix @ rounded
+    broken = np.maximum(program.row_low - sums, sums - program.row_high) > 2 * FEASIBILITY
+    if not broken.any():
+        return None
+    weights = abs(program.matrix[broken]).sum(axis=0)
+    leaks = weights * np.abs(values - rounded) * (program.whole & (program.low < program.high))
+    return int(leaks.argmax()) if leaks.max() > FEASIBILITY else None
+
+
+def _branches(program: Arrays, variable: int, value: float) -> Iterator[Arrays]:
+    least, most = program.low[variable], program.high[variable]
+    for ends in ((least, value - 1), (value + 1, most), (value, value)):
+        if ends[0] <= ends[1]:
+            low, high = program.low.copy(), program.high.copy()
+            low[variable], high[variable] = ends
+            yield program._replace(low=low, high=high)

@@ -1,0 +1,107 @@
+"""The paper's way to reachable sets, one program a point: as a generator, and as a check."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.arrays import Floats
+from reachset.mip.search import actions_by_norm, every_action
+from reachset.sets import ActionSet, Block, ReachableSets
+from reachset.sets.diagram import Diagram
+from reachset.sets.parts import Part
+from reachset.sets.rules import Problem
+
+MOST_COMPARED = 64
+"""Of a larger set, only this many points of least norm are found by the MIP."""
+
+_MOST_LISTED = 100_000
+
+
+class GeneratorsDiffer(AssertionError):
+    """The MIP and the factored sets disagree about a block."""
+
+
+@dataclass(eq=False)
+class _EnumeratedBlock(Block):
+    solver: str = "highs"
+    _found: dict[Problem, Diagram] = field(default_factory=dict, repr=False)
+
+    def parts(self, starts: Floats) -> list[Part]:
+        problems = self.problems(starts)
+        for problem in problems:
+            if problem not in self._found:
+                own = every_action(self, problem, self.solver)
+                self._found[problem] = _one_path_each(own, own @ self.spec.effect.T)
+        return [self._found[problem] for problem in problems]
+
+
+def _one_path_each(own: Floats, change: Floats) -> Diagram:
+    count, depth = own.shape
+    edges = count * depth
+    first = np.concatenate([[0], np.arange(count, edges + 1), [edges]])
+    target = np.minimum(np.arange(edges), edges - count) + 1
+    return Diagram(first, target, np.arange(depth).repeat(count), own.T.ravel(), change.T.ravel())
+
+
+def summary(
+    X: pd.DataFrame, actions: ActionSet, solver: str
+) -> tuple["pd.Series[Any]", pd.DataFrame]:
+    """The `sizes` and `block_summary` of X's sets, with every distinct block found by the MIP."""
+    blocks = tuple(_EnumeratedBlock(b.spec, b.columns, solver=solver) for b in actions.blocks)
+    sets = ReachableSets(actions.spec, blocks, X)
+    return sets.sizes(), sets.block_summary()
+
+
+def cross_check(
+    X: pd.DataFrame, actions: ActionSet, *, solver: str, seed: int, sample: int
+) -> pd.DataFrame:
+    """Compare the two generators on `sample` distinct block sets; raise if they differ.
+
+    Blocks take turns, so that a small sample still meets every kind of constraint. Those with a
+    continuous feature or over 100,000 points are passed over. Returns a line per set: its
+    `features`, their `start`, its `points`, and how many of them were `compared`.
+    """
+    sets, rng = actions.reachable_sets(X), np.random.default_rng(seed)
+    turns = []
+    for block in sets.blocks:
+        rows, _ = sets.distinct_starts(block, np.flatnonzero(sets.valid))
+        starts = rng.permutation(sets.starts[np.ix_(rows, block.columns)])
+        distinct = dict(zip(block.problems(starts), starts, strict=True))
+        turns += [
+            (turn, block, *case) for turn, case in enumerate(islice(distinct.items(), sample))
+        ]
+    turns.sort(key=lambda case: (case[0], -len(case[1].names)))
+    lines = (_compared(block, problem, start, solver) for _, block, problem, start in turns)
+    columns = ["features", "start", "points", "compared"]
+    return pd.DataFrame(list(islice(filter(None, lines), sample)), columns=columns)
+
+
+def _compared(
+    block: Block, problem: Problem, start: Floats, solver: str
+) -> tuple[str, str, int, int] | None:
+    (part,) = block.parts(start[None])
+    if part.size is None or part.size > _MOST_LISTED or not hasattr(part, "changes_at"):
+        return None
+    changes = part.changes_at(np.arange(int(part.size)))
+    listed = _norms(block, block.spec.own_actions(np.zeros_like(changes), changes))
+    found = list(islice(actions_by_norm(block, problem, solver), MOST_COMPARED))
+    solved = _norms(block, np.reshape(found, (len(found), len(start))))
+    reach = max(solved.values()) - 1e-9 if len(found) == MOST_COMPARED else np.inf
+    due = {own for own, norm in listed.items() if norm < reach}
+    names, values = ", ".join(block.names), ", ".join(f"{value:g}" for value in start)
+    for only, where in ((solved.keys() - listed, "MIP's"), (due - solved.keys(), "factored")):
+        if only:
+            raise GeneratorsDiffer(
+                f"The block of {names}, starting from {values}: the own action {min(only)} is in "
+                f"the {where} set alone. Trust neither, and report this."
+            )
+    return names, values, len(listed), len(solved)
+
+
+def _norms(block: Block, own: Floats) -> dict[tuple[float, ...], float]:
+    is_category = [bool(feature.values) for feature in block.spec.features.values()]
+    norms = np.where(is_category, own != 0, np.abs(own)).sum(axis=1)
+    return dict(zip(map(tuple, (own.round(7) + 0.0).tolist()), norms.tolist(), strict=True))
