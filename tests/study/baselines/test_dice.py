@@ -58,7 +58,7 @@ def split(model, X, denied, actions, options=OPTIONS):
         ("linear", FLAGS, True),
         ("linear", FLAGS | YEARS, False),
         ("forest", FLAGS | YEARS, True),
-        ("unconvertible", YEARS, True),
+        ("unconvertible", {"risk": YEARS["years"] | {"max_decrease": 1}}, True),
     ],
 )
 def test_batched_gives_the_answers_of_dice_ml(data, kind, features, categorical):
