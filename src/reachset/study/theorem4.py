@@ -79,7 +79,7 @@ def _thresholds(scores: Floats, positive_scores: Floats, largest_count: int) -> 
     ranked = np.sort(positive_scores)
     at_half = int((ranked < 0.5).sum())
     useful = min(at_half, largest_count)
-    allowed = {at_half // 2, at_half // 4, max(useful - 1, 0), 0}
+    allowed = {at_half // 2, at_half // 4, max(largest_count - 1, 0), 0}
     allowed |= {useful >> halvings for halvings in range(1, SWEEP_STEPS)}
     thresholds = {0.5}
     for count in (count for count in allowed if count < at_half):
