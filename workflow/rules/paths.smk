@@ -30,6 +30,4 @@ def code(*patterns):
 
 SETS_CODE = code("actions/*.py", "sets/*.py")
 AUDIT_CODE = SETS_CODE + code("mip/*.py", "models/*.py", "engines/*.py", "auditing/*.py")
-TRAINING_CODE = code(
-    *(f"study/{name}.py" for name in "splitting training forests searches".split())
-)
+TRAINING_CODE = code("study/splitting.py", "study/training.py", "study/forests.py", "study/searches.py")

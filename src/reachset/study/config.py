@@ -12,6 +12,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -90,6 +91,13 @@ class Config(_Section):
     threads: PositiveInt
     datasets: Annotated[dict[DatasetName, Dataset], Field(min_length=1)]
 
+    @field_validator("datasets", mode="before")
+    @classmethod
+    def _point_to_only(cls, given: Any) -> Any:
+        if isinstance(given, list | str):
+            raise ValueError("this key defines datasets. To choose some, use, say, only=[german].")
+        return given
+
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         if "actual" not in self.action_sets:
@@ -153,6 +161,7 @@ def check(config: Mapping[str, Any]) -> Config:
         for fault in error.errors():
             place = ", ".join(["config", *(str(part) for part in fault["loc"] if part != "[key]")])
             cause = fault["msg"].removeprefix("Value error, ")
-            shown = "" if isinstance(fault["input"], Mapping) else f", not {fault['input']!r}"
+            is_whole = fault["type"] in ("value_error", "missing")
+            shown = "" if is_whole else f", not {fault['input']!r}"
             faults.append(f"{place}: {cause}{shown}")
         raise ReachsetError("\n".join(faults)) from None

@@ -1,0 +1,29 @@
+import pandas as pd
+
+from reachset.study.comparison import compare
+from tests.study.project import ROOT
+
+
+def test_each_number_is_held_to_its_own_tolerance():
+    cell = {"dataset": "heloc", "model": "lr"}
+    scores = {"auc_train": 0.7733, "auc_test": 0.79, "error_train": 0.2948, "error_test": 0.2774}
+    counts = {"denied": 1000, "action": 776, "loophole": 0, "no_action": 224, "blindspot": 0}
+    dice = {"certified": 0, "action": 596, "loophole": 304, "no_action": 404, "blindspot": 210}
+    methods = [{"method": "reach", "certified": 222}, {"method": "dice", **dice}]
+    sizes = {"dataset": "heloc", "action_set": "actual", "size": "123904", "distinct_rows": 5616}
+    findings = {
+        "table6": pd.DataFrame([cell | scores]),
+        "recourse": pd.DataFrame([cell | counts | {"action_set": "actual"} | m for m in methods]),
+        "set_sizes": pd.DataFrame([sizes]),
+    }
+    lines = compare(findings, ROOT / "data/published").set_index(["method", "metric"])
+    assert len(lines) == 4 + 5 + 4 + 3
+    assert lines.loc[("dice", "loophole"), "difference"] == -4
+    assert lines.index[lines["agrees"] == "misprint"].tolist() == [("", "error_train")]
+    assert set(lines.index[lines["agrees"] == "no"]) == {
+        ("", "auc_test"),
+        ("reach", "action"),
+        ("reach", "no_action"),
+        ("dice", "loophole"),
+        ("", "mean_size"),
+    }

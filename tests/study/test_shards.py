@@ -1,0 +1,27 @@
+import pandas as pd
+import pytest
+
+from reachset.study.shards import in_shard, shard_names
+
+
+def predictions(tmp_path, kinds, approved):
+    table = pd.DataFrame({"kind": kinds, "approved": [kind in approved for kind in kinds]})
+    table.to_parquet(tmp_path / "predictions.parquet")
+    return table, tmp_path / "predictions.parquet"
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 5), (2, 3), (5, 1), (99, 1)])
+def test_each_denied_row_is_in_one_shard_with_its_equals(tmp_path, size, count):
+    table, path = predictions(tmp_path, [0, 1, 2, 1, 3, 4, 0, 5, 6, 2], approved={0, 4})
+    shards = [in_shard(path, name) for name in shard_names(path, size)]
+    assert len(shards) == count
+    assert sum(shards).tolist() == (~table["approved"]).tolist() == in_shard(path, None).tolist()
+    distinct = [table["kind"][shard].nunique() for shard in shards]
+    assert max(distinct) <= size
+    assert sum(distinct) == 5
+
+
+def test_a_model_that_denies_nobody_has_one_empty_shard(tmp_path):
+    _, path = predictions(tmp_path, [0, 1], approved={0, 1})
+    (name,) = shard_names(path, 10)
+    assert not in_shard(path, name).any()

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+
+from reachset import ReachsetError
+from reachset.study import searches
+from reachset.study.forests import fit_forest
+from reachset.study.splitting import split
+from reachset.study.training import train
+from tests.study.project import default_config
+
+OPTIONS = {"balance": False, "seed": 1, "split_seed": 1, "threads": 1}
+
+
+def examples(rows=600):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 2, (rows, 5)), columns=list("abcde"))
+    return X, (X["a"] + X["b"] + rng.normal(0, 0.6, rows) > 0.6).astype(int)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"max_depth": 3}, {"min_samples_leaf": 9}, {"bootstrap": False}]
+)
+def test_a_forest_is_the_one_that_scikit_learn_fits(settings):
+    X, y = examples()
+    ours, plain = (RandomForestClassifier(8, random_state=3, **settings) for _ in range(2))
+    fit_forest(ours, X, y)
+    for one, other in zip(ours.estimators_, plain.fit(X, y).estimators_, strict=True):
+        for part in ("feature", "threshold", "value", "children_left"):
+            assert np.array_equal(getattr(one.tree_, part), getattr(other.tree_, part))
+    assert np.array_equal(ours.predict_proba(X), plain.predict_proba(X))
+
+
+def test_balancing_keeps_the_sets_apart():
+    _, y = examples()
+    training, test = split(y, 5, balance=True)
+    assert (len(set(training)), len(set(test)), len({*training, *test})) == (480, 120, 600)
+    assert y[training].mean() == y[test].mean() == 0.5
+
+
+@pytest.mark.parametrize("model", ["rf", "xgb"])
+def test_the_search_draws_the_published_winners(model):
+    drawn = searches.candidates(model, 2338)
+    assert len(drawn) == {"rf": 10, "xgb": 5}[model]
+    for entry in default_config()["datasets"].values():
+        assert any(entry["hyperparameters"][model].items() <= one.items() for one in drawn)
+
+
+def test_a_search_takes_the_most_accurate_candidate(monkeypatch):
+    useless, useful = {"n_estimators": 1, "learning_rate": 1e-6}, {"n_estimators": 20}
+    monkeypatch.setattr(searches, "candidates", lambda *_: [useless, useful, useless])
+    _, _, line = train("xgb_trees", *examples(), hyperparameters=None, **OPTIONS)
+    assert line["hyperparameters"] == "n_estimators=20"
+
+
+@pytest.mark.parametrize("name", ["lr", "xgb", "rf", "xgb_trees"])
+def test_text_gaps_and_odd_names_are_taken_as_they_are(name):
+    X, y = examples()
+    raw = pd.DataFrame({"a [<]": X["a"].mask(X.index < 9), "b": X["b"].map({0: "no", 1: "yes"})})
+    raw.loc[20:25, "b"] = np.nan
+    model, predictions, line = train(name, raw, y, hyperparameters={}, **OPTIONS)
+    assert line["auc_test"] > 0.8
+    assert np.array_equal(predictions["approved"], model.predict(raw) == 1)
+
+
+def test_a_misspelt_hyperparameter_is_refused():
+    with pytest.raises(ReachsetError, match=r"unknown key 'max_dept'\. Did you mean 'max_depth'"):
+        train("xgb_trees", *examples(), hyperparameters={"max_dept": 2}, **OPTIONS)

@@ -1,0 +1,69 @@
+"""`make quick`, on the real data."""
+
+import shutil
+
+import pytest
+
+from tests.study.project import raw_file
+from tests.workflow.checkout import Checkout
+
+QUICK = ["--cores", "2", "--configfile", "config.quick.yaml"]
+QUICK += ["--config", "mip_sample=3", "dice_sample=1"]
+
+
+@pytest.fixture(scope="module")
+def quick(tmp_path_factory):
+    checkout = Checkout(tmp_path_factory.mktemp("german"))
+    (checkout.folder / "data/raw").mkdir()
+    shutil.copy(raw_file("german"), checkout.folder / "data/raw")
+    checkout.printed = checkout.run(*QUICK)
+    return checkout
+
+
+def test_the_published_numbers_are_matched(quick):
+    compared = quick.table("results/quick/tables/comparison.csv")
+    assert compared["agrees"].value_counts().to_dict() == {"yes": 12, "misprint": 3}
+    assert "<strong>Yes.</strong>" in quick.text("results/quick/report.html")
+
+
+def test_every_row_is_decided_and_judged(quick):
+    counts = quick.table("results/quick/tables/recourse.csv")
+    assert len(counts) == 27
+    reach = counts[counts["method"] == "reach"].set_index(["model", "action_set"])
+    assert reach["denied"]["lr", "actual"] == 229
+    assert reach["certified"]["lr"][["actual", "separable"]].tolist() == [17, 18]
+    assert (reach["certified"] + reach["action"] == reach["denied"]).all()
+    assert not reach.xs("actual", level=1)[["loophole", "blindspot", "rejected"]].any(axis=None)
+    skipped = counts[counts["action"].isna()]
+    assert set(skipped["model"] + " " + skipped["method"]) == {"xgb ar", "rf ar"}
+    assert "DiCE ran on the batched back end" in quick.text("results/quick/tables/table7.tex")
+
+
+def test_every_cross_check_had_cases(quick):
+    cases = quick.table("results/quick/tables/checks.csv").groupby("check")["cases"].sum()
+    assert cases[["mip", "dice", "tightness"]].tolist() == [3, 6, 5]
+    sweeps = quick.table("results/quick/tables/theorem4.csv")
+    assert (sweeps.groupby("model")["false_negatives"].min() == 0).all()
+
+
+def test_the_headline_is_printed_and_a_second_run_does_nothing(quick):
+    assert quick.text("results/quick/tables/headline.md") in quick.printed
+    assert "Nothing to be done" in quick.run(*QUICK)
+
+
+def test_a_changed_action_set_reruns_the_audits_but_not_the_training(quick):
+    path = quick.folder / "data/action_sets/german.yaml"
+    original = path.read_text()
+    path.write_text(original.replace("max_increase: 2", "max_increase: 3"))
+    try:
+        planned = quick.run("--dry-run", *QUICK)
+    finally:
+        path.write_text(original)
+    assert "rule audit" in planned
+    assert "checkpoint train" not in planned
+
+
+def test_a_mistake_in_the_config_stops_the_run_at_once(quick):
+    printed = quick.run(*QUICK, "tunee=true", succeeds=False)
+    assert "unknown key 'tunee'. Did you mean 'tune'?" in printed
+    assert "Traceback" not in printed

@@ -1,0 +1,122 @@
+"""A dataset added by config alone, with text columns and missing values."""
+
+import os
+import signal
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.workflow.checkout import Checkout
+
+HOSTILE = "=<script>a&b_{c}"
+OPTIONS = ["--configfile", "loans.yaml"]
+CONFIG = """
+only: [loans]
+models: [lr]
+action_sets: [actual, simple]
+generator: mip
+mip_sample: 2
+datasets:
+  loans:
+    file: loans.csv
+    label: outcome
+    favorable: repaid
+    leave_out: [id, region]
+    groups: [region, "age:25,40,60"]
+    actions: actions.yaml
+    splits: {lr: 2}
+    lockout_causes: [lr]
+"""
+ACTIONS = """
+features:
+  savings: {type: integer, bounds: [0, 9], actionable: true, direction: up, max_increase: 1}
+  housing: {type: category, values: [rent, own], actionable: true, direction: up}
+"""
+
+
+@pytest.fixture(scope="module")
+def loans(tmp_path_factory):
+    rng, rows = np.random.default_rng(0), 300
+    table = pd.DataFrame(
+        {
+            "id": range(rows),
+            "age": rng.integers(18, 70, rows),
+            "savings": rng.integers(0, 10, rows),
+            "housing": rng.choice(["rent", "own"], rows),
+            "debt": np.where(rng.random(rows) < 0.1, np.nan, rng.random(rows).round(2)),
+            "region": rng.choice(["north", HOSTILE], rows),
+        }
+    )
+    score = table["savings"] + (table["housing"] == "own") + rng.normal(0, 1.5, rows)
+    checkout = Checkout(tmp_path_factory.mktemp("loans"))
+    table["outcome"] = np.where(score > 5, "repaid", "defaulted")
+    table.to_csv(checkout.folder / "loans.csv", index=False)
+    (checkout.folder / "loans.yaml").write_text(CONFIG)
+    (checkout.folder / "actions.yaml").write_text(ACTIONS)
+    checkout.run("--cores", "2", *OPTIONS)
+    return checkout
+
+
+def test_the_counts_are_those_of_asking_the_model(loans):
+    table, model = (
+        loans.table("loans.csv"),
+        joblib.load(loans.folder / "results/models/loans/lr.joblib"),
+    )
+    X = table[["age", "savings", "housing", "debt"]]
+    best = X.assign(savings=np.minimum(X["savings"] + 1, 9), housing="own")
+    denied, locked_out = model.predict(X) == 0, model.predict(best) == 0
+    counts = loans.table("results/tables/recourse.csv").iloc[0]
+    assert (counts["denied"], counts["certified"]) == (denied.sum(), locked_out.sum())
+    assert 0 < locked_out.sum() < denied.sum()
+    groups = loans.table("results/tables/groups.csv").set_index("group")["no_recourse"]
+    assert groups["25 to under 40"] == locked_out[X["age"].between(25, 39)].sum()
+    assert groups["north"] == locked_out[table["region"] == "north"].sum()
+
+
+def test_a_baseline_that_cannot_take_the_features_is_na_with_the_reason(loans):
+    skipped = loans.table("results/tables/recourse.csv").query("method == 'ar'")
+    assert skipped["action"].isna().all()
+    assert "housing" in skipped["note"].iloc[0]
+    assert "AR is NA for LR" in loans.text("results/tables/table7.md")
+
+
+def test_the_report_has_the_extra_studies_and_keeps_names_as_text(loans):
+    page = loans.text("results/report.html")
+    for words in ("no numbers for the datasets", "How much the split", "Which rule locks"):
+        assert words in page
+    assert "by the mip generator" in page
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert f"'{HOSTILE}" in loans.text("results/tables/groups.csv")
+
+
+def test_a_killed_run_resumes_with_its_unfinished_shards_and_gives_the_same_tables(loans):
+    def tables():
+        return {path.name: path.read_bytes() for path in loans.folder.glob("results/tables/*")}
+
+    def shards():
+        return {
+            path: path.stat().st_mtime_ns for path in loans.folder.glob("results/audits/*/*/[0-9]*")
+        }
+
+    before, whole = tables(), shards()
+    resharded = [
+        "--cores",
+        "1",
+        "results/tables/recourse.csv",
+        *OPTIONS,
+        "--config",
+        "shard_rows=99",
+    ]
+    with loans.start(*resharded) as process:
+        next(line for line in process.stdout if "Finished" in line and "Rule: audit" in line)
+        os.killpg(process.pid, signal.SIGKILL)
+    finished = shards()
+    loans.run("--unlock", *resharded)
+    printed = loans.run(*resharded)
+    assert printed.count("(Rule: audit)") == 1
+    assert finished.items() <= shards().items()
+    assert len(shards()) == len(whole) + 2
+    assert tables() == before
