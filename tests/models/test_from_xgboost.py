@@ -6,7 +6,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from reachset.errors import ModelError
+from reachset.errors import DataError, ModelError
 from reachset.models import Predictor, Unconvertible
 from tests.models.agreement import NUMBERS, assert_exact, converted, people
 
@@ -68,6 +68,19 @@ def test_pandas_categories_are_matched_by_label(max_cat_to_onehot):
         assert_exact(predictor, model, table, ["income"])
     with pytest.raises(Unconvertible, match="takes 'visits' as a category"):
         model.cuts("visits")
+
+
+def test_category_labels_outside_ascii_are_not_converted():
+    table, y = people()
+    table["home"] = table.home.replace("rent", "loué").astype("category")
+    with pytest.raises(Unconvertible, match="outside ASCII"):
+        converted(classifier(enable_categorical=True).fit(table, y), table)
+
+
+def test_a_category_in_place_of_numbers_is_an_error():
+    table, y = people()
+    with pytest.raises(DataError, match="'visits' is a pandas category"):
+        Predictor(classifier().fit(table[NUMBERS], y), table.astype({"visits": "category"}))
 
 
 def test_the_zeros_that_a_sparse_matrix_leaves_out_are_missing():

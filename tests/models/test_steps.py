@@ -44,11 +44,8 @@ NUMERIC_STEPS = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("chain", "kind"),
-    [(chain, kind) for k, chain in enumerate(NUMERIC_STEPS) for kind in ESTIMATORS],
-    ids=str,
-)
+@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("chain", NUMERIC_STEPS, ids=str)
 def test_cuts_are_exact_behind_numeric_steps(chain, kind):
     table, y = people()
     fitted = make_pipeline(*chain, ESTIMATORS[kind]()).fit(table[NUMBERS], y)

@@ -52,7 +52,10 @@ def choose_feed(
     first = next(iter(unwrap(model).steps), model)
     names, count = _declared(first)
     if names is not None:
-        return Feed(_match(first, names, table, features))
+        columns = _match(first, names, table, features)
+        if library_of(first) == "xgboost":
+            _require_numbers(first, table, columns)
+        return Feed(columns)
     if features is not None:
         if count is not None and len(features) != count:
             raise ModelError(
@@ -126,6 +129,17 @@ def _needed(first: Any, names: list[str]) -> set[str]:
         if step != "drop"
         for k in first._transformer_to_input_indices[name]
     }
+
+
+def _require_numbers(first: Any, table: pd.DataFrame, columns: Sequence[Hashable]) -> None:
+    """Given a pandas category where it was fitted on numbers, xgboost silently reads the codes."""
+    kinds = (first if is_booster(first) else first.get_booster()).feature_types or ()
+    for column, kind in zip(columns, kinds, strict=False):
+        if kind != "c" and isinstance(table[column].dtype, pd.CategoricalDtype):
+            raise DataError(
+                f"column {column!r} is a pandas category, but the model was fitted on numbers "
+                "there. Convert the column to numbers."
+            )
 
 
 def _present(columns: Sequence[Hashable], table: pd.DataFrame) -> tuple[Hashable, ...]:

@@ -54,7 +54,12 @@ def _categories(booster: Any) -> dict[int, list[Any]]:
         return {}
     stored = booster.get_categories(export_to_arrow=True)
     columns = [] if stored.empty() else stored.to_arrow()
-    return {k: labels.to_pylist() for k, (_, labels) in enumerate(columns) if labels is not None}
+    found = {k: labels for k, (_, labels) in enumerate(columns) if labels is not None}
+    for labels in found.values():
+        # It counts characters where it should count bytes, and so stores such labels cut up.
+        if labels.type == "string" and not b"".join(labels.cast("binary").to_pylist()).isascii():
+            raise Unconvertible("xgboost does not store category labels outside ASCII faithfully")
+    return {k: labels.to_pylist() for k, labels in found.items()}
 
 
 def _as_xgboost_reads(

@@ -109,7 +109,7 @@ class Predictor:
     def _numbers(self, method: str, frame: pd.DataFrame, shape: tuple[int, ...]) -> Floats:
         answer = self._ask(getattr(self._classifier, method), frame)
         with blaming_the_model():
-            numbers = answer.astype(np.float64)
+            numbers: Floats = answer.astype(np.float64)
         if numbers.shape != shape:
             raise ModelError(
                 f"the model's {method} returned shape {numbers.shape}. It must return {shape}."

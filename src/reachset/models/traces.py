@@ -76,7 +76,8 @@ def pull_back(path: Path, limits: Floats) -> Floats:
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
         within = follow(_flip(middle).view(np.float64)) <= limits
         low, high = np.where(within, middle, low), np.where(within, high, middle)
-    return _flip(low).view(np.float64)
+    cuts: Floats = _flip(low).view(np.float64)
+    return cuts
 
 
 def _flip(bits: Ints) -> Ints:
