@@ -32,7 +32,7 @@ class _RowModel:
     def predict_proba(self, candidates: pd.DataFrame) -> Floats:
         values = candidates.to_numpy().astype(np.int64)
         table = self.task.table(np.full(len(values), self.row), values)
-        favorable = self.task.predictor.scores(table)
+        favorable = np.asarray(self.task.predictor.scores(table))
         return np.column_stack([1 - favorable, favorable])
 
 
