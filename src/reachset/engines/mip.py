@@ -1,0 +1,220 @@
+"""The `mip` engine: one mixed-integer program per row, for linear and tree models.
+
+A row's *outer* program admits every point that the model might approve, so its infeasibility is a
+proof and its least cost a lower bound. A solution is only a candidate, until the plain checker and
+the real model have both accepted it.
+"""
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from typing import TypeAlias
+
+import numpy as np
+
+from reachset.actions import checker
+from reachset.arrays import Bools, Floats, Ints
+from reachset.engines.job import OUT_OF_TIME, Findings, Job, Outcome
+from reachset.engines.mip_linear import LinearProgram
+from reachset.engines.mip_pieces import Pieces, pieces_of
+from reachset.engines.mip_program import RowProgram
+from reachset.engines.mip_trees import TreeProgram
+from reachset.errors import ModelError, SolverError
+from reachset.mip.program import Effort, Program, Solution, Status, Terms, value_of
+from reachset.mip.solving import OUT_OF_NODES, STOPPED, check_solver, solve
+from reachset.models import LinearModel, TreeModel, Unconvertible
+
+DEFAULT_BUDGET = 10_000
+"""Branch-and-bound nodes for one row, over all its programs. Each program counts at least one."""
+
+MAX_TIES = 200
+"""Near-ties that the real model is asked about, for one row."""
+
+TOO_CLOSE = "points within rounding of the model's threshold could not all be tried"
+
+_ROWS_AT_ONCE = 32
+
+_Dialogue: TypeAlias = Generator[Floats, tuple[Bools, Bools], None]
+"""Yields points, and is told which the model approves and which the plain checker allows."""
+
+
+def decide(job: Job, rows: Ints) -> Findings:
+    """`rows` are valid and denied, and `job.structure` is a linear or a tree model."""
+    check_solver(job.solver)
+    assert job.structure is not None
+    findings = Findings(job.sets.starts[rows], "mip")
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        if job.halt[0] or time.monotonic() >= job.deadline:
+            findings.note[first:] = OUT_OF_TIME
+            break
+        batch = np.arange(first, min(first + _ROWS_AT_ONCE, len(rows)))
+        searches = dict(_searches(job, job.structure, rows, batch, findings))
+        _converse(job, {rows[at]: search.run() for at, search in searches.items()})
+        for at, search in searches.items():
+            findings.outcome[at], findings.points[at] = search.outcome, search.point
+            findings.least[at], findings.note[at] = search.least, search.note
+    return findings
+
+
+def _searches(
+    job: Job, model: LinearModel | TreeModel, rows: Ints, batch: Ints, findings: Findings
+) -> Iterator[tuple[int, "_Search"]]:
+    try:
+        for at, pieces in zip(batch.tolist(), pieces_of(job, model, rows[batch]), strict=True):
+            yield at, _Search(job, model, pieces)
+    except (ModelError, Unconvertible) as error:
+        if len(batch) == 1:
+            findings.note[batch] = f"the model could not be put into a program: {error}"
+            return
+        for alone in batch[:, None]:
+            yield from _searches(job, model, rows, alone, findings)
+
+
+def _converse(job: Job, dialogues: dict[int, _Dialogue]) -> None:
+    """Run the rows' searches side by side, so that each round calls the real model once."""
+    answers: dict[int, tuple[Bools, Bools] | None] = dict.fromkeys(dialogues)
+    while questions := _next_questions(job, dialogues, answers):
+        counts = [len(points) for points in questions.values()]
+        rows, points = np.repeat(list(questions), counts), np.concatenate(list(questions.values()))
+        told = (
+            job.approves(rows, points),
+            checker.allows(job.sets.spec, job.sets.starts[rows], points),
+        )
+        approved, allowed = (np.split(part, np.cumsum(counts)[:-1]) for part in told)
+        answers = dict(zip(questions, zip(approved, allowed, strict=True), strict=True))
+
+
+def _next_questions(
+    job: Job, dialogues: dict[int, _Dialogue], answers: dict[int, tuple[Bools, Bools] | None]
+) -> dict[int, Floats]:
+    waiting, questions = list(answers.items()), {}
+
+    def advance(some: slice) -> None:
+        for row, answer in waiting[some]:
+            with suppress(StopIteration):
+                dialogue = dialogues[row]
+                questions[row] = next(dialogue) if answer is None else dialogue.send(answer)
+
+    job.in_parallel(advance, len(waiting), 1)
+    return dict(sorted(questions.items()))
+
+
+class _Search:
+    """One row's search, and what it has found so far."""
+
+    def __init__(self, job: Job, model: LinearModel | TreeModel, pieces: Pieces) -> None:
+        self._job, self._model, self._pieces = job, model, pieces
+        self._budget = self._nodes = DEFAULT_BUDGET if job.budget is None else job.budget
+        self._cost = np.inf
+        self._inner: dict[float, tuple[RowProgram, Terms]] = {}
+        self.outcome, self.point, self.least, self.note = Outcome.UNDECIDED, pieces.start, False, ""
+
+    def run(self) -> _Dialogue:
+        try:
+            yield from self._rounds()
+        except SolverError as error:
+            self.note = str(error)
+        if self.least or (self.outcome is Outcome.FOUND and not self._job.cheapest):
+            self.note = ""
+
+    def _rounds(self) -> _Dialogue:
+        outer, objective = self._formulate(leeway=1)
+        outer.program.objective = objective
+        outer.require_margin(outer.program, -outer.unsure)
+        proving = True
+        self.note = TOO_CLOSE
+        for tie in range(MAX_TIES):
+            status, values, _, _ = self._solve(outer.program)
+            if status is Status.INFEASIBLE and proving:
+                self.least = self.outcome is Outcome.FOUND
+                self.outcome, self.note = self.outcome or Outcome.NONE, ""
+            if values is None:
+                return
+            approved = yield from self._offer([*self._polished(values), outer.point(values)])
+            floor = value_of(objective, values) if proving and status is Status.SOLVED else -np.inf
+            if tie == 0 and not self._settled(floor):
+                # Before going through near-ties, look for a point that is clearly approved.
+                yield from self._offer(list(self._clear()))
+            if self._settled(floor) or status is Status.UNKNOWN or not outer.rule_out(values):
+                return
+            # An approved point was cut off, if only a sliver past the checker's tolerance.
+            proving &= not approved
+
+    def _formulate(self, leeway: float) -> tuple[RowProgram, Terms]:
+        spec, model = self._job.sets.spec, self._model
+        made = (
+            LinearProgram(spec, self._pieces, leeway, model)
+            if isinstance(model, LinearModel)
+            else TreeProgram(spec, self._pieces, leeway, model)
+        )
+        if self._job.cheapest:
+            return made, made.encoding.size([feature.cost for feature in spec.features.values()])
+        return made, made.falling_margin
+
+    def _solve(self, program: Program, *, to_the_end: bool = False) -> Solution:
+        job = self._job
+        effort = Effort(self._nodes, job.deadline, job.halt, not (job.cheapest or to_the_end))
+        solution = solve(program, job.solver, effort)
+        self._nodes -= solution.nodes
+        if solution.status is Status.UNKNOWN:
+            spent = f"the budget of {self._budget:,} search nodes ran out"
+            reasons = {STOPPED: OUT_OF_TIME, OUT_OF_NODES: spent}
+            self.note = reasons.get(solution.reason, solution.reason)
+        return solution
+
+    def _inner_program(self, leeway: float) -> tuple[RowProgram, Program]:
+        if leeway not in self._inner:
+            self._inner[leeway] = self._formulate(leeway)
+        inner, objective = self._inner[leeway]
+        program = inner.program.copy()
+        program.objective = objective
+        return inner, program
+
+    def _clear(self) -> Iterator[Floats]:
+        inner, program = self._inner_program(leeway=0)
+        inner.require_margin(program, inner.unsure)
+        if (values := self._solve(program).values) is not None:
+            yield inner.point(values)
+
+    def _polished(self, values: Floats) -> Iterator[Floats]:
+        """The same steps and pieces, with continuous features moved off the outer program's edge.
+
+        A clear margin is tried first, then the best margin, then half the checker's tolerance.
+        """
+        attempts = ((0.0, True), (0.0, False), (0.5, False))
+        for leeway, clear in attempts if self._pieces.problem.continuous else ():
+            inner, program = self._inner_program(leeway)
+            for at in np.flatnonzero(program.whole):
+                program.low[at] = program.high[at] = values[at]
+            if clear:
+                inner.require_margin(program, inner.unsure)
+            elif isinstance(inner, LinearProgram):
+                program.objective = inner.falling_margin
+            if (polished := self._solve(program, to_the_end=True).values) is not None:
+                yield inner.point(polished)
+                if clear:
+                    return
+
+    def _offer(self, points: list[Floats]) -> Generator[Floats, tuple[Bools, Bools], bool]:
+        """Keep the first good point if it is the cheapest yet. Says if the last is approved."""
+        if not points:
+            return False
+        approved, allowed = yield np.array(points)
+        for at in np.flatnonzero(approved & allowed)[:1]:
+            cost = self._job.sets.spec.costs(self._pieces.start[None], points[at][None])[0]
+            if cost < self._cost:
+                self.outcome, self.point, self._cost = Outcome.FOUND, points[at], cost
+        return bool(approved[-1])
+
+    def _settled(self, floor: float) -> bool:
+        """Whether the search is over, given that no point yet untried costs less than `floor`."""
+        if not self._job.cheapest:
+            return self.outcome is Outcome.FOUND
+        problem, features = self._pieces.problem, self._job.sets.spec.features.values()
+        slack = sum(
+            feature.cost * max(1e-5, 1e-7 * (high - low))
+            for feature, low, high, unit in zip(features, *problem[:3], strict=True)
+            if low < high and not unit
+        )
+        self.least = bool(self._cost <= floor * (1 + (1e-4 if slack else 1e-12)) + slack)
+        return self.least

@@ -1,0 +1,144 @@
+"""Cuts each column that a row can move into pieces on which the model is flat or affine."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from reachset.actions import TOLERANCE
+from reachset.arrays import Floats, Ints
+from reachset.engines.job import Job
+from reachset.mip.encoding import Encoding, Measure, whole_problems
+from reachset.models import LinearModel, TreeModel, Unconvertible
+from reachset.sets.lattice import moved
+from reachset.sets.rules import Problem
+
+_MOST_VALUES = 1000
+"""Of a number that the model takes as a category, which is tried value by value."""
+
+
+class Column(NamedTuple):
+    at: int
+    """Its place in the action set."""
+    inputs: Ints
+    """The model's inputs that depend on it."""
+    change: Measure
+    reach: Floats
+    """Pieces by 2: the least and greatest `change` in each piece, rising."""
+    ends: Floats
+    """The same as end values, all of which lie inside their pieces."""
+
+
+class Pieces(NamedTuple):
+    """What one row's program is made from."""
+
+    start: Floats
+    problem: Problem
+    columns: list[Column]
+    seen: Floats
+    """Inputs (for trees, their levels): at the start, then at both `ends` of each piece in turn."""
+    single: bool
+    """Whether the model is shown float32 columns, which its scalers would compute in."""
+
+    def seen_in(self, column: Column) -> Floats:
+        """Pieces by 2 by the column's inputs."""
+        seen = self.seen[1 : 1 + column.ends.size, column.inputs]
+        return seen.reshape(*column.ends.shape, -1)
+
+
+def pieces_of(job: Job, model: LinearModel | TreeModel, rows: Ints) -> list[Pieces]:
+    """An input depends on one column, so one point probes a piece of every column at once."""
+    sources = model.inputs.sources
+    used = model.weights != 0 if isinstance(model, LinearModel) else np.diff(model.first_test) > 0
+    inputs = {
+        int(at): np.flatnonzero(
+            used & [source == job.sets.decoder.columns[at] for source in sources]
+        )
+        for at in np.flatnonzero(job.sets.spec.movable)
+    }
+    starts, problems = job.sets.starts[rows], whole_problems(job.sets, rows)
+    layouts = [_columns(job, model, inputs, *case) for case in zip(starts, problems, strict=True)]
+    probes = [_probes(*case) for case in zip(starts, layouts, strict=True)]
+    counts = [len(points) for points in probes]
+    frame = job.frame(rows.repeat(counts), np.concatenate(probes))
+    seen = model.inputs.transform(frame) if isinstance(model, LinearModel) else model.levels(frame)
+    single = any(str(dtype).lower() == "float32" for dtype in frame.dtypes)
+    parts = np.split(seen.astype(float), np.cumsum(counts)[:-1])
+    return [Pieces(*case, single) for case in zip(starts, problems, layouts, parts, strict=True)]
+
+
+def _probes(start: Floats, columns: list[Column]) -> Floats:
+    points = np.tile(start, (1 + max((column.ends.size for column in columns), default=0), 1))
+    for column in columns:
+        points[1 : 1 + column.ends.size, column.at] = column.ends.ravel()
+    return points
+
+
+def _columns(
+    job: Job,
+    model: LinearModel | TreeModel,
+    inputs: dict[int, Ints],
+    start: Floats,
+    problem: Problem,
+) -> list[Column]:
+    spec = job.sets.spec
+    encoding = Encoding(problem._replace(rules=()), spec.features.values(), leeway=1)
+    columns = []
+    for at, read in inputs.items():
+        causes = [c for c in np.flatnonzero(spec.effect[at]).tolist() if c in encoding.variables]
+        if not (causes and len(read)):
+            continue
+        feature = encoding.features[at]
+        change = encoding.measure((cause, float(spec.effect[at, cause])) for cause in causes)
+        extent = encoding.program.extent(change.terms)
+        try:
+            labelled = feature.type in ("binary", "category") and change.grain
+            cuts = None if labelled else model.cuts(job.sets.decoder.columns[at])
+        except Unconvertible:
+            if not change.grain or extent[1] - extent[0] > _MOST_VALUES:
+                raise
+            cuts = None
+        if cuts is None or change.grain:
+            reach = _steps(start[at], extent, feature.limits, change.grain, cuts)
+            ends = moved(np.full(reach.shape, start[at]), reach * change.grain)
+        else:
+            ends = _intervals(start[at], extent, feature.limits, cuts)
+            reach = ends - start[at]
+            reach[:-1, 1] = reach[1:, 0]
+        columns.append(Column(at, read, change, reach, ends))
+    return columns
+
+
+def _steps(
+    start: float,
+    extent: tuple[float, float],
+    limits: tuple[float, float],
+    grain: float,
+    cuts: Floats | None,
+) -> Floats:
+    """Each piece's first and last step. Without cuts, every step is a piece."""
+    least = max(extent[0], np.ceil((limits[0] - TOLERANCE - start) / grain))
+    most = min(extent[1], np.floor((limits[1] + TOLERANCE - start) / grain))
+    if cuts is None:
+        lasts = np.arange(least, most)
+    else:
+        near = cuts[(cuts >= start + (least - 1) * grain) & (cuts <= start + (most + 1) * grain)]
+        lasts = np.rint((near - start) / grain)
+        lasts -= moved(np.full(len(near), start), lasts * grain) > near
+        lasts = np.unique(lasts[(least <= lasts) & (lasts < most)])
+    return np.column_stack([np.append(least, lasts + 1), np.append(lasts, most)])
+
+
+def _intervals(
+    start: float, extent: tuple[float, float], limits: tuple[float, float], cuts: Floats
+) -> Floats:
+    """Each piece's least and greatest float."""
+    ends = moved(np.full(2, start), np.array(extent))
+    # start + (limit - start) may round to just short of the limit, and lose a piece.
+    at_limit = np.abs(ends - limits) <= 4 * np.spacing(np.abs(ends) + abs(start))
+    low, high = np.clip(np.where(at_limit, limits, ends), *limits)
+    low, high = min(low, start), max(high, start)
+    inside = cuts[(low <= cuts) & (cuts < high)]
+    return np.column_stack(
+        [np.append(low, np.nextafter(inside, math.inf)), np.append(inside, high)]
+    )
