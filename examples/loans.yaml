@@ -1,11 +1,12 @@
 # What a loan applicant can change within two years, for the made-up table of loans.py.
-# Columns that are not listed, such as region and bureau_score, are fixed.
+# Columns that are not listed, such as region, are fixed too.
 
 features:
   # Nobody chooses to age, but staying at an address takes time: see the linkage below.
   age:           {type: integer, bounds: [18, 120]}
   late_payments: {type: integer, bounds: [0, null]}
   housing:       {type: category, values: [rent, own, with family]}
+  bureau_score:  {type: integer, bounds: [300, 900]}
 
   # A cost is per unit, and says how hard one change is beside another.
   years_at_home: {type: integer, bounds: [0, 60], actionable: true, direction: up, max_increase: 2, cost: 2}

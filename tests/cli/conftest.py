@@ -62,6 +62,6 @@ def lender(reachset):
         "def nobody(t): return [0] * len(t)\n"
         "def broken(t): return t.height\n"
         "def interrupted(t): raise KeyboardInterrupt\n"
-        "def likes_yes(t): return ((t.car == 'yes') | (t.age > 90)).astype(int)\n"
+        "def likes_yes(t): return ((t.car == 'Yes') | (t.age > 90)).astype(int)\n"
     )
     return "people.csv --actions actions.yaml --model lender:decide"

@@ -132,14 +132,17 @@ def test_explain(reachset, lender):
     assert "age rises by 2\n" in helped
     locked = reachset(f"explain {lender} --id name --row [red]x[/]").out
     assert "Row 3 (name [red]x[/]): no_recourse" in locked
-    assert "age" in locked.partition("were lifted")[2]
+    assert (
+        "age cannot be changed (with no bound given, by up to 30"
+        in locked.partition("were lifted")[2]
+    )
     assert "from 1 to 5" in reachset(f"explain {lender} --row 0", code=2).err
     assert "Did you mean '007'" in reachset(f"explain {lender} --id name --row 07", code=2).err
 
 
 def test_check_shows_blocks_and_broken_rows(reachset, lender):
     shown = reachset("check people.csv --actions actions.yaml").out
-    assert "age, years" in shown
+    assert "years, age" in shown
     assert "fewest 6, median 6, most 6" in shown
     assert "invalid if denied: 2 of 5" in shown
     assert "held fixed: name and region" in shown

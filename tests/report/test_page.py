@@ -91,7 +91,7 @@ def test_the_findings_are_in_words(seen):
         "40,000 of the 60,000 people denied are locked out",
         "66.7%",
         "a random sample of 20 of the 40,000 locked out",
-        "can only rise by up to 2",
+        "can only rise, by up to 2",
         "ab" * 32,
     ):
         assert words in seen["text"]

@@ -27,7 +27,7 @@ def test_features_in_sentences():
     assert list(map(describe_feature, features.values())) == [
         "can be switched on, but not off.",
         "can be switched on or off.",
-        "can only rise by up to 2, staying between 0 and 7.",
+        "can only rise, by up to 2, staying between 0 and 7.",
         "can rise by up to 10% or fall by up to 5, in steps of 0.1.",
         "can move only along q → p.",
     ]
@@ -71,7 +71,7 @@ def test_features_in_sentences():
         ),
         (
             {"kind": "linkage", "source": "n", "targets": {"x": -0.5}},
-            "For each 1 that n rises, x falls by 0.5; a fall does the reverse.",
+            "Each change of 1 in n also moves x by 0.5 the other way.",
         ),
     ],
 )

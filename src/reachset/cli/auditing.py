@@ -3,7 +3,10 @@
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
 from reachset.auditing import AuditResult
+from reachset.auditing.verdicts import VERDICTS
 from reachset.cli import folder, records, terminal
 from reachset.cli.inputs import Inputs, load
 from reachset.cli.requests import Request
@@ -12,16 +15,14 @@ from reachset.report.sections import records as lines_of
 from reachset.report.sections import undecided_reasons
 from reachset.report.wording import counted, percent_range
 
-_VERDICTS = ("approved", "recourse", "no_recourse", "unknown", "invalid")
-
 
 def run(request: Request, out: Path, fail_above: float | None) -> bool:
     """Whether the gate, if there is one, is passed."""
     refuse_unwritable(request, out)
     inputs = load(request)
-    result, why = work_out(inputs)
+    result, why = work_out(inputs, inputs.table)
     total = lines_of(result.summary())[0]
-    terminal.table(["verdict", "rows"], [(verdict, total[verdict]) for verdict in _VERDICTS])
+    terminal.table(["verdict", "rows"], [(verdict, total[verdict]) for verdict in VERDICTS])
     for group in inputs.groups:
         terminal.table(
             [str(group.name), "denied", "no_recourse", "rate", "95% interval"],
@@ -51,14 +52,15 @@ def refuse_unwritable(request: Request, out: Path) -> None:
     folder.refuse_unwritable(out, [request.reading.data, request.actions, Path(request.model)])
 
 
-def work_out(inputs: Inputs) -> tuple[AuditResult, Explanations | None]:
+def work_out(inputs: Inputs, population: pd.DataFrame) -> tuple[AuditResult, Explanations | None]:
     with terminal.progress() as advance:
         result = inputs.audit(partial(advance, "Auditing"))
         for note in result.notes:
             terminal.note(note)
         if not inputs.request.why:
             return result, None
-        return result, explain(result, progress=partial(advance, "Explaining (--no-why skips)"))
+        bar = partial(advance, "Explaining (--no-why skips)")
+        return result, explain(result, population=population, progress=bar)
 
 
 def conclude(

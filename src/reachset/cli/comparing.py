@@ -75,9 +75,8 @@ def _read(path: Path) -> _Audit:
         kinds = [*_OPEN, *_UNDECIDED, "no_recourse"]
         if any(counts.get(kind, 0) != summary[kind] for kind in kinds):
             raise ValueError(f"{folder.VERDICTS} disagrees with {folder.SUMMARY}")
-        by_row, by_id = (
-            key and table.set_index(key)["verdict"] for key in ("row", summary["id_column"])
-        )
+        by_row, key = table.set_index("row")["verdict"], summary["id_column"]
+        by_id = None if key is None else table.set_index(key)["verdict"]
         if by_row.index.has_duplicates or (by_id is not None and by_id.index.has_duplicates):
             raise ValueError(f"{folder.VERDICTS} lists someone twice")
         ends = summary["no_recourse_rate_low"], summary["no_recourse_rate_high"]
@@ -99,7 +98,7 @@ def _aligned(old: _Audit, new: _Audit) -> tuple[pd.Series, pd.Series]:
     if old.by_id is not None and new.by_id is not None:
         same_column = old.by_id.index.name == new.by_id.index.name
         if same_column or old.hashes["data"] != new.hashes["data"]:
-            return old.by_id, new.by_id.rename_axis(old.by_id.index.name)
+            return old.by_id, new.by_id.rename_axis(str(old.by_id.index.name))
     if old.hashes["data"] != new.hashes["data"]:
         raise DataError(
             "the two audits read different data files, so a row number may not be the same "
@@ -111,7 +110,7 @@ def _aligned(old: _Audit, new: _Audit) -> tuple[pd.Series, pd.Series]:
 def _write(changes: pd.DataFrame, out: Path, audits: list[Path]) -> None:
     if out.resolve() in {(path / name).resolve() for path in audits for name in folder.FILES}:
         raise ReachsetError(f"--out {out}: that is one of the audits' files. Choose another name.")
-    key = "id" if changes.index.name in changes.columns else changes.index.name
+    key = "id" if changes.index.name in changes.columns else str(changes.index.name)
     try:
         with replacing(out) as scratch:
             write_csv(changes.rename_axis(key).reset_index(), scratch)

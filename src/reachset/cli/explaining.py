@@ -11,7 +11,7 @@ from reachset.cli.requests import Request
 from reachset.errors import DataError, did_you_mean
 from reachset.report import Explanations
 from reachset.report.changes import action_parts
-from reachset.report.sections import best_score_words
+from reachset.report.sections import best_score_words, causes_in_words
 from reachset.report.wording import cell, number, percent, set_size
 
 _MEANINGS = {
@@ -26,9 +26,9 @@ _MEANINGS = {
 def run(request: Request, row: str, out: Path | None, fail_above: float | None) -> bool:
     if out is not None:
         auditing.refuse_unwritable(request, out)
-    inputs = load(request)
-    inputs = inputs.only(_row_number(inputs, row.strip()))
-    result, why = auditing.work_out(inputs)
+    everyone = load(request)
+    inputs = everyone.only(_row_number(everyone, row.strip()))
+    result, why = auditing.work_out(inputs, everyone.table)
     _show_verdict(inputs, result)
     if why is not None:
         _show_why(result, why)
@@ -63,7 +63,9 @@ def _show_verdict(inputs: Inputs, result: AuditResult) -> None:
             ", the least possible" if line["least_cost"] else ""
         )
     if pd.notna(line["reachable"]):
-        facts["Reachable"] = f"{set_size(line['reachable'])} point{'s' * (line['reachable'] != 1)}"
+        facts["Reachable"] = (
+            f"{set_size(line['reachable'])} point{'s' * int(line['reachable'] != 1)}"
+        )
     facts["Engine"], facts["Note"] = line["engine"], line["note"]
     for name, text in facts.items():
         if pd.notna(text) and text:
@@ -82,12 +84,12 @@ def _show_why(result: AuditResult, why: Explanations) -> None:
             [(name, cell(now[name]), percent(share)) for name, share in shares.items()],
         )
     if len(why.locked_rows):
-        causes = why.lockout_causes
-        freeing = causes.loc[causes["freed"] > 0, "rule"].tolist()
+        causes = causes_in_words(result, why)
+        freeing = causes.loc[causes["freed"] > 0, ["rule", "note"]].to_numpy().tolist()
         terminal.say(
             "\nThere would be recourse if any one of these rules were lifted:"
             if freeing
             else "\nNo single rule was found whose lifting gives recourse."
         )
-        for rule in freeing:
-            terminal.say(f"  {rule}")
+        for rule, note in freeing:
+            terminal.say(f"  {rule} ({note})" if note else f"  {rule}")

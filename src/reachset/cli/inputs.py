@@ -103,7 +103,7 @@ def load(request: Request) -> Inputs:
         [group_labels(table, spec) for spec in groups],
         {
             "data": Source(reading.data.name, sha256(reading.data)),
-            "model": Source(Path(request.model).name, model_file and sha256(model_file)),
+            "model": Source(Path(request.model).name, sha256(model_file) if model_file else None),
             "actions": Source(request.actions.name, sha256(request.actions)),
         },
         [note.replace(str(sheet.path), sheet.path.name) for note in sheet.notes],

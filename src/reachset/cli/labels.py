@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -37,7 +37,8 @@ class Labels:
         # Among other labels, "N" may be north and "01" a code of its own.
         are_text = all(isinstance(label, str) for label in self.known)
         two_way = {_meaning(label) for label in self.known} <= {0, 1}
-        keys = [str, folded] if are_text and not two_way else [str, folded, _meaning]
+        keys: list[Callable[[object], Hashable]] = [str, folded]
+        keys += [_meaning] if two_way or not are_text else []
         self._indexes = []
         for key in keys:
             index: dict[Hashable, list[Any]] = {}

@@ -67,7 +67,7 @@ def _category_labels(sheet: Sheet, name: str, feature: Feature, learned: Labels)
             f"feature {name!r}: the model was fitted on {learned}, and on none of the action "
             f"set's values ({Labels(unseen)}). List the model's."
         )
-    if unseen:
+    if unseen and not feature.actionable:  # The audit itself tells of those that can be reached.
         sheet.notes.append(
             f"Feature {name!r}: the model was fitted on {learned}, and never saw {Labels(unseen)}."
         )

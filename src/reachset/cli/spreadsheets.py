@@ -29,5 +29,5 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 def read_csv(path: Path) -> pd.DataFrame:
     """A file from `write_csv`, as the text that went in."""
     table = pd.read_csv(path, dtype=str, keep_default_na=False)
-    plain = table.apply(lambda cells: cells.str.removeprefix("'"))
+    plain: pd.DataFrame = table.apply(lambda cells: cells.str.removeprefix("'"))
     return plain.rename(columns=lambda name: name.removeprefix("'"))

@@ -38,12 +38,17 @@ def describe_feature(feature: Feature) -> str:
         )
         if feature.direction in (None, direction)
     ]
-    clauses = [f"can {'only ' * (len(moves) == 1)}{' or '.join(moves)}"]
+    only = f"only {moves[0].replace(' by', ', by')}"
+    clauses = [f"can {' or '.join(moves) if len(moves) > 1 else only}"]
     if feature.unit != 1:
         clauses.append(f"in steps of {number(feature.unit)}" if feature.unit else "by any fraction")
-    if feature.bounds and feature.bounds != (None, None):
-        clauses.append(f"staying {_range(*feature.bounds)}")
-    return ", ".join(clauses) + "."
+    return ", ".join(clauses) + describe_bounds(feature) + "."
+
+
+def describe_bounds(feature: Feature) -> str:
+    """A closing clause, or "" if there are none."""
+    bounds = feature.bounds or (None, None)
+    return "" if bounds == (None, None) else f", staying {_range(*bounds)}"
 
 
 def _step_limit(limit: float | str | None) -> str:
@@ -63,10 +68,10 @@ def _range(low: float | None, high: float | None) -> str:
 def describe_constraint(rule: Constraint, features: Mapping[str, Feature]) -> str:
     if isinstance(rule, Linkage):
         effects = [
-            f"{name} {'rises' if scale >= 0 else 'falls'} by {number(abs(scale))}"
+            f"{name} by {number(abs(scale))} {'the same' if scale >= 0 else 'the other'} way"
             for name, scale in rule.targets.items()
         ]
-        return f"For each 1 that {rule.source} rises, {listing(effects)}; a fall does the reverse."
+        return f"Each change of 1 in {rule.source} also moves {listing(effects)}."
     if isinstance(rule, IfThen):
         given, needed = _condition(rule.if_, features), _condition(rule.then, features)
         return f"If {given}, then {needed}." if given else f"Always, {needed}."

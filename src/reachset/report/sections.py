@@ -1,6 +1,7 @@
 """What each section of the page shows, as plain values for its template."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from reachset.auditing import AuditResult
 from reachset.report.changes import describe_actions, times_changed
 from reachset.report.explanations import Explanations
-from reachset.report.rules import describe_constraint, describe_feature
+from reachset.report.rules import describe_bounds, describe_constraint, describe_feature
 from reachset.report.wording import cell, number, score
 
 MAX_PEOPLE = 200_000
@@ -30,11 +31,14 @@ def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
     return [{"name": cell(name), **line} for name, line in lines]
 
 
-def group_rates(result: AuditResult, group: "pd.Series[Any]") -> dict[str, Any]:
-    summary = result.summary(by=group)
-    widest = summary["wilson_high"].fillna(0).max()
+def group_rates(result: AuditResult, groups: Sequence["pd.Series[Any]"]) -> list[dict[str, Any]]:
+    summaries = [result.summary(by=group) for group in groups]
+    widest = max((one["wilson_high"].fillna(0).max() for one in summaries), default=0)
     axis = next((end for end in (0.04, 0.1, 0.2, 0.4, 0.6, 0.8) if widest <= end), 1.0)
-    return {"name": group.name or "group", "lines": records(summary), "axis": axis}
+    return [
+        {"name": group.name or "group", "lines": records(summary), "axis": axis}
+        for group, summary in zip(groups, summaries, strict=True)
+    ]
 
 
 def most_changed(result: AuditResult) -> list[tuple[str, int]]:
@@ -82,9 +86,25 @@ def _round_edges(low: float, high: float) -> list[float]:
     return [at * width for at in range(first, max(math.ceil(high / width), first + 1) + 1)]
 
 
-def causes(explanations: Explanations) -> dict[str, Any]:
-    table = explanations.lockout_causes.sort_values("freed", ascending=False, kind="stable")
-    tested = table["freed"].notna() & (table["freed"] + table["still_locked"] > 0)
+def causes_in_words(result: AuditResult, explanations: Explanations) -> pd.DataFrame:
+    """`lockout_causes`, with each constraint's sentence in place of its kind and names."""
+    actions = result.actions
+
+    def sentence(found: re.Match[str]) -> str:
+        rule = actions.constraints[int(found[1]) - 1]
+        return f"Constraint {found[1]}: {describe_constraint(rule, actions.features)[:-1]}"
+
+    table = explanations.lockout_causes
+    worded = [
+        re.sub(r"(?s)^constraint (\d+) .*", sentence, rule) if kind == "constraint" else rule
+        for kind, rule in zip(table["kind"], table["rule"], strict=True)
+    ]
+    return table.assign(rule=worded)
+
+
+def causes(result: AuditResult, explanations: Explanations) -> dict[str, Any]:
+    table = causes_in_words(result, explanations)
+    tested = table["freed"] + table["still_locked"] > 0
     matters = tested & (table[["freed", "newly_locked", "undecided"]] > 0).any(axis=1)
     return {
         "locked": len(explanations.locked_rows),
@@ -111,7 +131,11 @@ def rules(result: AuditResult) -> dict[str, Any]:
             if one.actionable
         ],
         "constraints": [describe_constraint(rule, features) for rule in actions.constraints],
-        "carried": [name for name, one in features.items() if movable[name] and not one.actionable],
+        "carried": [
+            name + describe_bounds(one)
+            for name, one in features.items()
+            if movable[name] and not one.actionable
+        ],
         "fixed": [name for name in features if not movable[name]],
         "unlisted": [str(name) for name in result.table.columns if str(name) not in features],
     }

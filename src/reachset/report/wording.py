@@ -54,4 +54,7 @@ def listing(items: Iterable[object], word: str = "and", most: int | None = None)
 
 
 def score(value: float, scale: str) -> str:
-    return percent(value) if scale == "probability" else f"{value:.3g}"
+    """A probability is rounded down, so that a near miss does not look like a pass."""
+    if scale != "probability":
+        return f"{value:.3g}"
+    return "<0.1%" if 0 < value < 0.001 else percent(math.floor(value * 1000 + 1e-9) / 1000)
