@@ -1,6 +1,43 @@
 """Exact recourse verification: can a denied person do anything to change the model's answer?"""
 
-from reachset.errors import ReachsetError
-from reachset.sets import ActionSet
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["ActionSet", "ReachsetError"]
+from reachset.errors import ActionSetError, DataError, ModelError, ReachsetError, SolverError
+
+if TYPE_CHECKING:
+    from reachset.auditing import AuditResult, audit
+    from reachset.guarantee import recourse_guarantee
+    from reachset.sets import ActionSet, ReachableSet
+
+__all__ = [
+    "ActionSet",
+    "ActionSetError",
+    "AuditResult",
+    "DataError",
+    "ModelError",
+    "ReachableSet",
+    "ReachsetError",
+    "SolverError",
+    "audit",
+    "recourse_guarantee",
+]
+
+# Imported on first use, so that `reachset --help` does not wait for pandas and Numba.
+_HOMES = {
+    "ActionSet": "sets",
+    "AuditResult": "auditing",
+    "ReachableSet": "sets",
+    "audit": "auditing",
+    "recourse_guarantee": "guarantee",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'reachset' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"reachset.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

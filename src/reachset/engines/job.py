@@ -52,6 +52,8 @@ class Job:
     predictor: Predictor
     structure: LinearModel | TreeModel | None
     cheapest: bool = False
+    trimmed: bool = True
+    """Whether actions are rid of needless changes. Off when only the verdicts matter."""
     budget: int | None = None
     """Per row, in points predicted or search nodes. None is the engine's own default."""
     solver: str = "highs"
@@ -60,6 +62,8 @@ class Job:
     """On the clock of `time.monotonic`."""
     halt: Bools = field(default_factory=lambda: np.zeros(1, dtype=bool))
     """Set at the deadline and on Ctrl-C. It is an array so that kernels can watch it."""
+    advance: Callable[[int], None] = lambda rows: None
+    """Told how many more rows are done."""
 
     def frame(self, rows: Ints, points: Floats) -> pd.DataFrame:
         """What the model is shown for row `rows[i]` moved to `points[i]`."""

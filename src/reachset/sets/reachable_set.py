@@ -77,7 +77,7 @@ class ReachableSet:
         return f"<ReachableSet of {'uncounted' if size is None else f'{size:,}'} points>"
 
     def batches(self, size: int = 100_000) -> Iterator[pd.DataFrame]:
-        """Every point once, in frames of at most `size` rows that are built as they are asked for."""
+        """Every point once, in frames of at most `size` rows, each built when it is needed."""
         total = self._finite_size()
         if size < 1:
             raise ReachsetError(f"A batch must hold at least one point, not {size}.")

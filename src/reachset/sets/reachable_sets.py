@@ -68,6 +68,10 @@ class ReachableSets:
                 self.starts[np.ix_(rows[at : at + _STARTS_AT_ONCE], block.columns)]
             )
 
+    def parts_of(self, row: int) -> list[tuple[Ints, Part]]:
+        """Each block's columns and set, for one valid row."""
+        return [(b.columns, b.parts(self.starts[[row]][:, b.columns])[0]) for b in self.blocks]
+
     def _block_sizes(self) -> Iterator[tuple[Block, list[int | float | None], Ints]]:
         for block in self.blocks:
             examples, kinds = self.distinct_starts(block, np.flatnonzero(self.valid))
@@ -107,8 +111,7 @@ class ReachableSets:
         if not self.valid[row]:
             label = self.table.index[row]
             raise DataError(f"Row {label} breaks the action set: {self.violations[row]}.")
-        parts = [(b.columns, b.parts(self.starts[[row]][:, b.columns])[0]) for b in self.blocks]
-        return ReachableSet(self.spec, self.decoder, row, self.starts[row], parts)
+        return ReachableSet(self.spec, self.decoder, row, self.starts[row], self.parts_of(row))
 
     def __iter__(self) -> Iterator[ReachableSet]:
         return (self[row] for row in range(len(self)))

@@ -1,0 +1,67 @@
+"""`audit`: decide for every row whether the model's answer can be changed."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from reachset.auditing.options import Options
+from reachset.auditing.result import AuditResult
+from reachset.auditing.run import run
+from reachset.errors import ReachsetError
+from reachset.models import Predictor
+from reachset.sets import ActionSet
+
+
+def audit(
+    model: Any,
+    X: pd.DataFrame,
+    actions: ActionSet,
+    favorable: Any = 1,
+    threshold: float | None = None,
+    engine: str = "auto",
+    cheapest: bool = False,
+    budget: int | None = None,
+    *,
+    features: Sequence[Hashable] | None = None,
+    time_limit: float | None = None,
+    threads: int | None = None,
+    solver: str = "highs",
+    progress: Callable[[int, int], None] | None = None,
+) -> AuditResult:
+    """Give each row of `X` a verdict: approved, recourse, no_recourse, unknown or invalid.
+
+    Args:
+        model: Anything with `predict`, or a function from a DataFrame to labels.
+        X: The people, as the model takes them. Columns that `actions` omits are fixed.
+        actions: What people can do.
+        favorable: The label that means approval.
+        threshold: Approve when P(favorable) is at least this, instead of by `predict`.
+        engine: "auto", "exhaustive", "linear", "trees" or "mip".
+        cheapest: Return actions of proved least cost.
+        budget: The most points predicted, or search nodes visited, for one row.
+        features: The column order of a model that was fitted on a bare array.
+        time_limit: Seconds of search for the whole audit; rows left open are `unknown`.
+        threads: By default, one per core.
+        solver: "highs" or "gurobi", for the rows that need a MIP.
+        progress: Called with (done, total), counted in distinct denied rows.
+
+    >>> actions = ActionSet.from_dict({"features": {
+    ...     "savings": {"type": "integer", "bounds": [0, 9], "actionable": True, "max_increase": 3}
+    ... }})
+    >>> people = pd.DataFrame({"savings": [1, 4, 8]})
+    >>> audit(lambda table: table["savings"] >= 6, people, actions).verdicts["verdict"].tolist()
+    ['no_recourse', 'recourse', 'approved']
+    """
+    options = Options.checked(engine, cheapest, budget, time_limit, threads, solver)
+    if not isinstance(actions, ActionSet):
+        raise ReachsetError(
+            f"actions is a {type(actions).__name__}. Build an ActionSet with "
+            "ActionSet.from_yaml(path) or ActionSet.from_dict(mapping)."
+        )
+    sets = actions.reachable_sets(X)
+    listed = sets.decoder.columns
+    predictor = Predictor(
+        model, X, favorable=favorable, threshold=threshold, features=features, listed=listed
+    )
+    return AuditResult(actions, run(predictor, sets, options, progress))

@@ -1,0 +1,83 @@
+"""From the user's model and options to a job for the engines."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from reachset.arrays import Ints
+from reachset.auditing.options import Options
+from reachset.engines.choice import natural_engine
+from reachset.engines.job import Job
+from reachset.models import LinearModel, Predictor, TreeModel, Unconvertible, convert
+from reachset.sets import ReachableSets
+from reachset.sets.lattice import moved, own_range
+
+_ROWS_CHECKED = 128
+
+
+def structure_of(
+    predictor: Predictor, sets: ReachableSets, denied: Ints, engine: str
+) -> LinearModel | TreeModel | None:
+    """The converted model, once it agrees with the real one. Raises `Unconvertible`."""
+    if engine == "exhaustive" or not len(denied):
+        return None
+    rows = np.resize(denied[:: max(1, len(denied) // _ROWS_CHECKED)], 2 * _ROWS_CHECKED)
+    points = sets.starts[rows]
+    # Half are real rows, and half have random own actions.
+    rng = np.random.default_rng(0)
+    for at, feature in enumerate(sets.spec.features.values()):
+        start = points[_ROWS_CHECKED:, at]
+        own = rng.uniform(*own_range(feature, start))
+        own = np.rint(own / feature.unit) * feature.unit if feature.unit else own
+        points[_ROWS_CHECKED:, at] = moved(start, own)
+    structure = convert(predictor, sets.decoder.frame(rows, points, predictor.columns))
+    if engine in ("linear", "trees") and engine != natural_engine(structure):
+        raise Unconvertible(f"it is one for the {natural_engine(structure)} engine")
+    return structure
+
+
+def job_for(
+    sets: ReachableSets,
+    predictor: Predictor,
+    structure: LinearModel | TreeModel | None,
+    options: Options,
+) -> Job:
+    return Job(
+        sets,
+        predictor,
+        structure,
+        cheapest=options.cheapest,
+        budget=options.budget,
+        solver=options.solver,
+        threads=options.threads,
+    )
+
+
+@contextmanager
+def on_the_clock(job: Job, seconds: float | None) -> Iterator[Job]:
+    """The job with a fresh halt flag, which is set when the time is up."""
+    halt = np.zeros(1, dtype=bool)
+    if seconds is None:
+        yield replace(job, halt=halt)
+        return
+    timer = threading.Timer(seconds, halt.fill, [True])
+    timer.start()
+    try:
+        yield replace(job, halt=halt, deadline=time.monotonic() + seconds)
+    finally:
+        timer.cancel()
+
+
+def unseen_labels(predictor: Predictor, sets: ReachableSets) -> Iterator[str]:
+    """A warning for each category that can move to a label which the model never learned."""
+    for column, feature in zip(sets.decoder.columns, sets.spec.features.values(), strict=True):
+        learned = predictor.labels_of(column) if feature.values and feature.actionable else None
+        if learned is not None:
+            known = {feature.position(label) for label in learned}
+            unseen = [label for at, label in enumerate(feature.values or ()) if at not in known]
+            if unseen:
+                yield f"The model was not fitted on these values of {column!r}: {unseen}."

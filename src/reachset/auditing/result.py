@@ -1,0 +1,125 @@
+"""What `audit` returns."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.arrays import Floats, Ints
+from reachset.auditing import lifting, responsiveness, summary
+from reachset.auditing.preparation import on_the_clock
+from reachset.auditing.run import Run
+from reachset.auditing.verdicts import APPROVED, INVALID, NO_RECOURSE, RECOURSE, VERDICTS
+from reachset.engines.choice import best_points
+from reachset.errors import DataError, did_you_mean
+from reachset.sets import ActionSet
+
+
+class AuditResult:
+    """Verdicts and actions, and explanations that are worked out when asked for."""
+
+    def __init__(self, actions: ActionSet, run: Run) -> None:
+        self.actions = actions
+        self.table = run.job.sets.table
+        """The rows that were audited."""
+        self.notes = run.notes
+        """Remarks on the whole audit, such as why no fast engine ran."""
+        self._run = run
+        self._codes = run.verdicts.code[run.entry]
+        found, entry = run.verdicts, run.entry
+        columns = {
+            "verdict": np.array(VERDICTS, dtype=object)[self._codes],
+            "reachable": run.job.sets.sizes().to_numpy(),
+            "cost": found.cost[entry],
+            "engine": found.engine[entry],
+            "note": found.note[entry],
+            "least_cost": found.least[entry],
+        }
+        self.verdicts = pd.DataFrame(columns, index=self.table.index)
+        """Indexed like the data: verdict, reachable, cost, engine, note, least_cost."""
+
+    @cached_property
+    def counterfactuals(self) -> pd.DataFrame:
+        """An approved end point for each row with recourse, in the data's columns."""
+        rows = np.flatnonzero(self._codes == RECOURSE)
+        place = np.cumsum(self._run.verdicts.code == RECOURSE) - 1
+        ends = self._run.verdicts.ends[place[self._run.entry[rows]]]
+        return self._run.job.sets.decoder.frame(rows, ends).set_axis(self.table.index[rows])
+
+    def summary(self, by: "Hashable | pd.Series[Any] | None" = None) -> pd.DataFrame:
+        """Counts and the no-recourse rate: one line "all", or one per group.
+
+        `by` is a column of the data or a Series with a group for each row. The rate is a range,
+        from counting no `unknown` or `invalid` row to counting all; Wilson's 95% limits widen it.
+        """
+        if by is None:
+            counts = np.bincount(self._codes, minlength=len(VERDICTS))
+            return summary.with_rates(pd.DataFrame([counts], ["all"], VERDICTS))
+        return summary.summarise(self._codes, self._groups(by))
+
+    def best_scores(self) -> pd.DataFrame:
+        """For each locked-out row: its `score`, the `best_score` it can reach, and if `proved`.
+
+        Scores are P(favorable) or else the decision function, as `attrs["scale"]` says; NaN if
+        the model gives neither.
+        """
+        rows, distinct, kinds = self._rows_where(self._codes == NO_RECOURSE)
+        now, best = np.full((2, len(distinct)), np.nan)
+        proved = np.zeros(len(distinct), dtype=bool)
+        job = self._run.job
+        if job.predictor.scale and len(distinct):
+            with on_the_clock(job, self._run.options.time_limit) as timed:
+                points, proved = best_points(timed, distinct)
+            now = self._scores(distinct, job.sets.starts[distinct])
+            best = np.maximum(now, self._scores(distinct, points))
+        columns = {"score": now[kinds], "best_score": best[kinds], "proved": proved[kinds]}
+        table = pd.DataFrame(columns, index=self.table.index[rows])
+        table.attrs["scale"] = job.predictor.scale
+        return table
+
+    def responsiveness(self) -> pd.DataFrame:
+        """For each valid denied row and actionable feature, the share of actions that succeed.
+
+        The actions are those that change the feature and leave every other block still. The
+        share is NaN where there is none, and sampled where a block has over 1,024 points.
+        """
+        rows, distinct, kinds = self._rows_where(~np.isin(self._codes, (APPROVED, INVALID)))
+        with on_the_clock(self._run.job, None) as job:
+            shares = responsiveness.responsiveness(job, distinct)
+        table = pd.DataFrame(shares[kinds], self.table.index[rows], list(job.sets.decoder.columns))
+        return table.loc[:, self.actions.spec.actionable]
+
+    def lockout_causes(self) -> pd.DataFrame:
+        """For each constraint, direction and listed fixed feature: what lifting it alone does.
+
+        `freed`, `still_locked` and `undecided` divide the locked-out rows. `newly_locked` counts
+        rows that lose their recourse, which only lifting a linkage can cause.
+        """
+        return lifting.lockout_causes(self.actions, self._run)
+
+    def _rows_where(self, chosen: Any) -> tuple[Ints, Ints, Ints]:
+        """The chosen rows, the distinct ones among them, and which of those each row is."""
+        rows = np.flatnonzero(chosen)
+        entries, kinds = np.unique(self._run.entry[rows], return_inverse=True)
+        return rows, self._run.verdicts.rows[entries], kinds
+
+    def _scores(self, rows: Ints, points: Floats) -> Floats:
+        return np.asarray(self._run.job.predictor.scores(self._run.job.frame(rows, points)))
+
+    def _groups(self, by: "Hashable | pd.Series[Any]") -> "pd.Series[Any]":
+        if isinstance(by, pd.Series):
+            if by.index.equals(self.table.index):
+                return by
+            if by.index.is_unique and self.table.index.isin(by.index).all():
+                return by.loc[self.table.index]
+            raise DataError("The groups must be indexed like the data, with one for every row.")
+        if not isinstance(by, Hashable) or by not in self.table.columns:
+            hint = did_you_mean(by, self.table.columns) or " Give one column's name, or a Series."
+            raise DataError(f"The data has no column {by!r} to group by.{hint}")
+        return self.table[by]
+
+    def __repr__(self) -> str:
+        counts = zip(np.bincount(self._codes, minlength=len(VERDICTS)), VERDICTS, strict=True)
+        return f"<AuditResult: {', '.join(f'{count:,} {name}' for count, name in counts)}>"

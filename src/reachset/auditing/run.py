@@ -1,0 +1,59 @@
+"""The course of one audit: find the distinct denied rows, pick the engine, decide."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from reachset.arrays import Ints
+from reachset.auditing.options import Options
+from reachset.auditing.preparation import job_for, on_the_clock, structure_of, unseen_labels
+from reachset.auditing.verdicts import Verdicts
+from reachset.engines.job import Job
+from reachset.errors import ModelError
+from reachset.models import Predictor, Unconvertible
+from reachset.sets import ReachableSets
+from reachset.sets.distinct import distinct_rows
+
+_ROWS_AT_ONCE = 50_000
+
+
+class Run(NamedTuple):
+    job: Job
+    options: Options
+    verdicts: Verdicts
+    entry: Ints
+    """For each row of the table, its entry in `verdicts`."""
+    notes: tuple[str, ...]
+
+
+def run(
+    predictor: Predictor,
+    sets: ReachableSets,
+    options: Options,
+    progress: Callable[[int, int], None] | None = None,
+) -> Run:
+    read = dict.fromkeys([*sets.decoder.columns, *predictor.columns])
+    rows, entry = distinct_rows((sets.table[column] for column in read), len(sets))
+    denied = np.zeros(len(rows), dtype=bool)
+    for at in range(0, len(rows), _ROWS_AT_ONCE):
+        some = sets.table.iloc[rows[at : at + _ROWS_AT_ONCE]]
+        denied[at : at + _ROWS_AT_ONCE] = ~predictor.approves(some)
+    notes = [*filter(None, [predictor.note]), *unseen_labels(predictor, sets)]
+
+    def decided_by(job: Job) -> Run:
+        verdicts = Verdicts(job, rows, denied)
+        with on_the_clock(job, options.time_limit) as timed:
+            verdicts.decide(timed, options.engine == "mip", progress)
+        return Run(job, options, verdicts, entry, tuple(notes))
+
+    try:
+        structure = structure_of(predictor, sets, rows[denied & sets.valid[rows]], options.engine)
+        return decided_by(job_for(sets, predictor, structure, options))
+    except Unconvertible as reason:
+        if options.engine != "auto":
+            raise ModelError(
+                f"The {options.engine} engine cannot take this model: {reason}. Use 'auto'."
+            ) from None
+        notes.append(f"The exhaustive engine ran, as no faster one applies: {reason}.")
+    return decided_by(job_for(sets, predictor, None, options))

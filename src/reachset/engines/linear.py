@@ -1,0 +1,70 @@
+"""The linear engine: the margin is a sum over features, so each block has a best point."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from reachset.arrays import Bools, Floats, Ints
+from reachset.engines.candidates import Search, settle
+from reachset.engines.graph import Graph, best_paths
+from reachset.engines.job import Findings, Job, Outcome
+from reachset.engines.linear_search import search_rows
+from reachset.engines.packing import Listing, Packed, pack
+from reachset.engines.views import edge_view
+from reachset.models import LinearModel
+
+DEFAULT_BUDGET = 1_000_000
+
+_WHOLE_UP_TO = 16
+_WHOLE_UP_TO_FOR_LEAST_COST = 256
+
+
+def search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
+    findings = Findings(job.sets.starts[rows], "linear")
+    budget = job.budget or DEFAULT_BUDGET
+    for packed in _graphs(job, rows):
+        some = rows[packed.at]
+        graph, gain, base, doubt = _margins(job, packed.graph, some)
+        run = partial(search_rows, graph, gain, base, doubt, to_beat[packed.at], budget, job.halt)
+        found = Findings(job.sets.starts[some], "linear")
+        # A least cost may lie inside a range, where a thinned graph has no edge.
+        uncovered = packed.tangled | (packed.thinned & job.cheapest)
+        open_ = np.flatnonzero(~(uncovered & job.cheapest))
+        settle(job, Search(graph, run, 2048, budget), some, open_, found)
+        found.outcome[uncovered & (found.outcome == Outcome.NONE)] = Outcome.UNDECIDED
+        findings.update(packed.at, found)
+    return findings
+
+
+def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
+    """Each row's point of greatest margin, and whether it is proved so."""
+    points, proved = job.sets.starts[rows], np.zeros(len(rows), dtype=bool)
+    for at, graph, _, tangled in _graphs(job, rows):
+        graph, gain, _, _ = _margins(job, graph, rows[at])
+        points[at], proved[at] = graph.points(points[at], best_paths(graph, gain)), ~tangled
+    return points, proved
+
+
+def _graphs(job: Job, rows: Ints) -> Iterator[Packed]:
+    assert isinstance(job.structure, LinearModel)
+    whole_up_to = _WHOLE_UP_TO_FOR_LEAST_COST if job.cheapest else _WHOLE_UP_TO
+    return pack(job.sets, rows, Listing(whole_up_to, job.structure.cuts))
+
+
+def _margins(job: Job, graph: Graph, rows: Ints) -> tuple[Graph, Floats, Floats, Floats]:
+    """The graph without idle edges, each edge's gain, and each row's fixed margin and doubt."""
+    model = job.structure
+    assert isinstance(model, LinearModel)
+    seen, line, input_layer = edge_view(job, graph, rows, model.inputs.transform)
+    moving, in_layer = input_layer >= 0, input_layer[:, None] == np.arange(len(graph.features))
+    terms = np.where(moving, seen * model.weights, 0.0)
+    gain, size = ((part @ in_layer)[line, graph.layer] for part in (terms, np.abs(terms)))
+    # Edges that add exactly nothing tie with each other, and need not all be tried.
+    keep = graph.unrepeated(np.where(size == 0, -1, np.arange(len(size))))
+    graph, gain, size = graph.kept(keep), gain[keep], size[keep]
+    fixed = model.inputs.transform(job.frame(rows, job.sets.starts[rows]))[:, ~moving]
+    base = fixed @ model.weights[~moving] + model.intercept
+    largest = size[best_paths(graph, size)].sum(axis=1)
+    largest += np.abs(fixed) @ np.abs(model.weights[~moving]) + abs(model.intercept)
+    return graph, gain, base, model.absolute_doubt + model.relative_doubt * largest

@@ -1,0 +1,180 @@
+"""From rows to a `Graph`, a bounded number of edges at a time."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from reachset.actions import Feature
+from reachset.arrays import Bools, Floats, Ints
+from reachset.engines.graph import Graph
+from reachset.sets import Block, ReachableSets
+from reachset.sets.diagram import Diagram
+from reachset.sets.lattice import moved, own_range
+
+_EDGES_AT_ONCE = 2_000_000
+
+
+class Listing(NamedTuple):
+    """Which values of a feature under no constraint become edges."""
+
+    whole_up_to: int
+    """Ranges with at most this many values are listed in full."""
+    cuts: Callable[[Hashable], Floats]
+    """Longer ranges keep their ends, their start, and the values on either side of these."""
+
+
+class Packed(NamedTuple):
+    at: Ints
+    """Which of the rows asked for are in this graph."""
+    graph: Graph
+    thinned: Bools
+    """Rows with a range that is not listed in full."""
+    tangled: Bools
+    """Rows with a block that has no diagram. The graph holds that block still."""
+
+
+class _Pieces(NamedTuple):
+    """One block's pieces. Nodes and edges are in order of piece."""
+
+    node_counts: Ints
+    source: Ints
+    target: Ints
+    value: Floats
+    cost: Floats
+    layer: Ints
+    partial: Bools
+
+
+class _TooManyEdges(Exception):
+    pass
+
+
+def pack(sets: ReachableSets, rows: Ints, listing: Listing) -> Iterator[Packed]:
+    done, at_once = 0, len(rows)
+    while done < len(rows):
+        at = np.arange(done, min(done + at_once, len(rows)))
+        try:
+            packed = _pack(sets, rows, at, listing)
+        except _TooManyEdges:
+            at_once = max(1, len(at) // 4)
+            continue
+        done += len(at)
+        yield packed
+
+
+def _pack(sets: ReachableSets, rows: Ints, at: Ints, listing: Listing) -> Packed:
+    room = _EDGES_AT_ONCE if len(at) > 1 else np.inf
+    pieces = np.empty((len(at), len(sets.blocks)), dtype=np.int64)
+    thinned, tangled = np.zeros((2, len(at)), dtype=bool)
+    none = np.zeros(0, dtype=np.int64)
+    built = [_Pieces(none, none, none, np.zeros(0), np.zeros(0), none, np.zeros(0, dtype=bool))]
+    piece_count = node_count = depth = 0
+    for number, block in enumerate(sets.blocks):
+        examples, kinds = sets.distinct_starts(block, rows[at])
+        if block.spec.constraints:
+            new = _diagrams(sets, block, examples, room)
+            tangled |= new.partial[kinds]
+        else:
+            new = _lines(sets, block, examples, listing, room)
+            thinned |= new.partial[kinds]
+        built.append(new._replace(source=new.source + node_count, layer=new.layer + depth))
+        pieces[:, number] = piece_count + kinds
+        piece_count += len(examples)
+        node_count += int(new.node_counts.sum())
+        depth += len(block.columns)
+        room -= len(new.source)
+    whole = _Pieces(*map(np.concatenate, zip(*built, strict=True)))
+    order = np.lexsort((whole.value, whole.cost, whole.source))
+    graph = Graph(
+        pieces,
+        np.concatenate([[0], np.cumsum(whole.node_counts)]),
+        np.searchsorted(whole.source[order], np.arange(node_count + 1)),
+        whole.target[order],
+        whole.value[order],
+        whole.cost[order],
+        whole.layer[order],
+        np.concatenate([none, *(block.columns for block in sets.blocks)]),
+    )
+    return Packed(at, graph, thinned, tangled)
+
+
+def _diagrams(sets: ReachableSets, block: Block, rows: Ints, room: float) -> _Pieces:
+    layers = np.arange(len(block.columns))
+    still = Diagram(
+        np.append(layers, [len(layers)] * 2), layers + 1, layers, *np.zeros((2, len(layers)))
+    )
+    diagrams = []
+    for part in sets.parts(block, rows):
+        diagrams.append(part if isinstance(part, Diagram) else still)
+        room -= len(diagrams[-1].target)
+        if room < 0:
+            raise _TooManyEdges
+    target, layer, own, change = (
+        np.concatenate([getattr(diagram, name) for diagram in diagrams])
+        for name in ("target", "layer", "own", "change")
+    )
+    degrees = np.concatenate([np.diff(diagram.first[:-1]) for diagram in diagrams])
+    row_of_edge = np.repeat(rows, [len(diagram.target) for diagram in diagrams])
+    cost = np.empty(len(own))
+    for number, feature in enumerate(block.spec.features.values()):
+        cost[layer == number] = feature.action_cost(own[layer == number])
+    return _Pieces(
+        np.array([len(diagram.first) - 2 for diagram in diagrams]),
+        np.repeat(np.arange(len(degrees)), degrees),
+        target,
+        moved(sets.starts[row_of_edge, block.columns[layer]], change),
+        cost,
+        layer,
+        np.array([diagram is still for diagram in diagrams]),
+    )
+
+
+def _lines(sets: ReachableSets, block: Block, rows: Ints, listing: Listing, room: float) -> _Pieces:
+    (feature,), (column,) = block.spec.features.values(), block.columns
+    start = sets.starts[rows, column]
+    low, high = own_range(feature, start)
+    unit = feature.unit or 1.0
+    counts = np.rint((high - low) / unit) + 1
+    thin = (counts > listing.whole_up_to) | ((low < high) & (feature.unit == 0))
+    thin &= feature.values is None
+    source, step = _runs(np.where(thin, 0, counts).astype(np.int64), room)
+    value = moved(start[source], (np.rint(low / unit)[source] + step) * unit)
+    if thin.any():
+        cuts = listing.cuts(sets.decoder.columns[column])
+        line, marks = _landmarks(feature, start[thin], low[thin], high[thin], cuts, room)
+        source, value = np.append(source, np.flatnonzero(thin)[line]), np.append(value, marks)
+    cost = feature.action_cost(np.nan_to_num(value - start[source]))
+    ones = np.ones(len(source), dtype=np.int64)
+    return _Pieces(np.ones(len(rows), dtype=np.int64), source, ones, value, cost, ones - 1, thin)
+
+
+def _landmarks(
+    feature: Feature, start: Floats, low: Floats, high: Floats, cuts: Floats, room: float
+) -> tuple[Ints, Floats]:
+    """For each range: its start, its ends, and its values next to each cut."""
+    least, most = moved(start, low), moved(start, high)
+    first = np.searchsorted(cuts, least - feature.unit)
+    counts = np.searchsorted(cuts, most + feature.unit, side="right") - first
+    line, offset = _runs(counts, room / 4)
+    cut = cuts[first[line] + offset]
+    if feature.unit:
+        # Two steps either way, since rounding may put the cut on the wrong side of the nearest.
+        below = np.floor((cut - start[line]) / feature.unit)
+        near = [moved(start[line], (below + shift) * feature.unit) for shift in (-1, 0, 1, 2)]
+    else:
+        near = [cut, np.nextafter(cut, np.inf)]
+    line = np.concatenate([np.tile(np.arange(len(start)), 3), np.tile(line, len(near))])
+    value = np.clip(np.concatenate([start, least, most, *near]), least[line], most[line])
+    order = np.lexsort((value, line))
+    line, value = line[order], value[order]
+    fresh = np.append(True, (np.diff(line) != 0) | (np.diff(value) != 0))
+    return line[fresh], value[fresh]
+
+
+def _runs(lengths: Ints, room: float) -> tuple[Ints, Ints]:
+    """For runs of these lengths laid end to end: each item's run, and its place in the run."""
+    if lengths.sum() > room:
+        raise _TooManyEdges
+    run = np.repeat(np.arange(len(lengths)), lengths)
+    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]

@@ -1,0 +1,105 @@
+"""The trees engine: one good guess for every row, then branch and bound for the rest."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from reachset.arrays import Bools, Floats, Ints
+from reachset.engines.candidates import FINISHED, Search, run_in_parallel, settle
+from reachset.engines.forests import forest_of
+from reachset.engines.graph import Graph, best_paths
+from reachset.engines.job import Findings, Job, Outcome
+from reachset.engines.packing import Listing, pack
+from reachset.engines.tree_search import ANY, CHEAPEST, HIGHEST, Task, search_rows
+from reachset.engines.views import EdgeView, edge_view
+from reachset.models import TreeModel
+from reachset.sets.distinct import distinct_rows
+
+DEFAULT_BUDGET = 100_000
+
+_WHOLE_UP_TO = 16
+_ROWS_AT_ONCE = 8
+
+
+def search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
+    findings = Findings(job.sets.starts[rows], "trees")
+    for at, task, gain, uncovered in _tasks(job, rows, CHEAPEST if job.cheapest else ANY, to_beat):
+        found = Findings(job.sets.starts[rows[at]], "trees")
+        if not job.cheapest:
+            _guess(job, task.graph, gain, rows[at], found)
+        open_ = np.flatnonzero((found.outcome != Outcome.FOUND) & ~uncovered)
+        settle(job, _search(task), rows[at], open_, found)
+        findings.update(at, found)
+    return findings
+
+
+def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
+    """Each row's point of greatest margin, and whether it is proved so."""
+    points, proved = job.sets.starts[rows], np.zeros(len(rows), dtype=bool)
+    for at, task, _, uncovered in _tasks(job, rows, HIGHEST, np.full(len(rows), np.inf)):
+        open_ = np.flatnonzero(~uncovered)
+        found = run_in_parallel(job, _search(task), open_, room=0)
+        improved = at[open_[found.clear]]
+        points[improved] = task.graph.points(points[improved], found.paths[found.clear, 0])
+        proved[at[open_]] = found.ending == FINISHED
+    return points, proved
+
+
+def _search(task: Task) -> Search:
+    return Search(task.graph, partial(search_rows, task), _ROWS_AT_ONCE, task.budget)
+
+
+def _tasks(
+    job: Job, rows: Ints, goal: int, to_beat: Floats
+) -> Iterator[tuple[Ints, Task, Floats, Bools]]:
+    """For each graph: its rows, its task, each edge's likely gain, and the rows not covered."""
+    model = job.structure
+    assert isinstance(model, TreeModel)
+    forest, effects, depth = forest_of(model)
+    up_to_level = np.concatenate([[0.0], np.cumsum(effects)])
+    for at, graph, _, tangled in pack(job.sets, rows, Listing(_WHOLE_UP_TO, model.cuts)):
+        view = edge_view(job, graph, rows[at], model.levels)
+        keep = graph.unrepeated(_effects(graph, view))
+        graph, view = graph.kept(keep), view._replace(line=view.line[keep])
+        levels = model.levels(job.frame(rows[at], job.sets.starts[rows[at]]))
+        task = Task(
+            graph, view, levels, forest, depth, len(effects), float(model.intercept),
+            float(model.doubt), goal, to_beat[at], job.budget or DEFAULT_BUDGET, job.halt,
+        )  # fmt: skip
+        in_layer = view.input_layer[:, None] == np.arange(len(graph.features))
+        gain = (up_to_level[view.seen] @ in_layer)[view.line, graph.layer]
+        blank = ((view.seen < 0) @ in_layer)[view.line, graph.layer] & ~np.isnan(graph.value)
+        # The kernel takes an input to be missing either on every edge or on none.
+        yield at, task, gain, tangled | blank[best_paths(graph, blank.astype(float))].any(axis=1)
+
+
+def _effects(graph: Graph, view: EdgeView) -> Ints:
+    """A number for each edge, equal where two edges of a layer lead to the same levels."""
+    kinds = np.zeros((len(view.seen), len(graph.features)), dtype=np.int64)
+    for layer in range(len(graph.features)):
+        _, kinds[:, layer] = distinct_rows(view.seen.T[view.input_layer == layer], len(kinds))
+    return kinds[view.line, graph.layer]
+
+
+def _guess(job: Job, graph: Graph, gain: Floats, rows: Ints, findings: Findings) -> None:
+    """Most denied rows have recourse, and the best point by average effects usually shows it."""
+    points = graph.points(job.sets.starts[rows], best_paths(graph, gain))
+    approved = approves(job, rows, points)
+    findings.outcome[approved], findings.points[approved] = Outcome.FOUND, points[approved]
+    job.advance(int(approved.sum()))
+
+
+def approves(job: Job, rows: Ints, points: Floats) -> Bools:
+    """The real model's answers, which the compiled trees give wherever there is no doubt."""
+    model = job.structure
+    assert isinstance(model, TreeModel)
+    levels, margins = model.levels(job.frame(rows, points)), np.empty(len(rows))
+
+    def work(some: slice) -> None:
+        margins[some] = model.margins_at(levels[some])
+
+    job.in_parallel(work, len(rows), max(64, -(-len(rows) // job.threads)))
+    approved, near = margins > 0, np.abs(margins) <= model.doubt
+    approved[near] = job.approves(rows[near], points[near])
+    return approved

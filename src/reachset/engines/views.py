@@ -1,0 +1,66 @@
+"""What a converted model sees along each edge of a graph."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from reachset.arrays import Ints
+from reachset.engines.graph import Graph, best_paths
+from reachset.engines.job import Job
+from reachset.models import Unconvertible
+
+See: TypeAlias = Callable[[pd.DataFrame], np.ndarray[Any, Any]]
+
+_ROWS_CHECKED = 64
+
+
+class EdgeView(NamedTuple):
+    """Edge e gives input k the value `seen[line[e], k]`, for each k of its layer."""
+
+    seen: np.ndarray[Any, Any]
+    line: Ints
+    input_layer: Ints
+    """The layer that sets each input, or -1 if the input is fixed."""
+
+
+def edge_view(job: Job, graph: Graph, rows: Ints, see: See) -> EdgeView:
+    """Inputs depend on one column each, so one short table can try every feature's values."""
+    assert job.structure is not None
+    decoder, starts = job.sets.decoder, job.sets.starts
+    line = np.zeros(len(graph.value), dtype=np.int64)
+    values, layer_of = {}, {}
+    for layer in np.flatnonzero(job.sets.spec.movable[graph.features]):
+        edges, feature = np.flatnonzero(graph.layer == layer), graph.features[layer]
+        values[feature], line[edges] = np.unique(graph.value[edges], return_inverse=True)
+        layer_of[decoder.columns[feature]] = layer
+    shown = np.full(max(map(len, values.values()), default=1), rows[0])
+    points = starts[shown]
+    for feature, distinct in values.items():
+        points[:, feature] = np.resize(distinct, len(shown))
+    table = job.frame(shown, points)
+    for feature, distinct in values.items():
+        column = decoder.columns[feature]
+        if np.isnan(distinct[-1]) and column in table:
+            # Only a row in which the value is missing can show the data's own kind of blank.
+            blank = np.full(len(shown), rows[np.isnan(starts[rows, feature]).argmax()])
+            table[column] = decoder.frame(blank, points, (column,))[column]
+    input_layer = [layer_of.get(source, -1) for source in job.structure.inputs.sources]
+    view = EdgeView(np.ascontiguousarray(see(table)), line, np.array(input_layer, np.int64))
+    _check(
+        job, graph._replace(pieces=graph.pieces[:_ROWS_CHECKED]), rows[:_ROWS_CHECKED], see, view
+    )
+    return view
+
+
+def _check(job: Job, graph: Graph, rows: Ints, see: See, view: EdgeView) -> None:
+    """Proofs rest on the view, so compare it with what the model sees at far-off points."""
+    paths = best_paths(graph, graph.cost + (graph.cost > 0))
+    ends = graph.points(job.sets.starts[rows], paths)
+    both = see(job.frame(np.tile(rows, 2), np.concatenate([job.sets.starts[rows], ends])))
+    expected, actual = both[: len(rows)].copy(), both[len(rows) :]
+    moving = np.flatnonzero(view.input_layer >= 0)
+    expected[:, moving] = view.seen[view.line[paths[:, view.input_layer[moving]]], moving]
+    if not np.array_equal(expected, actual, equal_nan=True):
+        raise Unconvertible("its inputs do not each depend on one column alone")
