@@ -67,14 +67,19 @@ def assert_agrees(predictor, model, points):
 
 
 def pieces(model, table, column):
-    """Both ends and an inner point of each (cut, next cut], as three tables of the same rows."""
+    """The low end, an inner point and the high end of (cut, next cut], as three aligned tables.
+
+    The inner points include the table's own values, since one of them may stand for "missing".
+    """
     cuts = model.cuts(column)
     assert np.all(np.diff(cuts) > 0)
     cuts = cuts[np.abs(cuts) < 1e12]
     reach = 2 * max(np.abs(cuts).max(initial=0), table[column].abs().max())
     lows, highs = np.append(-reach, np.nextafter(cuts, np.inf)), np.append(cuts, reach)
     inner = np.clip(lows + 0.375 * (highs - lows), lows, highs)
-    return [with_values(table, column, values) for values in (lows, inner, highs)]
+    inner = np.append(inner, table[column].dropna().unique()[:20])
+    piece = cuts.searchsorted(inner)
+    return [with_values(table, column, values) for values in (lows[piece], inner, highs[piece])]
 
 
 def assert_exact(predictor, model, table, columns=NUMBERS):
@@ -88,7 +93,7 @@ def assert_exact(predictor, model, table, columns=NUMBERS):
             assert np.array_equal(model.levels(low), model.levels(inner))
         else:
             start, stop = model.margins(low), model.margins(high)
-            np.testing.assert_allclose(
-                model.margins(inner), start + 0.375 * (stop - start), atol=1e-4
-            )
+            share = ((inner[column] - low[column]) / (high[column] - low[column])).fillna(0)
+            expected = start + share * (stop - start)
+            np.testing.assert_allclose(model.margins(inner), expected, rtol=1e-6, atol=1e-4)
     assert_agrees(predictor, model, pd.concat(ends, ignore_index=True))

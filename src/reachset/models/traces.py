@@ -68,7 +68,7 @@ def pull_back(path: Path, limits: Floats) -> Floats:
 
     ends = np.array([-_LARGEST, _LARGEST])
     least, most = follow(ends)
-    limits = limits[(least <= limits) & (limits < most)]
+    limits = np.compress((least <= limits) & (limits < most), limits)
     if not path:
         return limits
     low, high = (np.full(len(limits), end) for end in _flip(ends.view(np.int64)))
