@@ -1,5 +1,5 @@
-"""The `reachset` command, and the readers for the files that it takes."""
+"""The `reachset` command."""
 
-from reachset.cli.commands import main
+from reachset.cli.app import main
 
 __all__ = ["main"]

@@ -13,9 +13,9 @@ import pandas as pd
 from reachset.auditing import AuditResult
 from reachset.cli import folder
 from reachset.cli.inputs import Inputs
-from reachset.cli.spreadsheets import write_csv
 from reachset.report import Explanations, describe_actions, html_report
 from reachset.report.wording import percent
+from reachset.tables.spreadsheets import write_csv
 
 _OURS = (
     "row",

@@ -6,12 +6,12 @@ from typing import Any
 import pandas as pd
 
 from reachset.actions import Feature
-from reachset.cli.labels import Labels
-from reachset.cli.numbers import MISSING, Numerals
-from reachset.cli.sheets import Sheet
-from reachset.cli.tables import as_typed
 from reachset.errors import ActionSetError, DataError, ModelError
 from reachset.models import Predictor
+from reachset.tables.columns import as_typed
+from reachset.tables.labels import Labels
+from reachset.tables.numbers import MISSING, Numerals
+from reachset.tables.sheets import Sheet
 
 _BINARY_PAIRS = [
     {case(word) for word in pair}

@@ -89,9 +89,9 @@ def init(
     decimal: opt.Decimal = None,
 ) -> None:
     """Print a draft action set, with types guessed and everything fixed."""
-    from reachset.cli import drafting
+    from reachset.cli.commands.init import run
 
-    drafting.run(_reading(data, encoding, decimal), label)
+    run(_reading(data, encoding, decimal), label)
 
 
 @app.command(epilog="Example: reachset check applicants.csv --actions actions.yaml")
@@ -102,9 +102,9 @@ def check(
     decimal: opt.Decimal = None,
 ) -> None:
     """Check an action set against a table, and show its blocks and set sizes."""
-    from reachset.cli import checking
+    from reachset.cli.commands.check import run
 
-    checking.run(_reading(data, encoding, decimal), actions)
+    run(_reading(data, encoding, decimal), actions)
 
 
 @app.command(
@@ -138,9 +138,9 @@ def audit(
     Writes verdicts.csv, counterfactuals.csv, summary.json and report.html.
     """
     request = _request(locals())
-    from reachset.cli import auditing
+    from reachset.cli.commands.audit import run
 
-    if not auditing.run(request, out, fail_above):
+    if not run(request, out, fail_above):
         raise typer.Exit(GATE_FAILED)
 
 
@@ -173,9 +173,9 @@ def explain(
 ) -> None:
     """Audit one person, and say what they could do or why they cannot."""
     request = _request(locals())
-    from reachset.cli import explaining
+    from reachset.cli.commands.explain import run
 
-    if not explaining.run(request, row, out, fail_above):
+    if not run(request, row, out, fail_above):
         raise typer.Exit(GATE_FAILED)
 
 
@@ -188,6 +188,6 @@ def compare(
     ] = None,
 ) -> None:
     """Show who is newly locked out, or freed, from one audit to the next."""
-    from reachset.cli import comparing
+    from reachset.cli.commands.compare import run
 
-    comparing.run(old, new, out)
+    run(old, new, out)

@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from reachset.auditing import AuditResult
-from reachset.cli import auditing, terminal
+from reachset.cli import terminal
+from reachset.cli.commands import audit
 from reachset.cli.inputs import Inputs, load
 from reachset.cli.requests import Request
 from reachset.errors import DataError, did_you_mean
@@ -25,14 +26,14 @@ _MEANINGS = {
 
 def run(request: Request, row: str, out: Path | None, fail_above: float | None) -> bool:
     if out is not None:
-        auditing.refuse_unwritable(request, out)
+        audit.refuse_unwritable(request, out)
     everyone = load(request)
     inputs = everyone.only(_row_number(everyone, row.strip()))
-    result, why = auditing.work_out(inputs, everyone.table)
+    result, why = audit.work_out(inputs, everyone.table)
     _show_verdict(inputs, result)
     if why is not None:
         _show_why(result, why)
-    return auditing.conclude(inputs, result, why, out, fail_above)
+    return audit.conclude(inputs, result, why, out, fail_above)
 
 
 def _row_number(inputs: Inputs, row: str) -> int:

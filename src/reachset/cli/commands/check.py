@@ -4,10 +4,10 @@ from pathlib import Path
 
 from reachset.cli import terminal
 from reachset.cli.requests import Reading
-from reachset.cli.sheets import read_sheet
-from reachset.cli.tables import match_names, type_columns
 from reachset.report.wording import counted, listing, set_size
 from reachset.sets import ActionSet
+from reachset.tables.columns import match_names, type_columns
+from reachset.tables.sheets import read_sheet
 
 
 def run(reading: Reading, path: Path) -> None:

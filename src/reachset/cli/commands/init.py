@@ -10,9 +10,9 @@ import pandas as pd
 
 from reachset.cli import terminal
 from reachset.cli.requests import Reading
-from reachset.cli.sheets import read_sheet
-from reachset.cli.tables import find_column, type_columns
 from reachset.errors import DataError
+from reachset.tables.columns import find_column, type_columns
+from reachset.tables.sheets import read_sheet
 
 MAX_VALUES = 50
 _NOT_PLAIN = {"true", "false", "yes", "no", "y", "n", "on", "off", "null"}

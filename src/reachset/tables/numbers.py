@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from reachset.cli.sheets import Sheet
 from reachset.errors import DataError
+from reachset.tables.sheets import Sheet
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"])
 """What stands for a missing value among numbers. Among text, only an empty cell does."""

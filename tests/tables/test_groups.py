@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from reachset import ReachsetError
-from reachset.cli.groups import group_labels
+from reachset.tables.groups import group_labels
 
 TABLE = pd.DataFrame(
     {"age": [40, 24.5, 25, None], "a:b": ["y", "x", None, "x"]}, index=[9, 8, 7, 6]

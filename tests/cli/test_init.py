@@ -1,7 +1,7 @@
 import pandas as pd
 
 from reachset import ActionSet
-from reachset.cli.drafting import draft
+from reachset.cli.commands.init import draft
 
 
 def loaded(text, tmp_path):

@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from reachset.cli import folder, terminal
-from reachset.cli.spreadsheets import read_csv, write_csv
 from reachset.errors import DataError, ReachsetError
 from reachset.files import replacing
 from reachset.report.wording import counted, listing, percent_range
+from reachset.tables.spreadsheets import read_csv, write_csv
 
 _MOST_NAMED = 20
 _OPEN, _UNDECIDED = ["approved", "recourse"], ["unknown", "invalid"]

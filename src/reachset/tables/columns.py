@@ -1,0 +1,211 @@
+"""Read a table as people save it, with the names and types that the action set and model expect."""
+
+import re
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.errors import DataError, did_you_mean
+from reachset.tables.labels import Labels, folded
+from reachset.tables.numbers import MISSING, Numerals, read_numbers
+from reachset.tables.sheets import Sheet, name_key, read_sheet
+
+if TYPE_CHECKING:
+    from reachset.actions import Feature
+
+_MOST_SPELLINGS = 1_000
+
+
+def read_table(
+    path: str | Path,
+    features: Mapping[str, "Feature"] | None = None,
+    *,
+    names: Iterable[str] = (),
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+) -> pd.DataFrame:
+    """Read a CSV or Parquet file that must hold an action set's `features` and the other `names`.
+
+    `decimal` is "." or ","; without it, the file must leave no doubt. What was read in a way
+    that the user should know about comes as a warning.
+    """
+    features = features or {}
+    names = [*features, *names]
+    sheet = read_sheet(path, encoding=encoding, names=names)
+    match_names(sheet, names)
+    table = type_columns(sheet, features, decimal=decimal)
+    for note in sheet.notes:
+        warnings.warn(note, stacklevel=2)
+    return table
+
+
+def find_column(sheet: Sheet, name: str) -> str:
+    """The column called `name`, give or take letter case and spaces."""
+    columns = list(sheet.cells.columns)
+    found = [name] if name in columns else [c for c in columns if name_key(c) == name_key(name)]
+    if len(found) > 1:
+        raise DataError(
+            f"{sheet.path}: both {found[0]!r} and {found[1]!r} could be {name!r}. Rename one."
+        )
+    if not found:
+        shown = ", ".join(repr(column[:40]) for column in columns[:12])
+        hint = did_you_mean(name, columns) or f" It has {shown}{', ...' * (len(columns) > 12)}."
+        raise DataError(f"{sheet.path}: there is no column {name!r}.{hint}")
+    return found[0]
+
+
+def match_names(sheet: Sheet, names: Iterable[str], optional: Iterable[str] = ()) -> None:
+    """Rename the sheet's columns to these spellings. All of `names` must be there."""
+    spelling: dict[str, str] = {}
+    for name in names:
+        column = find_column(sheet, name)
+        if spelling.setdefault(column, name) != name:
+            raise DataError(
+                f"{sheet.path}: column {column!r} is wanted both as {spelling[column]!r} and as "
+                f"{name!r}. Use one spelling."
+            )
+    keys = set(map(name_key, sheet.cells.columns))
+    for name in optional:
+        if name_key(name) in keys:
+            spelling.setdefault(find_column(sheet, name), name)
+    sheet.cells = sheet.cells.rename(columns=spelling)
+
+
+def as_typed(cells: pd.Series) -> pd.Series:
+    """A column as text, without the spaces round it. An empty cell is missing."""
+    text = cells.astype("string[pyarrow]").fillna("").str.strip()
+    return pd.Series(text.to_numpy(object), index=cells.index).mask(text.eq("").to_numpy(bool))
+
+
+def type_columns(
+    sheet: Sheet,
+    features: Mapping[str, "Feature"],
+    *,
+    labels: Mapping[str, Labels] | None = None,
+    inputs: Collection[str] = (),
+    unused: Collection[str] = (),
+    decimal: str | None = None,
+) -> pd.DataFrame:
+    """Give each column its type: from the action set, from the model, or else from its cells.
+
+    `inputs` are the columns that the model is known to take, and `labels` the spellings that
+    it needs. Columns in `unused` stay as they are, so nothing in them can stop a run.
+    """
+    listed = {name: Labels(one.values) for name, one in features.items() if one.values}
+    labels = listed | dict(labels or {})
+    typed: dict[str, pd.Series] = {}
+    numbers: dict[str, Numerals] = {}
+    for name in sheet.cells.columns:
+        cells = sheet.cells[name]
+        kind = features[name].type if name in features else None
+        if name in labels:
+            owner = "action set" if name in listed else "model"
+            typed[name] = _labelled(sheet, name, labels[name], owner)
+        elif name in unused or not _is_text(sheet, cells, wanted_as_number=kind is not None):
+            typed[name] = cells
+        elif kind == "binary" and (numerals := Numerals(cells)).words.any():
+            typed[name] = _binary(sheet, name, numerals)
+        elif _are_numbers(numerals := Numerals(cells), name in inputs) or kind is not None:
+            numbers[name] = numerals
+        else:
+            typed[name] = _text_or_truth(cells)
+            _note_slips(sheet, name, numerals)
+    typed.update(read_numbers(sheet, numbers, decimal))
+    return pd.DataFrame({name: typed[name] for name in sheet.cells.columns})
+
+
+def _is_text(sheet: Sheet, cells: pd.Series, *, wanted_as_number: bool) -> bool:
+    """Parquet's own types stand, unless the action set needs a number where there is text."""
+    if sheet.lines is not None:
+        return True
+    return wanted_as_number and not pd.api.types.is_numeric_dtype(cells)
+
+
+def _are_numbers(numerals: Numerals, is_input: bool) -> bool:
+    if is_input:  # A stray word among a model's numbers is a slip, to be pointed at.
+        return bool(numerals.numeric.sum() >= numerals.words.sum())
+    return not numerals.words.any() and bool(numerals.numeric.any()) and not numerals.are_codes
+
+
+def _text_or_truth(cells: pd.Series) -> pd.Series:
+    text = as_typed(cells)
+    truth = {value: value.lower() == "true" for value in text.dropna().unique()}
+    if truth and all(value.lower() in ("true", "false") for value in truth):
+        return text.map(truth)
+    return text
+
+
+def _note_slips(sheet: Sheet, name: str, numerals: Numerals) -> None:
+    """Nobody says what this column should hold, so it stays as typed, with a word on oddities."""
+    if numerals.numeric.sum() > numerals.words.sum() > 0:
+        row = int(numerals.words.argmax())
+        sheet.notes.append(
+            f"{sheet.place(row, name)}: {numerals.text.iloc[row][:40]!r} is not a number, so the "
+            "whole column is kept as text."
+        )
+    spellings: dict[str, str] = {}
+    for text in numerals.text.unique()[:_MOST_SPELLINGS]:
+        if (other := spellings.setdefault(folded(text), text)) != text:
+            sheet.notes.append(
+                f"Column {name!r} has both {other!a} and {text!a}, which count as different values."
+            )
+            return
+
+
+def _binary(sheet: Sheet, name: str, numerals: Numerals) -> pd.Series:
+    bits = Labels([0, 1])
+    meaning = {cell: bits.find(cell) for cell in numerals.text.unique()}
+    values = numerals.text.map(meaning).astype("float64")
+    if (wrong := values.isna().to_numpy() & ~numerals.missing).any():
+        row = int(wrong.argmax())
+        raise DataError(
+            f"{sheet.place(row, name)}: {numerals.text.iloc[row][:40]!r} is not 0/1, yes/no or "
+            "true/false. Correct it, or make the feature a category in the action set."
+        )
+    sheet.notes.append(f"Column {name!r} is binary, so its words were read as 1 and 0.")
+    return values if numerals.missing.any() else values.astype("int64")
+
+
+def _labelled(sheet: Sheet, name: str, labels: Labels, owner: str) -> pd.Series:
+    """Each cell as the label that it stands for. One that stands for none stays, with a note."""
+    cells = sheet.cells[name]
+    text = cells.astype("string[pyarrow]").fillna("")
+    are_text = any(isinstance(label, str) for label in labels.known)
+    meaning: dict[str, Any] = {}
+    strangers = []
+    for cell in text.unique():
+        bare = cell.strip()
+        if (label := labels.find(cell)) is not None:
+            meaning[cell] = label
+        elif not bare or (bare in MISSING and (labels.has_missing or not are_text)):
+            meaning[cell] = np.nan
+        else:
+            strangers.append(cell)
+            meaning[cell] = bare if are_text else _plain_number(bare)
+    if strangers:
+        strange = text.isin(strangers).to_numpy(bool)
+        fault = (
+            f"{sheet.place(int(strange.argmax()), name)}: {strangers[0][:40]!r} is not among the "
+            f"values that the {owner} knows ({labels})"
+        )
+        none_fit = len(strangers) == sum(not pd.isna(value) for value in meaning.values())
+        if none_fit or any(meaning[cell] is None for cell in strangers):
+            raise DataError(f"{fault}. Write the column with those values.")
+        sheet.notes.append(f"{fault}. Rows with such a value: {strange.sum():,}.")
+    values = pd.Series(text.to_numpy(object), index=cells.index).map(meaning)
+    if are_text and values.isna().all():
+        return values.astype(object)
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        same = set(values.dropna().unique()) <= set(cells.dtype.categories)
+        return values.astype(cells.dtype if same else "category")
+    return values
+
+
+def _plain_number(text: str) -> float | None:
+    if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
+        return None
+    return float(text) if "." in text else int(text)
