@@ -17,6 +17,7 @@ except ReachsetError as error:
 
 
 include: "workflow/rules/paths.smk"
+include: "workflow/rules/kernels.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/models.smk"
 include: "workflow/rules/sets.smk"

@@ -2,10 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
+from xgboost import XGBClassifier
 
 from reachset import ReachsetError
 from reachset.study import searches
-from reachset.study.forests import fit_forest
+from reachset.study.fitting import fit
 from reachset.study.splitting import split
 from reachset.study.training import train
 from tests.study.project import default_config
@@ -25,11 +26,18 @@ def examples(rows=600):
 def test_a_forest_is_the_one_that_scikit_learn_fits(settings):
     X, y = examples()
     ours, plain = (RandomForestClassifier(8, random_state=3, **settings) for _ in range(2))
-    fit_forest(ours, X, y)
+    fit(ours, X, y)
     for one, other in zip(ours.estimators_, plain.fit(X, y).estimators_, strict=True):
         for part in ("feature", "threshold", "value", "children_left"):
             assert np.array_equal(getattr(one.tree_, part), getattr(other.tree_, part))
     assert np.array_equal(ours.predict_proba(X), plain.predict_proba(X))
+
+
+def test_gblinear_is_the_one_that_xgboost_fits():
+    X, y = examples()
+    ours, plain = (XGBClassifier(booster="gblinear", n_estimators=5, n_jobs=1) for _ in range(2))
+    fit(ours, X, y)
+    assert ours.predict_proba(X) == pytest.approx(plain.fit(X, y).predict_proba(X), abs=1e-6)
 
 
 def test_balancing_keeps_the_sets_apart():

@@ -1,7 +1,12 @@
 # What is asked of each model. A shard such as 0-2000 is a range of its distinct denied rows.
 
-CASE = dict(features=FEATURES, model=MODEL, predictions=PREDICTIONS, actions=action_set_file)
-BASELINES_CODE = code("study/baselines/*.py", "study/methods.py")
+CASE = dict(
+    features=FEATURES,
+    model=MODEL,
+    predictions=PREDICTIONS,
+    actions=action_set_file,
+    compiled=COMPILED,
+)
 
 
 def model_memory(wildcards, input):

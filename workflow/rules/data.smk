@@ -29,7 +29,7 @@ def column_types(wildcards):
 
 rule features:
     input:
-        code("study/recipes.py", "study/datasets.py"),
+        code("study/recipes.py", "study/datasets.py", "tables/*.py"),
         raw=lambda wildcards: str(RAW[wildcards.dataset]),
         actions=ancient(action_set_file),
     output:

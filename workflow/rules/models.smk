@@ -38,6 +38,7 @@ rule resplit:
     input:
         TRAINING_CODE,
         AUDIT_CODE,
+        COMPILED,
         features=FEATURES,
         labels=LABELS,
         actions=action_set_file,

@@ -5,6 +5,7 @@ rule reachable_sets:
     input:
         SETS_CODE,
         code("mip/*.py", "study/mip_check.py", "study/set_summary.py"),
+        COMPILED,
         features=FEATURES,
         actions=action_set_file,
     output:
@@ -24,6 +25,7 @@ rule check_sets:
     input:
         AUDIT_CODE,
         code("guarantee.py", "study/mip_check.py", "study/theorem4.py"),
+        COMPILED,
         features=FEATURES,
         labels=LABELS,
         actions=action_set_file,

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from reachset.cli.groups import group_labels, parse_group
-from reachset.cli.labels import Labels
-from reachset.cli.tables import read_table
 from reachset.errors import DataError, did_you_mean
 from reachset.sets import ActionSet
 from reachset.study.config import Source
 from reachset.study.recipes import RECIPES, Examples
+from reachset.tables.columns import read_table
+from reachset.tables.groups import group_labels, parse_group
+from reachset.tables.labels import Labels
 
 _FOLDS = 5
 

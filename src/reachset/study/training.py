@@ -17,7 +17,7 @@ from reachset.arrays import Ints
 from reachset.errors import ReachsetError, did_you_mean
 from reachset.sets.distinct import distinct_rows
 from reachset.study import searches
-from reachset.study.forests import fit_forest
+from reachset.study.fitting import fit
 from reachset.study.splitting import split
 
 
@@ -41,10 +41,7 @@ def train(
     if hyperparameters is None:
         hyperparameters = _search(name, *examples, seed=seed, threads=threads)
     model = _untrained(name, X, hyperparameters, seed)
-    if isinstance(model, RandomForestClassifier):
-        fit_forest(model, *examples)
-    else:
-        model.fit(*examples)
+    fit(model, *examples)
     predictions = _predict(model, X)
     settings = ", ".join(f"{key}={value}" for key, value in sorted(hyperparameters.items()))
     line = {**_performance(predictions, y, training, test), "hyperparameters": settings}

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from reachset.cli.spreadsheets import write_csv
 from reachset.files import replacing
 from reachset.sets import ActionSet
 from reachset.study import outputs
 from reachset.study.config import Config
 from reachset.study.presentation import extended_tables, paper_tables
 from reachset.study.presentation.formats import Table, latex, markdown
+from reachset.tables.spreadsheets import write_csv
 
 
 def lay_out(findings: Mapping[str, pd.DataFrame], study: Config) -> dict[str, Table]:

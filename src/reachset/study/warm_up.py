@@ -1,0 +1,34 @@
+"""A tiny study that has Numba compile its kernels into the cache, from which every job loads."""
+
+import numpy as np
+import pandas as pd
+
+from reachset.sets import ActionSet
+from reachset.study.jobs import Case
+from reachset.study.methods import baselines, reach
+from reachset.study.theorem4 import tightness
+from reachset.study.training import train
+
+_ROWS = 200
+_VIEWS = ["actual", "simple"]
+_OPTIONS = {"balance": False, "seed": 0, "split_seed": 0, "threads": 1}
+
+
+def warm_up() -> None:
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 2, (_ROWS, 16))).add_prefix("x")
+    X["x1"] *= X["x0"]
+    y = (X.sum(axis=1) + rng.normal(size=_ROWS) > 8).astype(int)
+    movable = {"type": "binary", "actionable": True, "direction": "up"}
+    actions = ActionSet.from_dict(
+        {
+            "features": dict.fromkeys(X.columns[:12], movable),
+            "constraints": [{"kind": "thermometer", "features": ["x0", "x1"]}],
+        }
+    )
+    tightness(X, y, actions, favorable=1, sample=1)
+    for name, settings in {"lr": {}, "rf": {"n_estimators": 5}}.items():
+        model, predictions, _ = train(name, X, y, hyperparameters=settings, **_OPTIONS)
+        case = Case(name, model, X, X[~predictions["approved"]], actions)
+        verdicts, _ = reach(case, _VIEWS, threads=1)
+        baselines(case._replace(rows=case.rows.head()), verdicts, _VIEWS, {"dice": "batched"}, 0)

@@ -1,0 +1,5 @@
+from reachset.study.jobs import logged
+from reachset.study.warm_up import warm_up
+
+with logged(snakemake):
+    warm_up()
