@@ -30,7 +30,7 @@ def code(*patterns):
 
 SETS_CODE = code("actions/*.py", "sets/*.py")
 BASELINES_CODE = code("study/baselines/*.py", "study/methods.py")
-AUDIT_CODE = SETS_CODE + code("mip/*.py", "models/*.py", "engines/*.py", "auditing/*.py")
+AUDIT_CODE = SETS_CODE + code("mip/*.py", "models/**/*.py", "engines/**/*.py", "auditing/*.py")
 TRAINING_CODE = code(
     "study/splitting.py", "study/training.py", "study/fitting.py", "study/searches.py"
 )
