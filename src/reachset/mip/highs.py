@@ -53,6 +53,10 @@ def run(program: Arrays, effort: Effort) -> Solution:
 
         highs.cbMipInterrupt.subscribe(watch)
     highs.run()
+    if highs.getModelStatus().name not in _STATUSES:
+        # Presolve can return a point that HiGHS's own final check then rejects.
+        highs.setOptionValue("presolve", "off")
+        highs.run()
     status, info = highs.getModelStatus(), highs.getInfo()
     if status.name not in _STATUSES:
         raise SolverError(

@@ -4,8 +4,8 @@ import numpy as np
 
 from reachset.actions import TOLERANCE, Spec
 from reachset.arrays import Floats
-from reachset.engines.mip_pieces import Column, Pieces
-from reachset.engines.mip_program import RowProgram
+from reachset.engines.mip.pieces import Column, Pieces
+from reachset.engines.mip.row_program import RowProgram
 from reachset.mip.program import Row, Terms, total, value_of
 from reachset.models import LinearModel
 

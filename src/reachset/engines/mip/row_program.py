@@ -7,7 +7,7 @@ import numpy as np
 
 from reachset.actions import Spec
 from reachset.arrays import Bools, Floats
-from reachset.engines.mip_pieces import Column, Pieces
+from reachset.engines.mip.pieces import Column, Pieces
 from reachset.mip.encoding import Encoding
 from reachset.mip.program import FEASIBILITY, Program, Terms, total, value_of
 from reachset.sets.lattice import moved
@@ -68,9 +68,14 @@ class RowProgram(ABC):
         return float(np.clip(1e-5 / smallest, 1e3 / (most - least), 1e6 / (most - least)))
 
     @property
+    def slack(self) -> float:
+        """More than the solver can be wrong about a margin."""
+        return 10 * FEASIBILITY / self._scale
+
+    @property
     def unsure(self) -> float:
         """Within this of zero, the program's margin does not tell what the model says."""
-        return self.doubt + 10 * FEASIBILITY / self._scale
+        return self.doubt + self.slack
 
     def require_margin(self, program: Program, least: float) -> None:
         program.require(total((self._scale, self.margin)), (least - self.constant) * self._scale)

@@ -1,4 +1,4 @@
-"""The `mip` engine: one mixed-integer program per row, for linear and tree models.
+"""Each row's search: solve its program, and put the solutions to the real model.
 
 A row's *outer* program admits every point that the model might approve, so its infeasibility is a
 proof and its least cost a lower bound. A solution is only a candidate, until the plain checker and
@@ -15,10 +15,10 @@ import numpy as np
 from reachset.actions import checker
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.job import OUT_OF_TIME, Findings, Job, Outcome
-from reachset.engines.mip_linear import LinearProgram
-from reachset.engines.mip_pieces import Pieces, pieces_of
-from reachset.engines.mip_program import RowProgram
-from reachset.engines.mip_trees import TreeProgram
+from reachset.engines.mip.linear import LinearProgram
+from reachset.engines.mip.pieces import Pieces, pieces_of
+from reachset.engines.mip.row_program import RowProgram
+from reachset.engines.mip.trees import TreeProgram
 from reachset.errors import ModelError, SolverError
 from reachset.mip.program import Effort, Program, Solution, Status, Terms, value_of
 from reachset.mip.solving import OUT_OF_NODES, STOPPED, check_solver, solve
@@ -33,6 +33,7 @@ MAX_TIES = 200
 TOO_CLOSE = "points within rounding of the model's threshold could not all be tried"
 
 _ROWS_AT_ONCE = 32
+_CLEARANCE = 1000  # solvers stumble on programs that a tie misses by a hair
 
 _Dialogue: TypeAlias = Generator[Floats, tuple[Bools, Bools], None]
 """Yields points, and is told which the model approves and which the plain checker allows."""
@@ -53,6 +54,7 @@ def decide(job: Job, rows: Ints) -> Findings:
         for at, search in searches.items():
             findings.outcome[at], findings.points[at] = search.outcome, search.point
             findings.least[at], findings.note[at] = search.least, search.note
+        job.advance(len(batch))
     return findings
 
 
@@ -172,8 +174,9 @@ class _Search:
 
     def _clear(self) -> Iterator[Floats]:
         inner, program = self._inner_program(leeway=0)
-        inner.require_margin(program, inner.unsure)
+        inner.require_margin(program, inner.doubt + _CLEARANCE * inner.slack)
         if (values := self._solve(program).values) is not None:
+            yield from self._polished(values)
             yield inner.point(values)
 
     def _polished(self, values: Floats) -> Iterator[Floats]:

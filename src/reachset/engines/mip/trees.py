@@ -4,8 +4,8 @@ import numpy as np
 
 from reachset.actions import Spec
 from reachset.arrays import Bools, Floats
-from reachset.engines.mip_pieces import Pieces
-from reachset.engines.mip_program import RowProgram
+from reachset.engines.mip.pieces import Pieces
+from reachset.engines.mip.row_program import RowProgram
 from reachset.mip.program import Terms, total
 from reachset.models import TreeModel
 

@@ -1,0 +1,28 @@
+"""Runs one test body on every solver."""
+
+from functools import cache
+
+import pytest
+
+from reachset.errors import SolverError
+from reachset.mip.program import Program
+from reachset.mip.solving import solve
+
+
+@cache
+def _expiry():
+    program = Program()
+    program.variable()
+    try:
+        solve(program, "gurobi")
+    except SolverError as error:
+        # The cause is Gurobi's own error. Any other failure must fail the tests.
+        if "expired" in str(error.__cause__).lower():
+            return str(error)
+    return ""
+
+
+needs_gurobi = pytest.mark.skipif(bool(_expiry()), reason=_expiry())
+on_every_solver = pytest.mark.parametrize(
+    "solver", ["highs", pytest.param("gurobi", marks=needs_gurobi)]
+)
