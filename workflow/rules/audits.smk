@@ -10,8 +10,8 @@ CASE = dict(
 
 
 def model_memory(wildcards, input):
-    """Python and its libraries, the model, and the model again as arrays."""
-    return 550 + int(2 * input.size_mb)
+    """Python and its libraries, the model, and its conversion to arrays."""
+    return 500 + int(4 * input.size_mb)
 
 
 rule audit:

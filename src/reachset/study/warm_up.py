@@ -18,7 +18,8 @@ def warm_up() -> None:
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(0, 2, (_ROWS, 16))).add_prefix("x")
     X["x1"] *= X["x0"]
-    y = (X.sum(axis=1) + rng.normal(size=_ROWS) > 8).astype(int)
+    # A fixed column locks half the rows out, so that the searches run and not just their guesses.
+    y = (X.sum(axis=1) + rng.normal(size=_ROWS) > 7) * X["x15"]
     movable = {"type": "binary", "actionable": True, "direction": "up"}
     actions = ActionSet.from_dict(
         {
