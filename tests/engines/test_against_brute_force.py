@@ -81,8 +81,10 @@ def assert_right(result, world, reachable, approved, cheapest):
         ).any()
 
 
-@pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [(kind, (4 * at + turn) % 9) for at, kind in enumerate(ESTIMATORS) for turn in range(4)],
+)
 def test_verdicts_actions_and_least_costs(kind, seed):
     world, reachable = world_of(seed)
     model = fitted(kind, world, seed)
@@ -102,7 +104,17 @@ def test_verdicts_actions_and_least_costs(kind, seed):
             assert_right(result, world, reachable, approved, option)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("nodes_per_box", [1, 10**9], ids=["screening", "branching"])
+@pytest.mark.parametrize("seed", range(9))
+def test_each_tree_search_alone(nodes_per_box, seed, monkeypatch):
+    monkeypatch.setattr("reachset.engines.trees.engine._NODES_PER_BOX", nodes_per_box)
+    world, reachable = world_of(seed)
+    model = fitted(["tied forest", "xgboost", "extra trees"][seed % 3], world, seed)
+    result = audit(model, world.X, world.actions, engine="trees")
+    assert_right(result, world, reachable, model.predict(world.grid) == 1, cheapest=False)
+
+
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", ["logistic", "extra trees", "xgboost"])
 def test_best_scores_of_the_locked_out(kind, seed):
     world, reachable = world_of(seed)

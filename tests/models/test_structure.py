@@ -42,7 +42,7 @@ def test_the_arrays_mean_what_they_say(forest):
 
 
 @pytest.mark.parametrize("missing", [False, True])
-@pytest.mark.parametrize("count", [0, 1, 63, 64, 65, 511, 512, 513, 1100])
+@pytest.mark.parametrize("count", [0, 1, 63, 64, 65, 1023, 1024, 1025, 1100])
 def test_sweeping_and_walking_both_equal_the_forest(forest, count, missing):
     table, fitted, model = forest
     table = table if missing else table.fillna(0)
@@ -53,6 +53,32 @@ def test_sweeping_and_walking_both_equal_the_forest(forest, count, missing):
     np.testing.assert_allclose(model.margins_at(levels), expected, atol=1e-12)
 
 
+def best_leaf(model, node, low, high):
+    k, test = model.node_input[node], model.node_test[node]
+    if k < 0:
+        return model.node_value[node]
+    left, right = node + 1, model.node_right[node]
+    if low[k] < 0:
+        sides = [left if model.node_missing_left[node] else right]
+    else:
+        sides = [left] * int(low[k] <= test) + [right] * int(high[k] > test)
+    return max(best_leaf(model, side, low, high) for side in sides)
+
+
+@pytest.mark.parametrize("missing", [False, True])
+def test_a_ceiling_is_the_sum_of_each_trees_best_leaf_in_the_box(forest, missing):
+    table, _, model = forest
+    one = model.levels(table if missing else table.fillna(0))
+    other = np.where(one < 0, -1, model.levels(table.fillna(0))[::-1])
+    other[::3] = one[::3]
+    low, high = np.minimum(one, other), np.maximum(one, other)
+    expected = [
+        model.intercept + sum(best_leaf(model, root, *box) for root in model.roots[:-1])
+        for box in zip(low[::7], high[::7], strict=True)
+    ]
+    np.testing.assert_allclose(model.ceilings(low, high)[::7], expected, atol=1e-12)
+
+
 @pytest.mark.parametrize("leaves", [40_000, 70_000])
 def test_trees_around_the_most_leaves_that_a_sweep_can_number(leaves):
     table = pd.DataFrame({"x": np.arange(leaves)})
@@ -60,6 +86,7 @@ def test_trees_around_the_most_leaves_that_a_sweep_can_number(leaves):
     _, model = converted(fitted, table)
     levels, expected = model.levels(table[::37]), table.x[::37] % 2 - 0.5
     assert np.array_equal(model.margins_at(levels), expected)
+    assert (model.ceilings(levels, levels) >= expected).all()
     if leaves < 2**16:
         assert np.array_equal(sweep.leaf_sums(model._program, levels, model.first_test), expected)
 

@@ -101,6 +101,33 @@ def lightest_path(first: Ints, target: Ints, weight: Floats, depth: int) -> Ints
 
 
 @kernel
+def masked(weight: Floats, alive: Bools) -> Floats:
+    masked = np.empty(len(weight))
+    for edge in range(len(weight)):
+        masked[edge] = weight[edge] if alive[edge] else np.inf
+    return masked
+
+
+@kernel
+def keep_within(first: Ints, target: Ints, alive: Bools, weight: Floats, most: float) -> bool:
+    """Keep the live edges that lie on a live path of weight at most `most`. False if none do."""
+    weight = masked(weight, alive)
+    onward = lightest_onward(first, target, weight)
+    if onward[0] > most:
+        return False
+    # A little over, so that rounding cannot cut the lightest path itself.
+    most = max(most, onward[0] + 1e-12 * abs(onward[0]) + 1e-15)
+    before = np.full(len(onward), np.inf)
+    before[0] = 0.0
+    for node in range(len(onward) - 1):
+        for edge in range(first[node], first[node + 1]):
+            reached = before[node] + weight[edge]
+            before[target[edge]] = min(before[target[edge]], reached)
+            alive[edge] = reached + onward[target[edge]] <= most
+    return True
+
+
+@kernel
 def total(weight: Floats, path: Ints) -> float:
     summed = 0.0
     for edge in path:

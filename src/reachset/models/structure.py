@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.models import descent, sweep
+from reachset.models import boxes, descent, sweep
 
 
 class Unconvertible(Exception):
@@ -101,6 +101,15 @@ class TreeModel:
             return sweep.leaf_sums(program, levels, self.first_test) + self.intercept
         return descent.leaf_sums(levels, *self._nodes) + self.intercept
 
+    def ceilings(self, low: Ints, high: Ints) -> Floats:
+        """For each box of int32 levels, a margin that none of its points exceeds.
+
+        An input that is missing has level -1 at both ends.
+        """
+        if self._box_program is None:
+            return np.full(len(low), np.inf)
+        return sweep.leaf_sums(self._box_program, low, self.first_test, high) + self.intercept
+
     def margins(self, table: pd.DataFrame) -> Floats:
         return self.margins_at(self.levels(table))
 
@@ -129,3 +138,11 @@ class TreeModel:
     @cached_property
     def _program(self) -> sweep.Program | None:
         return sweep.compile_trees(*self._nodes)
+
+    @cached_property
+    def _box_program(self) -> sweep.Program | None:
+        if self._program is None:
+            return None
+        return boxes.compile_boxes(
+            self._program, self.roots, self.node_input >= 0, self.node_right, len(self.thresholds)
+        )

@@ -22,11 +22,11 @@ from reachset.jit import kernel
 
 _BITS = 16
 _MOST_LEAVES = 2**_BITS - 2 * _BITS
-_WORDS = 8
+_WORDS = 16
 _BATCH = 64 * _WORDS
 # The rows of the working table: one for each bit of a leaf's number, then S(0), S(all), and the
 # S(j) of the latest split at each depth.
-_NONE, _ALL, _FIRST_DEPTH = _BITS, _BITS + 1, _BITS + 2
+NONE_ROW, ALL_ROW, _FIRST_DEPTH = _BITS, _BITS + 1, _BITS + 2
 
 
 class Program(NamedTuple):
@@ -35,6 +35,7 @@ class Program(NamedTuple):
     rows: Ints
     """For each split, the rows of S(lo), S(hi), S(j) and the bit that it flips."""
     first_split: Ints
+    first_leaf: Ints
     values: Floats
     """Leaves from left to right, tree after tree."""
     row_count: int
@@ -43,7 +44,7 @@ class Program(NamedTuple):
 
     def pays_off(self, points: int, tests: int) -> bool:
         """Against walking each point, by rough costs in nanoseconds."""
-        batch = 4 * len(self.tests) + 500 * len(self.first_split) + 30 * tests
+        batch = 6 * len(self.tests) + 900 * len(self.first_split) + 30 * tests
         return batch < 12 * self.steps * min(points, _BATCH)
 
 
@@ -60,28 +61,51 @@ def compile_trees(
         return None
     is_split = node_input >= 0
     rows, steps = _assign_rows(roots, is_split, node_right)
+    first_split = (roots - np.arange(len(roots))) // 2
     return Program(
         tests=2 * node_test[is_split].astype(np.uint32) + node_missing_left[is_split],
         rows=rows,
-        first_split=(roots - np.arange(len(roots))) // 2,
+        first_split=first_split,
+        first_leaf=first_split + np.arange(len(roots)),
         values=node_value[~is_split],
-        row_count=int(rows.max(initial=_ALL)) + 1,
+        row_count=int(rows.max(initial=ALL_ROW)) + 1,
         steps=steps,
     )
 
 
-def leaf_sums(program: Program, levels: Ints, first_test: Ints) -> Floats:
+def leaf_sums(program: Program, levels: Ints, first_test: Ints, high: Ints | None = None) -> Floats:
+    """With `high`, a second set of tests follows the first: whether `high` fails each."""
     any_missing = bool(levels.min(initial=0) < 0)
+    rows = int(first_test[-1]) << any_missing
     sums = np.empty(len(levels))
-    table = np.zeros((program.row_count, _WORDS), np.uint64)
-    table[_ALL] = ~uint64(0)
+    table = _empty_sets(program.row_count)
+    table[ALL_ROW] = ~uint64(0)
     for start in range(0, len(levels), _BATCH):
         batch = levels[start : start + _BATCH]
-        passing = np.zeros((int(first_test[-1]) << any_missing, _WORDS), np.uint64)
+        passing = _empty_sets(rows if high is None else 2 * rows)
         _mark_passing(batch, first_test, any_missing, passing)
-        found = _sweep(*program[:4], passing, uint64(not any_missing), table.ravel())
+        if high is not None:
+            _mark_passing(high[start : start + _BATCH], first_test, any_missing, passing[rows:])
+            np.invert(passing[rows:], out=passing[rows:])
+        found = _sweep(*program[:5], passing, uint64(not any_missing), table.ravel())
         sums[start : start + _BATCH] = found.reshape(_BITS, -1).T.ravel()[: len(batch)]
     return sums
+
+
+def _empty_sets(count: int) -> Ints:
+    """Aligned, so that no vector straddles two cache lines."""
+    words = np.zeros((count + 1) * _WORDS, np.uint64)
+    skipped = -words.ctypes.data % 64 // 8
+    return words[skipped : skipped + count * _WORDS].reshape(count, _WORDS)
+
+
+@kernel
+def flipped_bit(number: int) -> int:
+    """Where the Gray codes of this number and the one before it differ."""
+    bit = 0
+    while not number >> bit & 1:
+        bit += 1
+    return bit
 
 
 @kernel
@@ -91,12 +115,10 @@ def _assign_rows(roots: Ints, is_split: Bools, node_right: Ints) -> tuple[Ints, 
     waiting = np.empty((_MOST_LEAVES, 3), np.int64)
     split, steps = 0, 0.0
     for tree in range(len(roots) - 1):
-        low, high, own, leaf, count = _NONE, _ALL, _FIRST_DEPTH, 0, 0
+        low, high, own, leaf, count = NONE_ROW, ALL_ROW, _FIRST_DEPTH, 0, 0
         for node in range(roots[tree], roots[tree + 1]):
             if is_split[node]:
-                middle, bit = leaf + (node_right[node] - node) // 2, 0
-                while not middle >> bit & 1:
-                    bit += 1
+                bit = flipped_bit(leaf + (node_right[node] - node) // 2)
                 rows[split, 0], rows[split, 1], rows[split, 2], rows[split, 3] = low, high, own, bit
                 steps += 1 / (1 << min(own - _FIRST_DEPTH, 62))
                 waiting[count, 0], waiting[count, 1], waiting[count, 2] = own, high, own + 1
@@ -156,6 +178,7 @@ def _sweep(
     tests: Ints,
     rows: Ints,
     first_split: Ints,
+    first_leaf: Ints,
     values: Floats,
     passing: Ints,
     shift: np.uint64,
@@ -178,9 +201,9 @@ def _sweep(
         _swap(table, 4, 0x0F0F0F0F0F0F0F0F)
         _swap(table, 2, 0x3333333333333333)
         _swap(table, 1, 0x5555555555555555)
-        first_leaf = uint64(first_split[tree] + tree)
+        first = uint64(first_leaf[tree])
         for point in range(_BATCH):
-            sums[point] += values[first_leaf + leaves[point]]
+            sums[point] += values[first + leaves[point]]
     return sums
 
 

@@ -1,4 +1,4 @@
-"""The trees engine: one good guess for every row, then branch and bound for the rest."""
+"""The trees engine: a quick screening of all rows, then branch and bound for the rest."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,11 +7,12 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.candidates import FINISHED, Search, run_in_parallel, settle
-from reachset.engines.forests import forest_of
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.packing import Listing, pack
-from reachset.engines.tree_search import ANY, CHEAPEST, HIGHEST, Task, search_rows
+from reachset.engines.trees.branching import ANY, CHEAPEST, HIGHEST, Task, search_rows
+from reachset.engines.trees.forests import forest_of
+from reachset.engines.trees.screening import Screen, screen_rows
 from reachset.engines.views import EdgeView, edge_view
 from reachset.models import TreeModel
 from reachset.sets.distinct import distinct_rows
@@ -20,16 +21,24 @@ DEFAULT_BUDGET = 100_000
 
 _WHOLE_UP_TO = 16
 _ROWS_AT_ONCE = 8
+_ROWS_SCREENED_AT_ONCE = 4096
+# The larger the model, the longer screening stays cheaper than branching.
+_NODES_PER_BOX, _MOST_BOXES = 128, 4096
 
 
 def search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
     findings = Findings(job.sets.starts[rows], "trees")
-    for at, task, gain, uncovered in _tasks(job, rows, CHEAPEST if job.cheapest else ANY, to_beat):
+    for at, task, screen, uncovered in _tasks(
+        job, rows, CHEAPEST if job.cheapest else ANY, to_beat
+    ):
         found = Findings(job.sets.starts[rows[at]], "trees")
+        boxes = 0
         if not job.cheapest:
-            _guess(job, task.graph, gain, rows[at], found)
-        open_ = np.flatnonzero((found.outcome != Outcome.FOUND) & ~uncovered)
-        settle(job, _search(task), rows[at], open_, found)
+            boxes = min(len(task.forest.values) // _NODES_PER_BOX, _MOST_BOXES, task.budget // 2)
+            _screen(job, screen, task, boxes, found)
+            found.outcome[uncovered & (found.outcome == Outcome.NONE)] = Outcome.UNDECIDED
+        open_ = np.flatnonzero((found.outcome == Outcome.UNDECIDED) & ~uncovered)
+        settle(job, _search(task, boxes), rows[at], open_, found)
         findings.update(at, found)
     return findings
 
@@ -46,17 +55,18 @@ def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
     return points, proved
 
 
-def _search(task: Task) -> Search:
-    return Search(task.graph, partial(search_rows, task), _ROWS_AT_ONCE, task.budget)
+def _search(task: Task, spent: int = 0) -> Search:
+    run = partial(search_rows, task._replace(budget=task.budget - spent))
+    return Search(task.graph, run, _ROWS_AT_ONCE, task.budget)
 
 
 def _tasks(
     job: Job, rows: Ints, goal: int, to_beat: Floats
-) -> Iterator[tuple[Ints, Task, Floats, Bools]]:
-    """For each graph: its rows, its task, each edge's likely gain, and the rows not covered."""
+) -> Iterator[tuple[Ints, Task, Screen, Bools]]:
+    """For each graph: its rows, what the two searches need, and the rows not covered."""
     model = job.structure
     assert isinstance(model, TreeModel)
-    forest, effects, depth = forest_of(model)
+    forest, (effects, stakes, depth) = forest_of(model)
     up_to_level = np.concatenate([[0.0], np.cumsum(effects)])
     for at, graph, _, tangled in pack(job.sets, rows, Listing(_WHOLE_UP_TO, model.cuts)):
         view = edge_view(job, graph, rows[at], model.levels)
@@ -70,8 +80,9 @@ def _tasks(
         in_layer = view.input_layer[:, None] == np.arange(len(graph.features))
         gain = (up_to_level[view.seen] @ in_layer)[view.line, graph.layer]
         blank = ((view.seen < 0) @ in_layer)[view.line, graph.layer] & ~np.isnan(graph.value)
-        # The kernel takes an input to be missing either on every edge or on none.
-        yield at, task, gain, tangled | blank[best_paths(graph, blank.astype(float))].any(axis=1)
+        # The bounds take an input to be missing either on every edge or on none.
+        uncovered = tangled | blank[best_paths(graph, blank.astype(float))].any(axis=1)
+        yield at, task, Screen(graph, view, gain, stakes), uncovered
 
 
 def _effects(graph: Graph, view: EdgeView) -> Ints:
@@ -82,12 +93,20 @@ def _effects(graph: Graph, view: EdgeView) -> Ints:
     return kinds[view.line, graph.layer]
 
 
-def _guess(job: Job, graph: Graph, gain: Floats, rows: Ints, findings: Findings) -> None:
-    """Most denied rows have recourse, and the best point by average effects usually shows it."""
-    points = graph.points(job.sets.starts[rows], best_paths(graph, gain))
-    approved = approves(job, rows, points)
-    findings.outcome[approved], findings.points[approved] = Outcome.FOUND, points[approved]
-    job.advance(int(approved.sum()))
+def _screen(job: Job, screen: Screen, task: Task, budget: int, findings: Findings) -> None:
+    model, graph = job.structure, screen.graph
+    assert isinstance(model, TreeModel)
+
+    def work(some: slice) -> None:
+        part = screen._replace(graph=graph._replace(pieces=graph.pieces[some]))
+        outcome, paths = screen_rows(part, model, task.levels[some], budget, job.halt)
+        found = np.flatnonzero(outcome == Outcome.FOUND)
+        points = findings.points[some]
+        findings.outcome[some], points[found] = outcome, graph.points(points[found], paths[found])
+        job.advance(np.count_nonzero(outcome != Outcome.UNDECIDED))
+
+    count = len(task.levels)
+    job.in_parallel(work, count, min(_ROWS_SCREENED_AT_ONCE, -(-count // job.threads)))
 
 
 def approves(job: Job, rows: Ints, points: Floats) -> Bools:

@@ -23,17 +23,27 @@ class Forest(NamedTuple):
     """One per tree."""
 
 
-def forest_of(model: TreeModel) -> tuple[Forest, Floats, int]:
-    """The model's forest, each test's average effect when it fails, and the greatest depth."""
+class Survey(NamedTuple):
+    """Averages over points that toss a coin at every split."""
+
+    effects: Floats
+    """For each test, what failing it adds to the margin."""
+    stakes: Floats
+    """For each test, how far it moves the trees, up or down."""
+    depth: int
+    """Of the deepest leaf."""
+
+
+def forest_of(model: TreeModel) -> tuple[Forest, Survey]:
     columns = model.node_input, model.node_test, model.node_right, model.node_missing_left
     nodes = np.stack(columns, axis=1, dtype=np.int32)
     forest = Forest(nodes, model.node_value.copy(), model.roots[:-1].astype(np.int64))
-    effects = np.zeros(len(model.thresholds))
-    return forest, effects, _summarise(forest, effects)
+    effects, stakes = np.zeros((2, len(model.thresholds)))
+    return forest, Survey(effects, stakes, _summarise(forest, effects, stakes))
 
 
 @kernel
-def _summarise(forest: Forest, effects: Floats) -> int:
+def _summarise(forest: Forest, effects: Floats, stakes: Floats) -> int:
     nodes, values = forest.nodes, forest.values
     depth, mean = np.zeros(len(nodes), np.int32), values.copy()
     for node in range(len(nodes)):
@@ -44,9 +54,9 @@ def _summarise(forest: Forest, effects: Floats) -> int:
             right = nodes[node, RIGHT]
             values[node] = max(values[node + 1], values[right])
             mean[node] = (mean[node + 1] + mean[right]) / 2
-            effects[nodes[node, TEST]] += (mean[right] - mean[node + 1]) / (
-                1 << min(depth[node], 60)
-            )
+            effect = (mean[right] - mean[node + 1]) / (1 << min(depth[node], 60))
+            effects[nodes[node, TEST]] += effect
+            stakes[nodes[node, TEST]] += abs(effect)
     return int(depth.max()) if len(nodes) else 0
 
 

@@ -19,7 +19,16 @@ from reachset.engines.candidates import (
     report_clear,
     report_tie,
 )
-from reachset.engines.forests import (
+from reachset.engines.graph import (
+    Graph,
+    chain,
+    cost_ceiling,
+    keep_within,
+    lightest_path,
+    masked,
+    total,
+)
+from reachset.engines.trees.forests import (
     INPUT,
     LEFT_SIDE,
     RIGHT_SIDE,
@@ -31,7 +40,6 @@ from reachset.engines.forests import (
     regrets,
     sum_at,
 )
-from reachset.engines.graph import Graph, chain, cost_ceiling, lightest_onward, lightest_path, total
 from reachset.engines.views import EdgeView
 from reachset.jit import kernel
 
@@ -110,7 +118,7 @@ def _search(task: Task, row: int, found: Candidates, at: int, stack: Forest) -> 
         if depth > 0:
             _keep_side(this, alive, inputs[depth], tests[depth], sides[depth])
             sides[depth] = 1 - sides[depth]
-        if not _keep_within(first, target, alive, cost, ceiling):
+        if not keep_within(first, target, alive, cost, ceiling):
             continue
         least_cost = _update_reach(this, alive, task.goal == CHEAPEST)
         money = ceiling - least_cost if task.goal == CHEAPEST else np.inf
@@ -130,12 +138,12 @@ def _search(task: Task, row: int, found: Candidates, at: int, stack: Forest) -> 
         forest, fixed = Forest(nodes, values, forest.roots[:trees]), fixed + settled[depth]
         most = fixed + regrets(forest, this.charges, this.losses)
         charge, input_, test = _read_regrets(this)
-        if not _keep_within(first, target, alive, charge, min(most - floor, 1e300)):
+        if not keep_within(first, target, alive, charge, min(most - floor, 1e300)):
             continue
 
         # Try one point: the most promising, unless cost matters or all that remain are alike.
         weight = cost if trees == 0 or task.goal == CHEAPEST else charge
-        path = lightest_path(first, target, _masked(weight, alive), layers)
+        path = lightest_path(first, target, masked(weight, alive), layers)
         for moving in this.moving:
             levels[moving] = this.seen[this.line[path[this.reach.input_layer[moving]]], moving]
         margin = fixed + sum_at(forest, levels)
@@ -167,14 +175,6 @@ def _search(task: Task, row: int, found: Candidates, at: int, stack: Forest) -> 
 
 
 @kernel
-def _masked(weight: Floats, alive: Bools) -> Floats:
-    masked = np.empty(len(weight))
-    for edge in range(len(weight)):
-        masked[edge] = weight[edge] if alive[edge] else np.inf
-    return masked
-
-
-@kernel
 def _prepare(task: Task, row: int) -> tuple[_Row, Ints]:
     graph, view = task.graph, task.inputs
     first, target, edges = chain(graph, row)
@@ -196,25 +196,6 @@ def _keep_side(this: _Row, alive: Bools, input_: int, test: int, side: int) -> N
     layer = this.reach.input_layer[input_]
     for edge in range(this.layer_first[layer], this.layer_first[layer + 1]):
         alive[edge] &= (this.seen[this.line[edge], input_] <= test) == (side == LEFT_SIDE)
-
-
-@kernel
-def _keep_within(first: Ints, target: Ints, alive: Bools, weight: Floats, most: float) -> bool:
-    """Keep the live edges that lie on a live path of weight at most `most`. False if none do."""
-    weight = _masked(weight, alive)
-    onward = lightest_onward(first, target, weight)
-    if onward[0] > most:
-        return False
-    # A little over, so that rounding cannot cut the lightest path itself.
-    most = max(most, onward[0] + 1e-12 * abs(onward[0]) + 1e-15)
-    before = np.full(len(onward), np.inf)
-    before[0] = 0.0
-    for node in range(len(onward) - 1):
-        for edge in range(first[node], first[node + 1]):
-            reached = before[node] + weight[edge]
-            before[target[edge]] = min(before[target[edge]], reached)
-            alive[edge] = reached + onward[target[edge]] <= most
-    return True
 
 
 @kernel

@@ -9,7 +9,7 @@ from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.candidates import Search, settle
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
-from reachset.engines.linear_search import search_rows
+from reachset.engines.linear.branching import search_rows
 from reachset.engines.packing import Listing, Packed, pack
 from reachset.engines.views import edge_view
 from reachset.models import LinearModel

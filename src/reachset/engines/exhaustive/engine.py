@@ -9,9 +9,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.engines.exhaustive.walks import (
+    cheaper_paths,
+    cheapest_paths,
+    path_count,
+    scattered_paths,
+)
 from reachset.engines.job import OUT_OF_TIME, Findings, Job, Outcome
 from reachset.engines.packing import Listing, Packed, pack
-from reachset.engines.walks import cheaper_paths, cheapest_paths, path_count, scattered_paths
 from reachset.sets.parts import TooThinToSample
 from reachset.sets.reachable_set import draw
 
