@@ -57,7 +57,8 @@ def search_rows(
                     continue
                 limit = total(costs, path)
         found.ending[at] = _branch(
-            first, target, edges, gains, costs, enough, hopeless, limit, price, budget, halt, found, at
+            first, target, edges, gains, costs, enough, hopeless, limit, price,
+            budget, halt, found, at,
         )  # fmt: skip
 
 
