@@ -133,7 +133,7 @@ def test_explain(reachset, lender):
     locked = reachset(f"explain {lender} --id name --row [red]x[/]").out
     assert "Row 3 (name [red]x[/]): no_recourse" in locked
     assert (
-        "age cannot be changed (with no bound given, by up to 30"
+        "age cannot be changed (where it has no bound, kept to the data's range, 20 to 50)"
         in locked.partition("were lifted")[2]
     )
     assert "from 1 to 5" in reachset(f"explain {lender} --row 0", code=2).err

@@ -103,6 +103,7 @@ def test_explanations_use_a_bounded_sample_that_repeats():
     actions = ActionSet.from_dict({"features": {"n": FEATURES["n"]}})
     result = audit(lambda t: t.n >= 5, pd.DataFrame({"n": list(range(8)) * 20}), actions)
     why = explain(result, sample=10)
-    assert len(why.best_scores) == len(why.responsiveness) == len(why.recourse_rows) == 10
+    assert len(why.best_scores) == 60
+    assert len(why.locked_rows) == len(why.responsiveness) == len(why.recourse_rows) == 10
     assert set(result.table["n"].iloc[why.locked_rows]) <= {0, 1, 2}
     assert why.locked_rows.tolist() == explain(result, sample=10).locked_rows.tolist()

@@ -1,6 +1,6 @@
 """Which rule locks people out: audit again with one rule lifted at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,15 +8,22 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import Linkage
-from reachset.arrays import Ints
-from reachset.auditing.preparation import on_the_clock
-from reachset.auditing.run import Run
-from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, Verdicts
+from reachset.arrays import Bools, Floats, Ints
+from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, Verdicts
+from reachset.engines.job import OUT_OF_TIME, Job
 from reachset.errors import ReachsetError
 from reachset.models import Unconvertible
 from reachset.sets import ActionSet
 
 COLUMNS = ("kind", "rule", "freed", "still_locked", "undecided", "newly_locked", "note")
+
+
+class People(NamedTuple):
+    """Distinct rows that are locked out or else have recourse, and how many each stands for."""
+
+    rows: Ints
+    locked: Bools
+    weights: Ints
 
 
 class _Lift(NamedTuple):
@@ -27,49 +34,56 @@ class _Lift(NamedTuple):
     may_lock: bool = False
 
 
-def lockout_causes(actions: ActionSet, run: Run) -> pd.DataFrame:
-    weights = np.bincount(run.entry, minlength=len(run.verdicts.rows))
-    locked, free = (np.flatnonzero(run.verdicts.code == code) for code in (NO_RECOURSE, RECOURSE))
+def lockout_causes(
+    actions: ActionSet,
+    job: Job,
+    people: People,
+    population: Floats,
+    progress: Callable[[int, int], None] | None,
+) -> pd.DataFrame:
+    """`population` holds encoded rows, whose range stands in for a lifted feature's open bounds."""
+    lifts = list(_lifts(actions, population))
+    locked = people.locked
     lines = []
-    for lift in _lifts(actions, run):
-        entries = np.concatenate([locked, free]) if lift.may_lock else locked
+    for done, lift in enumerate(lifts):
+        if progress:
+            progress(done, len(lifts))
+        asked = locked | lift.may_lock
+        codes, note = np.full(len(locked), UNKNOWN), lift.note
         try:
-            codes = _verdicts_under(ActionSet.from_dict(lift.mapping), run, entries)
+            codes[asked] = _verdicts_under(lift.mapping, job, people.rows[asked])
         except (ReachsetError, Unconvertible) as reason:
             note = f"cannot be lifted: {str(reason).removeprefix('action set, ')}"
-            lines.append((lift.kind, lift.rule, 0, 0, weights[locked].sum(), 0, note))
-            continue
-        was_locked = np.arange(len(entries)) < len(locked)
-        freed, still, newly = (
-            weights[entries[among & (codes == code)]].sum()
-            for among, code in (
-                (was_locked, RECOURSE),
-                (was_locked, NO_RECOURSE),
-                (~was_locked, NO_RECOURSE),
+        if job.halt[0] and (codes[asked] == UNKNOWN).any():
+            note = OUT_OF_TIME
+        freed, still, everyone, newly = (
+            people.weights[among].sum()
+            for among in (
+                locked & (codes == RECOURSE),
+                locked & (codes == NO_RECOURSE),
+                locked,
+                ~locked & (codes == NO_RECOURSE),
             )
         )
-        undecided = weights[locked].sum() - freed - still
-        lines.append((lift.kind, lift.rule, freed, still, undecided, newly, lift.note))
+        lines.append((lift.kind, lift.rule, freed, still, everyone - freed - still, newly, note))
+    if progress:
+        progress(len(lifts), len(lifts))
     table = pd.DataFrame(lines, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[2:-1], int))
     return table.sort_values("freed", ascending=False, kind="stable", ignore_index=True)
 
 
-def _verdicts_under(actions: ActionSet, run: Run, entries: Ints) -> Ints:
-    sets = actions.reachable_sets(run.job.sets.table.iloc[run.verdicts.rows[entries]])
-    job = replace(run.job, sets=sets, cheapest=False, trimmed=False)
+def _verdicts_under(mapping: dict[str, Any], job: Job, rows: Ints) -> Ints:
+    if job.halt[0] or not len(rows):
+        return np.full(len(rows), UNKNOWN)
+    sets = ActionSet.from_dict(mapping).reachable_sets(job.sets.table.iloc[rows])
+    job = replace(job, sets=sets, cheapest=False, trimmed=False)
     verdicts = Verdicts(job, np.arange(len(sets)), np.ones(len(sets), dtype=bool))
-    with on_the_clock(job, run.options.time_limit) as timed:
-        verdicts.decide(timed, by_mip=False, progress=None)
+    verdicts.decide(job, by_mip=False, progress=None)
     return verdicts.code
 
 
-def _lifts(actions: ActionSet, run: Run) -> Iterator[_Lift]:
+def _lifts(actions: ActionSet, population: Floats) -> Iterator[_Lift]:
     whole = actions.to_dict()
-
-    def with_feature(name: str, **keys: Any) -> dict[str, Any]:
-        changed = whole["features"][name] | keys
-        return whole | {"features": whole["features"] | {name: changed}}
-
     for at, rule in enumerate(actions.constraints):
         others = whole["constraints"][:at] + whole["constraints"][at + 1 :]
         text = f"constraint {at + 1} ({rule.kind} on {', '.join(rule.names)})"
@@ -77,21 +91,35 @@ def _lifts(actions: ActionSet, run: Run) -> Iterator[_Lift]:
         yield _Lift(
             "constraint", text, whole | {"constraints": others}, "", isinstance(rule, Linkage)
         )
-    for at, (name, feature) in enumerate(actions.features.items()):
-        seen = run.job.sets.starts[:, at][np.isfinite(run.job.sets.starts[:, at])]
-        keys, note = {}, ""
-        if not all(np.isfinite(feature.limits)) and len(seen):
-            # An open end becomes a step limit, so that linkages stay as free as they were.
-            reach = float(np.ptp(seen)) or 1.0
-            low_is_open, high_is_open = np.isinf(feature.limits)
-            if low_is_open and not feature.max_decrease:
-                keys["max_decrease"] = reach
-            if high_is_open and not feature.max_increase:
-                keys["max_increase"] = reach
-            note = f"with no bound given, by up to {reach:g}, the range of the data" if keys else ""
+    for (name, feature), seen in zip(actions.features.items(), population.T, strict=True):
         if not feature.actionable:
-            mapping = with_feature(name, actionable=True, **keys)
-            yield _Lift("fixed", f"{name} cannot be changed", mapping, note)
+            text = f"{name} cannot be changed"
+            yield _Lift("fixed", text, *_loosened(actions, name, {"actionable": True}, seen))
         elif feature.direction:
-            mapping = with_feature(name, direction=None, **keys)
-            yield _Lift("direction", f"{name} can only go {feature.direction}", mapping, note)
+            text = f"{name} can only go {feature.direction}"
+            yield _Lift("direction", text, *_loosened(actions, name, {"direction": None}, seen))
+
+
+def _loosened(
+    actions: ActionSet, name: str, keys: dict[str, Any], seen: Floats
+) -> tuple[dict[str, Any], str]:
+    """The action set with these keys changed, and a note if the data had to supply a bound."""
+    feature, whole = actions.features[name], actions.to_dict()
+    entry = whole["features"][name] = whole["features"][name] | keys
+    seen = seen[np.isfinite(seen)]
+    least, most = (float(seen.min()), float(seen.max())) if len(seen) else (0.0, 0.0)
+    given_low, given_high = feature.bounds or (None, None)
+    falls, rises = entry.get("direction") != "up", entry.get("direction") != "down"
+    low = least if falls and np.isinf(feature.limits[0]) and not feature.max_decrease else None
+    high = most if rises and np.isinf(feature.limits[1]) and not feature.max_increase else None
+    if low is None and high is None:
+        return whole, ""
+    if any(isinstance(rule, Linkage) and name in rule.targets for rule in actions.constraints):
+        # A bound would also stop side effects, which must stay as free as they were.
+        for key, end in (("max_decrease", low), ("max_increase", high)):
+            entry |= {} if end is None else {key: most - least or 1}
+        limit = {"kind": "limit", "features": [name], "min": low, "max": high, "binds": "own"}
+        whole["constraints"] = [*whole["constraints"], limit]
+    else:
+        entry["bounds"] = [given_low if low is None else low, given_high if high is None else high]
+    return whole, f"where it has no bound, kept to the data's range, {least:.12g} to {most:.12g}"

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reachset.actions import TOLERANCE
-from reachset.arrays import Floats, Ints
+from reachset.actions import TOLERANCE, Spec, checker
+from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.choice import fast_approves
 from reachset.engines.job import Job
 from reachset.sets import Block
@@ -16,44 +16,91 @@ LISTED_UP_TO = 1024
 SAMPLED_ACTIONS = 256
 """Larger and continuous blocks are estimated from this many uniform actions."""
 
-_ROWS_AT_ONCE = 2048
+_ROWS_AT_ONCE = 512
 _POINTS_AT_ONCE = 50_000
 
 
 def responsiveness(job: Job, rows: Ints) -> Floats:
-    """Rows by features: of the block's actions in which the feature acts, the share approved."""
+    """Rows by features: the share approved of the feature's trials.
+
+    A trial is an action that changes the feature, and no other unless the constraints need it.
+    """
     tried, approved = np.zeros((2, len(rows), len(job.sets.spec.features)))
     for block in job.sets.blocks:
-        for at, ends in _batches(job, block, rows):
+        for at, features, ends in _batches(job, block, rows):
             points = job.sets.starts[rows[at]]
-            acts = np.abs(block.spec.own_actions(points[:, block.columns], ends)) > TOLERANCE
             points[:, block.columns] = ends
-            wins = fast_approves(job, rows[at], points)
-            for column, acting in zip(block.columns, acts.T, strict=True):
-                tried[:, column] += np.bincount(at, acting, len(rows))
-                approved[:, column] += np.bincount(at, acting & wins, len(rows))
+            np.add.at(tried, (at, block.columns[features]), 1)
+            np.add.at(approved, (at, block.columns[features]), fast_approves(job, rows[at], points))
     return np.asarray(approved / np.where(tried > 0, tried, np.nan))
 
 
-def _batches(job: Job, block: Block, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
-    """Positions among `rows`, each with one end point of the block."""
+def _batches(job: Job, block: Block, rows: Ints) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """For each trial: a position among `rows`, the feature in the block, and the block's end."""
     for first in range(0, len(rows), _ROWS_AT_ONCE):
         examples, kinds = job.sets.distinct_starts(block, rows[first : first + _ROWS_AT_ONCE])
-        options = [
-            moved(job.sets.starts[row, block.columns], _changes(part, len(block.columns)))
+        trials = [
+            _trials(block.spec, job.sets.starts[row, block.columns], part)
             for row, part in zip(examples, job.sets.parts(block, examples), strict=True)
         ]
-        at = first + np.repeat(np.arange(len(kinds)), [len(options[kind]) for kind in kinds])
-        ends = np.concatenate([options[kind] for kind in kinds])
+        at = first + np.repeat(np.arange(len(kinds)), [len(trials[kind][0]) for kind in kinds])
+        features = np.concatenate([trials[kind][0] for kind in kinds])
+        ends = np.concatenate([trials[kind][1] for kind in kinds])
         for done in range(0, len(at), _POINTS_AT_ONCE):
-            yield at[done : done + _POINTS_AT_ONCE], ends[done : done + _POINTS_AT_ONCE]
+            batch = slice(done, done + _POINTS_AT_ONCE)
+            yield at[batch], features[batch], ends[batch]
 
 
-def _changes(part: Part, width: int) -> Floats:
+def _trials(spec: Spec, start: Floats, part: Part) -> tuple[Ints, Floats]:
+    changes, listed = _changes(part, len(start))
+    own = spec.own_actions(np.zeros_like(changes), changes)
+    own[np.abs(own) <= TOLERANCE] = 0
+    actions, features = np.nonzero(own)
+    if spec.actionable.sum() == 1:
+        return features, moved(start, changes[actions])
+    if listed:
+        needed = _without_extras(own[actions], features)
+        return features[needed], moved(start, changes[actions[needed]])
+    pared = np.unique(np.c_[features, _pared(spec, start, own[actions], features)], axis=0)
+    return pared[:, 0].astype(np.int64), moved(start, pared[:, 1:] @ spec.effect.T)
+
+
+def _changes(part: Part, width: int) -> tuple[Floats, bool]:
+    """The block's changes or a sample of them, and whether it is all of them."""
     if not isinstance(part, Region) and part.size <= LISTED_UP_TO:
-        changes = part.changes_at(np.arange(int(part.size)))
-        return changes[changes.any(axis=1)]
+        return part.changes_at(np.arange(int(part.size))), True
     try:
-        return part.sample(SAMPLED_ACTIONS, np.random.default_rng(0))
+        return part.sample(SAMPLED_ACTIONS, np.random.default_rng(0)), False
     except TooThinToSample:
-        return np.zeros((0, width))
+        return np.zeros((0, width)), False
+
+
+def _without_extras(own: Floats, features: Ints) -> Bools:
+    """Whether no other action does the same to its feature with only some of the rest acting."""
+    acts = own != 0
+    amounts = own[np.arange(len(own)), features].round(9)
+    kinds = np.unique(features + 1j * amounts, return_inverse=True)[1]
+    counts = acts.sum(axis=1)
+    needed = counts == 1
+    for kind in np.setdiff1d(kinds, kinds[needed]):
+        at = np.flatnonzero(kinds == kind)
+        within = ~(~acts[at] @ acts[at].T)  # [i, k]: whatever acts in k also acts in i
+        needed[at] = ~(within & (counts[at] < counts[at, None])).any(axis=1)
+    return np.asarray(needed)
+
+
+def _pared(spec: Spec, start: Floats, own: Floats, features: Ints) -> Floats:
+    """Each action less the other features' changes: all at once if allowed, or else one by one."""
+
+    def drop(at: Ints, dropped: Bools) -> None:
+        fewer = np.where(dropped, 0, own[at])
+        starts = np.tile(start, (len(at), 1))
+        allowed = checker.allows(spec, starts, starts + fewer @ spec.effect.T)
+        own[at[allowed]] = fewer[allowed]
+
+    columns = np.arange(len(start))
+    drop(np.arange(len(own)), columns != features[:, None])
+    for column in columns:
+        if len(at := np.flatnonzero((own[:, column] != 0) & (features != column))):
+            drop(at, columns == column)
+    return own

@@ -1,24 +1,34 @@
 """What `audit` returns."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from reachset.actions.encoding import encode
 from reachset.arrays import Floats, Ints
 from reachset.auditing import lifting, responsiveness, summary
 from reachset.auditing.preparation import on_the_clock
 from reachset.auditing.run import Run
-from reachset.auditing.verdicts import APPROVED, INVALID, NO_RECOURSE, RECOURSE, VERDICTS
+from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
 from reachset.engines.choice import best_points
-from reachset.errors import DataError, did_you_mean
+from reachset.engines.job import Job
+from reachset.errors import DataError, ReachsetError, did_you_mean
 from reachset.sets import ActionSet
+
+Positions: TypeAlias = Sequence[int] | Ints | None
 
 
 class AuditResult:
-    """Verdicts and actions, and explanations that are worked out when asked for."""
+    """Verdicts and actions, and explanations that are worked out when asked for.
+
+    Each explanation is a further search. Its `rows`, positions counted from 0, keep it to some
+    of the people, and its `budget` lowers the audit's.
+    """
 
     def __init__(self, actions: ActionSet, run: Run) -> None:
         self.actions = actions
@@ -59,49 +69,79 @@ class AuditResult:
             return summary.with_rates(pd.DataFrame([counts], ["all"], VERDICTS))
         return summary.summarise(self._codes, self._groups(by))
 
-    def best_scores(self) -> pd.DataFrame:
+    def best_scores(self, *, rows: Positions = None, budget: int | None = None) -> pd.DataFrame:
         """For each locked-out row: its `score`, the `best_score` it can reach, and if `proved`.
 
         Scores are P(favorable) or else the decision function, as `attrs["scale"]` says; NaN if
         the model gives neither.
         """
-        rows, distinct, kinds = self._rows_where(self._codes == NO_RECOURSE)
+        chosen, distinct, kinds = self._rows_with([NO_RECOURSE], rows)
         now, best = np.full((2, len(distinct)), np.nan)
         proved = np.zeros(len(distinct), dtype=bool)
         job = self._run.job
         if job.predictor.scale and len(distinct):
-            with on_the_clock(job, self._run.options.time_limit) as timed:
+            with self._timed(budget) as timed:
                 points, proved = best_points(timed, distinct)
             now = self._scores(distinct, job.sets.starts[distinct])
             best = np.maximum(now, self._scores(distinct, points))
         columns = {"score": now[kinds], "best_score": best[kinds], "proved": proved[kinds]}
-        table = pd.DataFrame(columns, index=self.table.index[rows])
+        table = pd.DataFrame(columns, index=self.table.index[chosen])
         table.attrs["scale"] = job.predictor.scale
         return table
 
-    def responsiveness(self) -> pd.DataFrame:
+    def responsiveness(self, *, rows: Positions = None) -> pd.DataFrame:
         """For each valid denied row and actionable feature, the share of actions that succeed.
 
-        The actions are those that change the feature and leave every other block still. The
-        share is NaN where there is none, and sampled where a block has over 1,024 points.
+        The actions are those that change the feature, and no other unless a constraint needs it.
+        The share is NaN where there is none, and sampled where a block has over 1,024 points.
         """
-        rows, distinct, kinds = self._rows_where(~np.isin(self._codes, (APPROVED, INVALID)))
+        chosen, distinct, kinds = self._rows_with([RECOURSE, NO_RECOURSE, UNKNOWN], rows)
         with on_the_clock(self._run.job, None) as job:
             shares = responsiveness.responsiveness(job, distinct)
-        table = pd.DataFrame(shares[kinds], self.table.index[rows], list(job.sets.decoder.columns))
+        table = pd.DataFrame(shares[kinds], self.table.index[chosen], [*job.sets.decoder.columns])
         return table.loc[:, self.actions.spec.actionable]
 
-    def lockout_causes(self) -> pd.DataFrame:
+    def lockout_causes(
+        self,
+        *,
+        rows: Positions = None,
+        budget: int | None = None,
+        population: pd.DataFrame | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> pd.DataFrame:
         """For each constraint, direction and listed fixed feature: what lifting it alone does.
 
         `freed`, `still_locked` and `undecided` divide the locked-out rows. `newly_locked` counts
-        rows that lose their recourse, which only lifting a linkage can cause.
+        rows that lose their recourse, which only lifting a linkage can cause. Where a lifted
+        feature has no bound, it may go as far as any audited row or any of `population` does.
+        `progress` is called with (done, total), counted in rules.
         """
-        return lifting.lockout_causes(self.actions, self._run)
+        _, distinct, kinds = self._rows_with([RECOURSE, NO_RECOURSE], rows)
+        people = lifting.People(distinct, self._codes[distinct] == NO_RECOURSE, np.bincount(kinds))
+        seen = self._run.job.sets.starts
+        if population is not None:
+            seen = np.concatenate([seen, encode(self.actions.spec, population)])
+        with self._timed(budget) as job:
+            return lifting.lockout_causes(self.actions, job, people, seen, progress)
 
-    def _rows_where(self, chosen: Any) -> tuple[Ints, Ints, Ints]:
-        """The chosen rows, the distinct ones among them, and which of those each row is."""
-        rows = np.flatnonzero(chosen)
+    def _timed(self, budget: int | None) -> AbstractContextManager[Job]:
+        job = self._run.job
+        if budget is not None:
+            if not isinstance(budget, int | np.integer) or budget < 1:
+                raise ReachsetError(f"budget is {budget!r}. Give a whole number of at least 1.")
+            job = replace(job, budget=min(budget, job.budget or budget))
+        return on_the_clock(job, self._run.options.time_limit)
+
+    def _rows_with(self, codes: list[int], among: Positions) -> tuple[Ints, Ints, Ints]:
+        """The rows with these verdicts, the distinct ones among them, and which each row is."""
+        rows = np.flatnonzero(np.isin(self._codes, codes))
+        if among is not None:
+            given, count = np.asarray(among), len(self._codes)
+            if given.size and (
+                given.dtype.kind not in "iu" or not 0 <= given.min() <= given.max() < count
+            ):
+                raise DataError(f"rows must be positions in the data, from 0 to {count - 1}.")
+            rows = rows[np.isin(rows, given)]
         entries, kinds = np.unique(self._run.entry[rows], return_inverse=True)
         return rows, self._run.verdicts.rows[entries], kinds
 

@@ -90,15 +90,27 @@ Engine = Annotated[
     EngineName, _option(_SEARCH, "--engine", "NAME", f"One of {', '.join(EngineName)}.")
 ]
 Solver = Annotated[
-    SolverName, _option(_SEARCH, "--solver", "NAME", "For programs: highs or gurobi.")
+    SolverName, _option(_SEARCH, "--solver", "NAME", "The MIP solver: highs or gurobi.")
 ]
 Budget = Annotated[
     int | None,
-    _option(_SEARCH, "--budget", "N", "Most points or nodes for a row, then unknown.", min=1),
+    _option(
+        _SEARCH,
+        "--budget",
+        "N",
+        "Most points or search nodes for one row; past it, the row is unknown.",
+        min=1,
+    ),
 ]
 TimeLimit = Annotated[
     float | None,
-    _option(_SEARCH, "--time-limit", "SECONDS", "Then the rest are unknown.", parser=_seconds),
+    _option(
+        _SEARCH,
+        "--time-limit",
+        "SECONDS",
+        "Stop searching after this long; open rows are unknown.",
+        parser=_seconds,
+    ),
 ]
 Threads = Annotated[
     int | None, _option(_SEARCH, "--threads", "N", "Default: one for each core.", min=1)
@@ -126,7 +138,9 @@ FailAbove = Annotated[
 ]
 Why = Annotated[
     bool,
-    _option(_RESULT, "--why/--no-why", " ", "Best scores, responsiveness and lock-out causes."),
+    _option(
+        _RESULT, "--why/--no-why", " ", "Work out best scores, responsiveness and lock-out causes."
+    ),
 ]
 Row = Annotated[
     str, _option(_TABLE, "--row", "N", "A value of the --id column, or else a row counted from 1.")

@@ -83,6 +83,7 @@ def _id_header(inputs: Inputs) -> str | None:
 def _verdicts(inputs: Inputs, result: AuditResult, why: Explanations | None) -> pd.DataFrame:
     table = result.verdicts.assign(row=result.table.index, action=describe_actions(result))
     table["best_score"] = np.nan if why is None else why.best_scores["best_score"]
+    table["least_cost"] = table["least_cost"].astype(object).where(table["cost"].notna())
     table = table[list(_OURS)]
     if inputs.ids is not None:
         table.insert(1, _id_header(inputs), inputs.ids)

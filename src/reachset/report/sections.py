@@ -65,7 +65,6 @@ def score_histogram(explanations: Explanations) -> dict[str, Any] | None:
     now, best = (np.histogram(column, edges)[0].tolist() for column in values.T)
     tick = "{:.4g}%" if scale == "probability" else "{:.4g}"
     return {
-        "rows": len(scores),
         "unproved": int((~scores["proved"].astype(bool)).sum()),
         "is_probability": scale == "probability",
         "median_now": score(scores["score"].median(), scale),
@@ -160,7 +159,8 @@ def people(
     if explanations is not None:
         scale = explanations.best_scores.attrs["scale"]
         lines = explanations.best_scores.to_dict("records")
-        details[explanations.locked_rows] = [best_score_words(line, scale) for line in lines]
+        locked = verdicts["verdict"].to_numpy() == "no_recourse"
+        details[locked] = [best_score_words(line, scale) for line in lines]
     rank = (
         verdicts["verdict"].astype(object).map({name: at for at, name in enumerate(VERDICT_NAMES)})
     )

@@ -77,13 +77,15 @@ def _show_why(result: AuditResult, why: Explanations) -> None:
     for line in why.best_scores.to_dict("records"):
         if words := best_score_words(line, why.best_scores.attrs["scale"]):
             terminal.say(f"  {words}.")
-    if why.responsiveness.notna().any(axis=None):
+    if (why.responsiveness > 0).any(axis=None):
         shares = why.responsiveness.iloc[0].dropna().sort_values(ascending=False, kind="stable")
         now = result.table.to_dict("records")[0]
         terminal.table(
             ["feature", "now", "its changes that win approval"],
             [(name, cell(now[name]), percent(share)) for name, share in shares.items()],
         )
+    elif (result.verdicts["verdict"] == "recourse").all():
+        terminal.say("\nNo feature was found to win approval by itself.")
     if len(why.locked_rows):
         causes = causes_in_words(result, why)
         freeing = causes.loc[causes["freed"] > 0, ["rule", "note"]].to_numpy().tolist()

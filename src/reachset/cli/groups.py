@@ -1,1 +1,0 @@
-from reachset.tables.groups import group_labels, parse_group  # noqa

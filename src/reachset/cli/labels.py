@@ -1,1 +1,0 @@
-from reachset.tables.labels import Labels  # noqa

@@ -1,1 +1,0 @@
-from reachset.tables.spreadsheets import write_csv  # noqa

@@ -1,1 +1,0 @@
-from reachset.tables.columns import read_table  # noqa

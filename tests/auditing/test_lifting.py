@@ -1,0 +1,100 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from reachset import ActionSet, audit
+from reachset.actions import checker
+from tests.auditing.scenes import SCENES, scene
+
+COUNTS = ["freed", "still_locked", "undecided", "newly_locked"]
+
+
+def one_rule_fewer(actions):
+    """Each liftable rule's first words, and the action set without it."""
+    for at in range(len(actions.constraints)):
+        mapping = actions.to_dict()
+        del mapping["constraints"][at]
+        yield f"constraint {at + 1} ", ActionSet.from_dict(mapping)
+    for name, feature in actions.features.items():
+        mapping = actions.to_dict()
+        if not feature.actionable:
+            mapping["features"][name]["actionable"] = True
+            yield f"{name} cannot", ActionSet.from_dict(mapping)
+        elif feature.direction:
+            del mapping["features"][name]["direction"]
+            yield f"{name} can only", ActionSet.from_dict(mapping)
+
+
+@pytest.mark.parametrize(("seed", "engine"), SCENES)
+def test_causes_equal_brute_force(seed, engine):
+    it = scene(seed, engine)
+    wins = it.world.points[it.approved]
+
+    def has_recourse(actions):
+        starts = it.world.points[it.X.index[~it.approved[it.X.index]]]
+        return np.array([checker.allows(actions.spec, x + 0 * wins, wins).any() for x in starts])
+
+    causes = audit(it.model, it.X, it.world.actions, engine=engine).lockout_causes()
+    before, lifted = has_recourse(it.world.actions), dict(one_rule_fewer(it.world.actions))
+    assert not before.all()
+    assert len(causes) == len(lifted)
+    assert causes["freed"].is_monotonic_decreasing
+    for words, actions in lifted.items():
+        now = has_recourse(actions)
+        expected = [(~before & now).sum(), (~before & ~now).sum(), 0, (before & ~now).sum()]
+        found = causes.loc[causes["rule"].str.startswith(words), COUNTS]
+        assert found.to_numpy().tolist() == [expected], words
+
+
+@pytest.fixture
+def ageing():
+    """Up to two more years at home, each of which is a year of age."""
+    years = {"type": "integer", "actionable": True, "direction": "up", "max_increase": 2}
+    return ActionSet.from_dict(
+        {
+            "features": {"age": {"type": "integer"}, "years": years, "debts": {"type": "integer"}},
+            "constraints": [{"kind": "linkage", "source": "years", "targets": {"age": 1}}],
+        }
+    )
+
+
+PEOPLE = pd.DataFrame({"age": [20, 29, 29, 30], "years": [0, 1, 1, 5], "debts": [0, 0, 0, 4]})
+
+
+def line(causes, words):
+    return causes[causes["rule"].str.startswith(words)].iloc[0]
+
+
+def test_lifting_a_linkage_can_lock_people_out(ageing):
+    causes = audit(lambda t: t.age >= 30, PEOPLE, ageing).lockout_causes()
+    assert line(causes, "constraint 1")[COUNTS].tolist() == [0, 1, 0, 2]
+
+
+def test_an_open_bound_becomes_the_end_of_the_data(ageing):
+    result = audit(lambda t: t.debts < 0, PEOPLE, ageing)
+    debts = line(result.lockout_causes(), "debts")
+    assert debts[COUNTS].tolist() == [0, 4, 0, 0]
+    assert debts["note"] == "where it has no bound, kept to the data's range, 0 to 4"
+    wider = result.lockout_causes(population=PEOPLE.assign(debts=-1))
+    assert line(wider, "debts")["freed"] == 4
+
+
+@pytest.mark.parametrize(("needed", "freed"), [(32, 3), (33, 0)])
+def test_a_side_effect_still_goes_past_the_end_of_the_data(ageing, needed, freed):
+    causes = audit(lambda t: t.age >= needed, PEOPLE, ageing).lockout_causes()
+    assert line(causes, "age")[["freed", "undecided"]].tolist() == [freed, 0]
+
+
+def test_a_search_cut_short_is_undecided(ageing):
+    result = audit(lambda t: t.age >= 99, PEOPLE, ageing)
+    assert line(result.lockout_causes(budget=5), "age")[COUNTS].tolist() == [0, 0, 4, 0]
+
+
+def test_some_rows_only_and_progress(ageing):
+    calls = []
+    result = audit(lambda t: t.age >= 99, PEOPLE, ageing)
+    causes = result.lockout_causes(rows=[0, 2], progress=lambda *call: calls.append(call))
+    assert set(causes["still_locked"]) == {2}
+    assert calls == list(zip(range(5), itertools.repeat(4)))
