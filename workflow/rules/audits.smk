@@ -16,8 +16,6 @@ def model_memory(wildcards, input):
 
 rule audit:
     input:
-        AUDIT_CODE,
-        code("study/baselines/judge.py", "study/methods.py"),
         **CASE,
     output:
         verdicts=f"{RESULTS}/verdicts/{{dataset}}/{{model}}/{{shard}}.parquet",
@@ -30,13 +28,13 @@ rule audit:
     params:
         action_sets=STUDY.action_sets,
         options=STUDY.audit_options,
+        code=code(*AUDIT, "study/baselines/judge.py", "study/methods.py", "study/shards.py"),
     script:
         "../scripts/audit.py"
 
 
 rule baselines:
     input:
-        BASELINES_CODE,
         **CASE,
         verdicts=rules.audit.output.verdicts,
     output:
@@ -49,15 +47,13 @@ rule baselines:
         action_sets=STUDY.action_sets,
         backends=STUDY.backends,
         seed=STUDY.seed,
+        code=code(*METHODS),
     script:
         "../scripts/baselines.py"
 
 
 rule check_model:
     input:
-        AUDIT_CODE,
-        BASELINES_CODE,
-        code("guarantee.py", "study/theorem4.py"),
         **CASE,
         labels=LABELS,
     output:
@@ -72,6 +68,7 @@ rule check_model:
         dice_sample=STUDY.dice_checks,
         theorem4=STUDY.theorem4,
         seed=STUDY.seed,
+        code=code(*METHODS, *THEOREM4),
     script:
         "../scripts/check_model.py"
 
@@ -79,7 +76,6 @@ rule check_model:
 # Not sharded: a feature with no bounds is freed over the range of the whole dataset.
 rule lockout_causes:
     input:
-        AUDIT_CODE,
         **CASE,
     output:
         f"{RESULTS}/lockout_causes/{{dataset}}/{{model}}.parquet",
@@ -90,5 +86,6 @@ rule lockout_causes:
         mem_mb=model_memory,
     params:
         options=STUDY.audit_options,
+        code=code(*AUDIT),
     script:
         "../scripts/lockout_causes.py"

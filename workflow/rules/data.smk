@@ -29,7 +29,6 @@ def column_types(wildcards):
 
 rule features:
     input:
-        code("study/recipes.py", "study/datasets.py", "tables/*.py"),
         raw=lambda wildcards: str(RAW[wildcards.dataset]),
         actions=ancient(action_set_file),
     output:
@@ -41,5 +40,6 @@ rule features:
     params:
         source=lambda wildcards: STUDY.source(wildcards.dataset),
         column_types=column_types,
+        code=code("study/recipes.py", "study/datasets.py", "tables/*.py"),
     script:
         "../scripts/features.py"

@@ -2,14 +2,13 @@
 
 
 rule compile:
-    input:
-        AUDIT_CODE,
-        BASELINES_CODE,
     output:
         touch(f"{LOGS}/compiled"),
     log:
         f"{LOGS}/compile.log",
     priority: 1
+    params:
+        code=code(*METHODS),
     script:
         "../scripts/compile.py"
 

@@ -16,7 +16,6 @@ def training_memory(wildcards, threads):
 # A checkpoint, because the number of denied rows decides the number of shards.
 checkpoint train:
     input:
-        TRAINING_CODE,
         features=FEATURES,
         labels=LABELS,
     output:
@@ -30,14 +29,13 @@ checkpoint train:
         mem_mb=training_memory,
     params:
         training=training,
+        code=code(*TRAINING),
     script:
         "../scripts/train.py"
 
 
 rule resplit:
     input:
-        TRAINING_CODE,
-        AUDIT_CODE,
         COMPILED,
         features=FEATURES,
         labels=LABELS,
@@ -53,5 +51,6 @@ rule resplit:
         training=training,
         splits=lambda wildcards: STUDY.datasets[wildcards.dataset].splits[wildcards.model],
         options=STUDY.audit_options,
+        code=code(*TRAINING, *AUDIT),
     script:
         "../scripts/resplit.py"

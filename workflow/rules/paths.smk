@@ -1,5 +1,6 @@
 # Where things are: the files that several rules share, and the code that results depend on.
 
+import hashlib
 from pathlib import Path
 
 import reachset
@@ -23,14 +24,18 @@ def action_set_file(wildcards):
 
 
 def code(*patterns):
-    """Files of the package, as inputs, so that editing one reruns the rules that use it."""
+    """A digest of files of the package. As a param, it reruns a rule when one of them is edited.
+
+    As inputs, so many files would cost Snakemake's scheduler a tenth of the whole run.
+    """
     package = Path(reachset.__file__).parent
-    return sorted(str(path) for pattern in patterns for path in package.glob(pattern))
+    files = sorted(path for pattern in patterns for path in package.glob(pattern))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
-SETS_CODE = code("actions/*.py", "sets/*.py")
-BASELINES_CODE = code("study/baselines/*.py", "study/methods.py")
-AUDIT_CODE = SETS_CODE + code("mip/*.py", "models/**/*.py", "engines/**/*.py", "auditing/*.py")
-TRAINING_CODE = code(
-    "study/splitting.py", "study/training.py", "study/fitting.py", "study/searches.py"
-)
+SETS = ["actions/*.py", "sets/*.py", "mip/*.py", "study/set_summary.py"]
+AUDIT = [*SETS, "models/**/*.py", "engines/**/*.py", "auditing/*.py"]
+METHODS = [*AUDIT, "study/baselines/*.py", "study/methods.py", "study/shards.py"]
+THEOREM4 = ["guarantee.py", "study/theorem4.py"]
+TRAINING = ["study/splitting.py", "study/training.py", "study/fitting.py", "study/searches.py"]
+TABLES = ["report/*.py", "tables/*.py", "study/findings.py", "study/presentation/*.py"]

@@ -8,7 +8,6 @@ PRESENTATION = dict(
     findings=[f"{RESULTS}/findings/{name}.parquet" for name in outputs.findings(STUDY)],
     actions=[entry.actions for entry in STUDY.chosen.values()],
 )
-TABLES_CODE = code("report/*.py", "study/presentation/*.py", "study/presentation/templates/*")
 
 
 def per_dataset(pattern):
@@ -35,7 +34,6 @@ def per_shard(kind, pattern, cells=CELLS):
 
 rule collect:
     input:
-        code("study/findings.py", "study/comparison.py"),
         **per_shard("verdicts", rules.audit.output.verdicts),
         **per_shard("outcomes", rules.audit.output.outcomes),
         **per_shard("baselines", rules.baselines.output[0], CELLS if STUDY.baselines else []),
@@ -57,13 +55,13 @@ rule collect:
         f"{LOGS}/collect.log",
     params:
         action_sets=STUDY.action_sets,
+        code=code("study/findings.py", "study/comparison.py", "auditing/summary.py"),
     script:
         "../scripts/collect.py"
 
 
 rule tables:
     input:
-        TABLES_CODE,
         **PRESENTATION,
     output:
         report(
@@ -73,13 +71,13 @@ rule tables:
         f"{LOGS}/tables.log",
     params:
         study=STUDY.model_dump(),
+        code=code(*TABLES),
     script:
         "../scripts/tables.py"
 
 
 rule figures:
     input:
-        code("study/presentation/figures.py"),
         findings=PRESENTATION["findings"],
     output:
         report(
@@ -88,13 +86,14 @@ rule figures:
         ),
     log:
         f"{LOGS}/figures.log",
+    params:
+        code=code(*TABLES),
     script:
         "../scripts/figures.py"
 
 
 rule report:
     input:
-        TABLES_CODE,
         **PRESENTATION,
         figures=rules.figures.output,
         raw=list(dict.fromkeys(map(str, RAW.values()))),
@@ -104,6 +103,7 @@ rule report:
         f"{LOGS}/report.log",
     params:
         study=STUDY.model_dump(),
+        code=code(*TABLES, "study/presentation/templates/*"),
     script:
         "../scripts/report.py"
 

@@ -3,8 +3,6 @@
 
 rule reachable_sets:
     input:
-        SETS_CODE,
-        code("mip/*.py", "study/mip_check.py", "study/set_summary.py"),
         COMPILED,
         features=FEATURES,
         actions=action_set_file,
@@ -17,14 +15,13 @@ rule reachable_sets:
         action_sets=STUDY.action_sets,
         generator=STUDY.generator,
         solver=STUDY.solver,
+        code=code(*SETS, "study/mip_check.py"),
     script:
         "../scripts/reachable_sets.py"
 
 
 rule check_sets:
     input:
-        AUDIT_CODE,
-        code("guarantee.py", "study/mip_check.py", "study/theorem4.py"),
         COMPILED,
         features=FEATURES,
         labels=LABELS,
@@ -38,5 +35,6 @@ rule check_sets:
         solver=STUDY.solver,
         theorem4=STUDY.theorem4,
         seed=STUDY.seed,
+        code=code(*AUDIT, *THEOREM4, "study/mip_check.py"),
     script:
         "../scripts/check_sets.py"

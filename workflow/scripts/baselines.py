@@ -5,5 +5,6 @@ from reachset.study.methods import baselines
 
 with logged(snakemake):
     verdicts = pd.read_parquet(snakemake.input.verdicts)
-    outcomes = baselines(Case.read(snakemake), verdicts, **snakemake.params)
+    case, params = Case.read(snakemake), snakemake.params
+    outcomes = baselines(case, verdicts, params.action_sets, params.backends, params.seed)
     save(snakemake, outcomes, snakemake.output[0])

@@ -6,6 +6,7 @@ from reachset.study.set_summary import summarize
 
 with logged(snakemake):
     X = pd.read_parquet(snakemake.input.features)
-    sizes, blocks = summarize(X, ActionSet.from_yaml(snakemake.input.actions), **snakemake.params)
+    actions, params = ActionSet.from_yaml(snakemake.input.actions), snakemake.params
+    sizes, blocks = summarize(X, actions, params.action_sets, params.generator, params.solver)
     save(snakemake, sizes, snakemake.output.sizes)
     save(snakemake, blocks, snakemake.output.blocks)

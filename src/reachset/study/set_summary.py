@@ -16,7 +16,7 @@ def view(actual: ActionSet, name: str) -> ActionSet:
 
 
 def summarize(
-    X: pd.DataFrame, actual: ActionSet, *, action_sets: Sequence[str], generator: str, solver: str
+    X: pd.DataFrame, actual: ActionSet, action_sets: Sequence[str], generator: str, solver: str
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """How many distinct rows have each size of set, and a line for each block.
 
