@@ -10,19 +10,19 @@ from reachset.mip.solving import solve
 
 
 @cache
-def _expiry():
+def _why_no_gurobi():
     program = Program()
     program.variable()
     try:
         solve(program, "gurobi")
     except SolverError as error:
         # The cause is Gurobi's own error. Any other failure must fail the tests.
-        if "expired" in str(error.__cause__).lower():
+        if isinstance(error.__cause__, ImportError) or "expired" in str(error.__cause__).lower():
             return str(error)
     return ""
 
 
-needs_gurobi = pytest.mark.skipif(bool(_expiry()), reason=_expiry())
+needs_gurobi = pytest.mark.skipif(bool(_why_no_gurobi()), reason=_why_no_gurobi())
 on_every_solver = pytest.mark.parametrize(
     "solver", ["highs", pytest.param("gurobi", marks=needs_gurobi)]
 )

@@ -16,6 +16,9 @@ from reachset.mip.solving import LARGEST
 from reachset.sets import ReachableSets
 from reachset.sets.rules import Problem, Rule, Span
 
+_NOISE = 1e-11
+"""A share of a value that covers its rounding to twelve digits."""
+
 
 class Measure(NamedTuple):
     """A weighted sum of own actions. With a `grain`, the terms count whole grains."""
@@ -60,6 +63,10 @@ class Encoding:
         if grain:
             return Row(terms, np.ceil(low / grain), np.floor(high / grain))
         clearance = TOLERANCE * (2 * span.strict - self.leeway)
+        # In a large sum, a solver's last digits weigh more than the checker's tolerance.
+        noise = _NOISE * max(map(abs, self.program.extent(terms))) - TOLERANCE / 2
+        if noise > 0 and not self.leeway:
+            clearance += min(noise, (span.high - span.low) / 2)
         inner = span.low + clearance, span.high - clearance
         if low <= 0 <= high:  # staying put must remain a solution
             return Row(terms, min(inner[0], 0), max(inner[1], 0))
@@ -70,7 +77,8 @@ class Encoding:
         own = np.zeros(len(self.features))
         for at, variable in self.variables.items():
             value, unit = values[variable], self.problem.unit[at]
-            own[at] = value * unit if unit else float(f"{value:.12g}") * (abs(value) > 1e-10)
+            tidy = float(f"{value:.12g}") * (abs(value) > 1e-10)
+            own[at] = value * unit if unit else tidy if abs(tidy - value) < 1e-9 else value
         return np.clip(own, self.problem.low, self.problem.high)
 
     def size(self, weights: Sequence[float]) -> Terms:

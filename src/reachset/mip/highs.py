@@ -54,8 +54,10 @@ def run(program: Arrays, effort: Effort) -> Solution:
         highs.cbMipInterrupt.subscribe(watch)
     highs.run()
     if highs.getModelStatus().name not in _STATUSES:
-        # Presolve can return a point that HiGHS's own final check then rejects.
+        # Presolve can return a point that HiGHS's own final check then rejects. And HiGHS refuses
+        # a thread count other than the one with which the caller's thread first used it.
         highs.setOptionValue("presolve", "off")
+        highs.setOptionValue("threads", 0)
         highs.run()
     status, info = highs.getModelStatus(), highs.getInfo()
     if status.name not in _STATUSES:

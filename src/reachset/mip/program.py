@@ -15,7 +15,8 @@ from reachset.sets.rules import extent
 FEASIBILITY = 1e-7
 """How far a solver may miss a row or a whole number."""
 
-_SMALLEST_WEIGHT = 1e-8
+SMALLEST_WEIGHT = 1e-8
+"""HiGHS drops weights of 1e-9 or less from a row."""
 
 Terms: TypeAlias = dict[int, float]
 """A weight for each variable of a sum."""
@@ -91,8 +92,8 @@ class Program:
 
     def require(self, terms: Terms, low: float = -math.inf, high: float = math.inf) -> None:
         # Solvers drop tiny weights, which can cut off solutions. Widening the row cannot.
-        least, most = self.extent({at: w for at, w in terms.items() if abs(w) < _SMALLEST_WEIGHT})
-        terms = {at: w for at, w in terms.items() if abs(w) >= _SMALLEST_WEIGHT}
+        least, most = self.extent({at: w for at, w in terms.items() if abs(w) < SMALLEST_WEIGHT})
+        terms = {at: w for at, w in terms.items() if abs(w) >= SMALLEST_WEIGHT}
         low, high = low - most, high - least
         least, most = self.extent(terms)
         if max(low, least) > min(high, most) + FEASIBILITY + 1e-14 * max(-least, most):
@@ -132,10 +133,6 @@ class Program:
     def arrays(self) -> Arrays:
         cost = np.zeros(len(self.low))
         cost[list(self.objective)] = list(self.objective.values())
-        if cost.any():
-            # Solvers' tolerances are absolute, so small costs must be scaled clear of them.
-            sizes = np.abs(cost[cost != 0])
-            cost *= max(1.0, min(1 / sizes.min(), 1e6 / sizes.max()))
         weights = np.array([w for row in self.rows for w in row.terms.values()], dtype=float)
         columns = np.array([at for row in self.rows for at in row.terms], dtype=np.int32)
         starts = np.cumsum([0, *(len(row.terms) for row in self.rows)], dtype=np.int32)

@@ -9,6 +9,7 @@ from reachset.arrays import Floats
 from reachset.errors import SolverError
 from reachset.mip import gurobi, highs
 from reachset.mip.program import FEASIBILITY, Arrays, Effort, Program, Solution, Status
+from reachset.mip.scaling import scaled
 
 SOLVERS: dict[str, Callable[[Arrays, Effort], Solution]] = {
     "highs": highs.run,
@@ -30,11 +31,7 @@ def check_solver(solver: str) -> None:
 
 
 def solve(program: Program, solver: str, effort: Effort = _UNLIMITED) -> Solution:
-    """Raises SolverError if the solver is missing, unlicensed or fails.
-
-    A solver takes 1e-7 for 0, which a big-M of ten million turns into a whole step. So where
-    rounding its answer breaks a row, the variable at fault is branched on here.
-    """
+    """Raises SolverError if the solver is missing, unlicensed or fails."""
     check_solver(solver)
     if program.impossible:
         return Solution(Status.INFEASIBLE)
@@ -43,7 +40,19 @@ def solve(program: Program, solver: str, effort: Effort = _UNLIMITED) -> Solutio
     if max(-min(program.low), max(program.high)) > LARGEST:
         reason = f"a range of over {LARGEST:,.0f} steps or units is too wide for the solver"
         return Solution(Status.UNKNOWN, reason=reason)
-    waiting, nodes = [program.arrays()], 0
+    arrays, units = scaled(program.arrays())
+    solution = _solve_exactly(arrays, solver, effort)
+    if solution.values is None:
+        return solution
+    return solution._replace(values=solution.values * units)
+
+
+def _solve_exactly(program: Arrays, solver: str, effort: Effort) -> Solution:
+    """A solver takes 1e-7 for 0, which a big-M of ten million turns into a whole step.
+
+    So where rounding its answer breaks a row, the variable at fault is branched on here.
+    """
+    waiting, nodes = [program], 0
     best: Floats | None = None
     while waiting:
         if _stopped(effort) or nodes >= effort.nodes:

@@ -64,7 +64,14 @@ def pieces_of(job: Job, model: LinearModel | TreeModel, rows: Ints) -> list[Piec
     seen = model.inputs.transform(frame) if isinstance(model, LinearModel) else model.levels(frame)
     single = any(str(dtype).lower() == "float32" for dtype in frame.dtypes)
     parts = np.split(seen.astype(float), np.cumsum(counts)[:-1])
-    return [Pieces(*case, single) for case in zip(starts, problems, layouts, parts, strict=True)]
+    made = [Pieces(*case, single) for case in zip(starts, problems, layouts, parts, strict=True)]
+    for pieces in made if isinstance(model, TreeModel) else ():
+        for column in pieces.columns:
+            # Cuts are traced in float64. A scaler that is shown float32 may put them elsewhere.
+            if np.diff(pieces.seen_in(column), axis=1).any():
+                name = job.sets.decoder.columns[column.at]
+                raise Unconvertible(f"the split points of {name!r} could not be traced")
+    return made
 
 
 def _probes(start: Floats, columns: list[Column]) -> Floats:

@@ -77,6 +77,14 @@ class RowProgram(ABC):
         """Within this of zero, the program's margin does not tell what the model says."""
         return self.doubt + self.slack
 
+    @property
+    def clear(self) -> float:
+        """A margin well past a tie. Solvers stumble on programs that a tie misses by a hair."""
+        return self.doubt + 1000 * self.slack
+
+    def margin_at(self, values: Floats) -> float:
+        return value_of(self.margin, values) + self.constant
+
     def require_margin(self, program: Program, least: float) -> None:
         program.require(total((self._scale, self.margin)), (least - self.constant) * self._scale)
 
@@ -88,8 +96,7 @@ class RowProgram(ABC):
     def rule_out(self, values: Floats) -> bool:
         """Cut off a denied solution, and only points that the model must treat alike or worse."""
         if self.grain > 4 * self.unsure:
-            denied = value_of(self.margin, values) + self.constant
-            self.require_margin(self.program, denied + self.grain / 2)
+            self.require_margin(self.program, self.margin_at(values) + self.grain / 2)
             return True
         return self._rule_out_alike(values)
 

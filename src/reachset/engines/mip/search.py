@@ -31,9 +31,9 @@ MAX_TIES = 200
 """Near-ties that the real model is asked about, for one row."""
 
 TOO_CLOSE = "points within rounding of the model's threshold could not all be tried"
+CONTRADICTED = "the model denied a point that its converted form approves"
 
 _ROWS_AT_ONCE = 32
-_CLEARANCE = 1000  # solvers stumble on programs that a tie misses by a hair
 
 _Dialogue: TypeAlias = Generator[Floats, tuple[Bools, Bools], None]
 """Yields points, and is told which the model approves and which the plain checker allows."""
@@ -139,6 +139,9 @@ class _Search:
                 yield from self._offer(list(self._clear()))
             if self._settled(floor) or status is Status.UNKNOWN or not outer.rule_out(values):
                 return
+            if not approved and outer.margin_at(values) > outer.clear:
+                self.note = CONTRADICTED
+                return
             # An approved point was cut off, if only a sliver past the checker's tolerance.
             proving &= not approved
 
@@ -174,7 +177,7 @@ class _Search:
 
     def _clear(self) -> Iterator[Floats]:
         inner, program = self._inner_program(leeway=0)
-        inner.require_margin(program, inner.doubt + _CLEARANCE * inner.slack)
+        inner.require_margin(program, inner.clear)
         if (values := self._solve(program).values) is not None:
             yield from self._polished(values)
             yield inner.point(values)

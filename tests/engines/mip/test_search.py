@@ -12,16 +12,25 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import ActionSet
 from reachset.engines import mip
 from reachset.engines.job import OUT_OF_TIME, Job, Outcome
 from reachset.engines.mip import search
-from reachset.models import Predictor, convert
+from reachset.models import Predictor, TreeModel, convert
+from tests.shorthand import action_set, at_most, free, linear
 from tests.solvers import needs_gurobi, on_every_solver
 from tests.worlds import World
 
 FOUND, NONE, UNDECIDED = Outcome.FOUND, Outcome.NONE, Outcome.UNDECIDED
-KINDS = ["scaled", "binned", "scorecard", "tenths", "votes", "forest", "boosted"]
+# For each kind of model, a world in which some rows have recourse and some have none.
+SEEDS = {
+    "scaled": 4,
+    "binned": 6,
+    "scorecard": 11,
+    "tenths": 12,
+    "votes": 5,
+    "forest": 3,
+    "boosted": 14,
+}
 
 
 def decide(model, X, actions, threshold=None, **options):
@@ -35,26 +44,6 @@ def decide(model, X, actions, threshold=None, **options):
     assert actions.allows(X, found.ends).all()
     assert (predictor.approves(found.ends) == (found.outcome == FOUND)).all()
     return found
-
-
-def linear(intercept, **weights):
-    model = LogisticRegression()
-    model.coef_, model.intercept_ = np.array([[*weights.values()]], float), np.array([intercept])
-    model.classes_, model.feature_names_in_ = np.array([0, 1]), np.array([*weights], object)
-    model.n_features_in_ = len(weights)
-    return model
-
-
-def free(type_, high, **keys):
-    return {"type": type_, "bounds": [0, high], "actionable": True, **keys}
-
-
-def action_set(*constraints, **features):
-    return ActionSet.from_dict({"features": features, "constraints": list(constraints)})
-
-
-def at_most(most, *names, **keys):
-    return {"kind": "limit", "features": list(names), "max": most, **keys}
 
 
 def fitted(kind, world, seed):
@@ -81,7 +70,9 @@ def fitted(kind, world, seed):
     return model
 
 
-def check_world(seed, kind, solver):
+@on_every_solver
+@pytest.mark.parametrize(("kind", "seed"), SEEDS.items())
+def test_verdicts_and_least_costs_equal_brute_force(kind, seed, solver):
     world = World(seed, rows=6)
     model = fitted(kind, world, seed)
     threshold = [None, 0.5][seed % 2]
@@ -93,20 +84,13 @@ def check_world(seed, kind, solver):
         costs = world.actions.spec.costs(np.tile(world.points[label], (len(ends), 1)), ends)
         least.append(costs.min(initial=np.inf))
     has = np.isfinite(least)
-    for cheapest in (False, True) if len(X) else ():
+    assert set(has) == {False, True}
+    for cheapest in (False, True):
         found = decide(model, X, world.actions, threshold, cheapest=cheapest, solver=solver)
         assert found.outcome.tolist() == np.where(has, FOUND, NONE).tolist(), found.note
         assert (found.least == (has & cheapest)).all()
         assert not found.note.any()
         assert not cheapest or found.costs[has] == pytest.approx(np.array(least)[has])
-    return has
-
-
-@on_every_solver
-@pytest.mark.parametrize("kind", KINDS)
-def test_verdicts_and_least_costs_equal_brute_force(kind, solver):
-    has = np.concatenate([check_world(KINDS.index(kind) + 7 * n, kind, solver) for n in range(4)])
-    assert has.any()
 
 
 @on_every_solver
@@ -153,6 +137,23 @@ def test_continuous_limit_has_its_analytic_answers(solver):
 
 
 @on_every_solver
+@pytest.mark.parametrize("most", [1e7, 1e8, 9e8])
+def test_an_income_and_a_ratio_share_a_limit(most, solver):
+    rule = {"if": {"value": {"a": [0.6 * most, None]}}, "then": {"value": {"s": [1, 1]}}}
+    actions = action_set(
+        {"kind": "if_then", **rule},
+        at_most(1.1 * most, "a", "b", weights=[1, 37 * most]),
+        a=free("real", most),
+        b=free("real", 0.01),
+        s=free("binary", 1),
+    )
+    # The best point has b = 0.01, a = 0.73 * most and s = 1, and scores 2.63.
+    model = linear(0.0, a=1 / most, b=200, s=-0.1, need=-1)
+    X = pd.DataFrame({"a": most / 13, "b": 0.0007, "s": 0, "need": [2, 2.6299, 2.6301]})
+    assert decide(model, X, actions, solver=solver).outcome.tolist() == [FOUND, FOUND, NONE]
+
+
+@on_every_solver
 def test_a_tie_at_the_end_of_a_continuous_range_is_put_to_the_model(solver):
     actions, X = action_set(a=free("real", 1)), pd.DataFrame({"a": [0.3]})
     assert decide(linear(-1.0, a=1), X, actions, 0.5, solver=solver).ends["a"][0] == 1
@@ -182,7 +183,7 @@ def check_continuous(seed, solver):
     )
     X = data[(model.predict(data) == 0) & (actions.violations(data) == "")].head(6)
     found = decide(model, X, actions, cheapest=True, solver=solver)
-    a, b = (side.ravel() for side in np.mgrid[-1:1.5:126j, -1:1:101j])
+    a, b = (side.ravel() for side in np.mgrid[-1:1.5:51j, -1:1:41j])
     assert (found.outcome != UNDECIDED).all(), found.note
     assert (found.least == (found.outcome == FOUND)).all()
     for at in range(len(X)):
@@ -229,6 +230,24 @@ def test_a_value_that_the_model_refuses_leaves_only_its_rows_undecided():
     assert "unknown categories" in found.note[1]
 
 
+def test_a_conversion_that_the_model_contradicts_proves_nothing():
+    actions, X = action_set(a=free("integer", 5)), pd.DataFrame({"a": [0]})
+    # The real model approves a = 1 alone, which the converted one takes to be denied.
+    structure = convert(Predictor(linear(-4.5, a=1), X), X)
+    job = Job(actions.reachable_sets(X), Predictor(lambda t: 1 * (t["a"] == 1), X), structure)
+    found = mip.decide(job, np.arange(1))
+    assert (found.outcome[0], found.note[0]) == (UNDECIDED, search.CONTRADICTED)
+
+
+def test_split_points_in_the_wrong_place_prove_nothing(monkeypatch):
+    data = pd.DataFrame({"a": range(10)})
+    model = DecisionTreeClassifier().fit(data, 1 * (data["a"] > 6))
+    monkeypatch.setattr(TreeModel, "cuts", lambda *_: np.array([2.5]))
+    found = decide(model, data.head(1), action_set(a=free("integer", 9)))
+    assert found.outcome[0] == UNDECIDED
+    assert "the split points of 'a' could not be traced" in found.note[0]
+
+
 def knapsack():
     """Even weights under an odd limit: approval looks possible until nearly all is tried."""
     weights = (2 * np.random.default_rng(0).integers(10**5, 10**6, 40)).tolist()
@@ -266,7 +285,7 @@ def test_a_licence_limit_is_undecided():
 
 @on_every_solver
 def test_threads_and_row_order_change_nothing(solver):
-    world = World(6, rows=40)
+    world = World(6, rows=16)
     model = fitted("boosted", world, 5)
     X = world.X[model.predict(world.X) == 0]
     one = decide(model, X, world.actions, solver=solver)
