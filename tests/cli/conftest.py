@@ -53,6 +53,7 @@ def lender(reachset):
         "  - {kind: linkage, source: years, targets: {age: 1}}\n"
     )
     Path("lender.py").write_text(
+        "import signal\n"
         "def points(t): return t.age // 10 + t.years + t.car\n"
         "def decide(t): return (points(t) >= 7).astype(int)\n"
         "def strict(t): return (points(t) >= 9).astype(int)\n"
@@ -61,7 +62,9 @@ def lender(reachset):
         "def everyone(t): return [1] * len(t)\n"
         "def nobody(t): return [0] * len(t)\n"
         "def broken(t): return t.height\n"
-        "def interrupted(t): raise KeyboardInterrupt\n"
+        "def ctrl_c(t):\n"
+        "    if (t.age == 32).any(): signal.raise_signal(signal.SIGINT)\n"
+        "    return decide(t)\n"
         "def likes_yes(t): return ((t.car == 'Yes') | (t.age > 90)).astype(int)\n"
     )
     return "people.csv --actions actions.yaml --model lender:decide"

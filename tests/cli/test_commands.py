@@ -1,5 +1,6 @@
 import hashlib
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -70,13 +71,16 @@ def test_models_that_approve_or_deny_everyone(reachset, lender):
     reachset(f"audit {lender} --out out --model lender:everyone --fail-above 0 --group region")
     assert (summary()["denied"], summary()["no_recourse_rate_high"]) == (0, None)
     assert b"The model denies nobody" in files()["report.html"]
-    reachset(f"audit {lender} --out out --model lender:nobody")
+    assert (
+        "never seen to approve" in reachset(f"audit {lender} --out out --model lender:nobody").err
+    )
     assert (summary()["no_recourse"], summary()["invalid"]) == (3, 2)
 
 
 def test_a_small_budget_gives_unknown(reachset, lender, verdicts):
     assert "Undecided" in reachset(f"audit {lender} --out out --budget 1").out
     assert verdicts()["verdict"][2] == "unknown"
+    assert b"Up to <em>3</em> of the 3 people denied may be locked out" in files()["report.html"]
 
 
 def test_a_looser_action_set_leaves_nothing_stale(reachset, lender, verdicts):
@@ -88,11 +92,24 @@ def test_a_looser_action_set_leaves_nothing_stale(reachset, lender, verdicts):
     assert files("out") == files("fresh")
 
 
-@pytest.mark.parametrize(("model", "code"), [("broken", 2), ("interrupted", 130)])
-def test_a_failed_run_leaves_the_earlier_output(reachset, lender, model, code):
-    reachset(f"audit {lender} --out out")
+def test_a_failed_run_leaves_the_earlier_output(reachset, lender):
+    reachset(f"audit {lender} --out out --no-why")
     before = files()
-    reachset(f"audit {lender} --out out --model lender:{model}", code)
+    reachset(f"audit {lender} --out out --model lender:broken", 2)
+    assert files() == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_during_the_search(reachset, lender):
+    reachset(f"audit {lender} --out out --no-why")
+    before = files()
+    # The shell that started the tests may have told them to ignore the signal.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        shown = reachset(f"audit {lender} --out out --model lender:ctrl_c", 130)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert "Traceback" not in shown.err
     assert files() == before
 
 

@@ -8,9 +8,7 @@ import pandas as pd
 import pytest
 
 from reachset import ActionSet, audit
-from reachset.study.download import download, locate
-
-ROOT = Path(__file__).parents[2]
+from tests.study.project import ROOT, raw_file
 
 
 def run_example(monkeypatch, name, *arguments):
@@ -31,16 +29,15 @@ def test_from_a_raw_table_and_a_pipeline_to_a_report(reachset, verdicts, monkeyp
     model, found = joblib.load("boosted.joblib"), verdicts()
     assert set(found["verdict"]) == {"approved", "recourse", "no_recourse"}
     assert ((found["verdict"] == "approved") == (model.predict(table) == "approve")).all()
+    assert ((found["best_score"] != "") == (found["verdict"] == "no_recourse")).all()
+    assert set(found["best_score_proved"]) == {"", "True"}
     assert set(model.predict(pd.read_csv("out/counterfactuals.csv"))) == {"approve"}
     assert "Which rule locks people out" in Path("out/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(("name", "engine"), [("logistic", "linear"), ("boosted", "trees")])
 def test_raw_german_on_the_fast_engines(reachset, verdicts, monkeypatch, name, engine):
-    raw = locate(str(ROOT / "data/raw/german_raw.csv"))
-    if not raw.exists():
-        download([raw])
-    run_example(monkeypatch, "german.py", raw)
+    run_example(monkeypatch, "german.py", raw_file("german"))
     model = f"german_{name}.joblib"
     reachset(f"audit german.csv --actions examples/german.yaml --model {model} --out out --no-why")
     actions = ActionSet.from_yaml("examples/german.yaml")

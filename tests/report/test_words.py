@@ -4,6 +4,7 @@ import pytest
 from reachset import ActionSet, audit
 from reachset.report import describe_actions, explain
 from reachset.report.rules import describe_constraint, describe_feature
+from reachset.report.sections import undecided_reasons
 from reachset.report.wording import percent
 
 UP = {"actionable": True, "direction": "up"}
@@ -97,6 +98,15 @@ def test_side_effects_are_set_apart_even_on_a_feature_that_also_acts():
 def test_a_rounded_share_is_never_none_or_all():
     shares = [0, 1e-5, 0.1234, 1 - 1e-5, 1]
     assert list(map(percent, shares)) == ["0%", "<0.1%", "12.3%", ">99.9%", "100%"]
+
+
+def test_searches_that_ended_alike_are_one_reason():
+    actions = ActionSet.from_dict({"features": {"a": FEATURES["a"], "n": FEATURES["n"]}})
+    table = pd.DataFrame({"a": "no", "n": range(20)}, index=[0] * 20)
+    result = audit(lambda t: t.n > 99, table, actions, budget=3)
+    reasons = undecided_reasons(result)
+    assert len(reasons) < result.verdicts["note"].nunique()
+    assert any(words.startswith("for example, the budget of 3") for _, words, _ in reasons)
 
 
 def test_explanations_use_a_bounded_sample_that_repeats():

@@ -24,6 +24,7 @@ _OURS = (
     "cost",
     "least_cost",
     "best_score",
+    "best_score_proved",
     "reachable",
     "engine",
     "note",
@@ -82,7 +83,10 @@ def _id_header(inputs: Inputs) -> str | None:
 
 def _verdicts(inputs: Inputs, result: AuditResult, why: Explanations | None) -> pd.DataFrame:
     table = result.verdicts.assign(row=result.table.index, action=describe_actions(result))
-    table["best_score"] = np.nan if why is None else why.best_scores["best_score"]
+    table["best_score"] = table["best_score_proved"] = np.nan
+    if why is not None:
+        best = why.best_scores.dropna()
+        table["best_score"], table["best_score_proved"] = best["best_score"], best["proved"]
     table["least_cost"] = table["least_cost"].astype(object).where(table["cost"].notna())
     table = table[list(_OURS)]
     if inputs.ids is not None:

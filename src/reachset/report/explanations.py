@@ -10,9 +10,9 @@ from reachset.arrays import Ints
 from reachset.auditing import AuditResult
 
 SEED = 0
-FEW_ROWS = 20
-BUDGET = 20_000
-"""For each row and lifted rule, past FEW_ROWS rows. What it cuts short is shown as undecided."""
+EXHAUSTIVE_SAMPLE = 50
+SHARED_BUDGET, LEAST_BUDGET = 400_000, 20_000
+"""For each lifted rule, and each row's least share. What they cut short is shown as undecided."""
 
 
 @dataclass(frozen=True)
@@ -40,20 +40,24 @@ def explain(
     `population` and `progress` go to `lockout_causes`, which takes most of the time.
     """
 
-    def drawn(*kinds: str) -> Ints:
+    def drawn(most: int, *kinds: str) -> Ints:
         rows = np.flatnonzero(result.verdicts["verdict"].isin(kinds))
-        return np.sort(np.random.default_rng(SEED).permutation(rows)[:sample])
+        return np.sort(np.random.default_rng(SEED).permutation(rows)[:most])
 
-    locked, helped = drawn("no_recourse"), drawn("recourse")
-    budget = BUDGET if len(locked) > FEW_ROWS else None
+    # A lifted rule makes a set many times larger, and the exhaustive engine pays for every point.
+    is_exhaustive = (result.verdicts["engine"] == "exhaustive").any()
+    most = min(sample, EXHAUSTIVE_SAMPLE) if is_exhaustive else sample
+    locked, helped = drawn(most, "no_recourse"), drawn(most, "recourse")
+    budget = max(LEAST_BUDGET, SHARED_BUDGET // max(1, len(locked)))
     # With nobody locked out there is no cause to look for.
     both = np.union1d(locked, helped) if len(locked) else locked
     causes = result.lockout_causes(
         rows=both, budget=budget, population=population, progress=progress
     )
     return Explanations(
-        result.best_scores(budget=budget),
-        result.responsiveness(rows=drawn("recourse", "no_recourse", "unknown")),
+        # Scoring every point of a set costs no more than the proof did.
+        result.best_scores(budget=None if is_exhaustive else budget),
+        result.responsiveness(rows=drawn(sample, "recourse", "no_recourse", "unknown")),
         causes,
         locked,
         np.intersect1d(helped, both),

@@ -12,6 +12,22 @@ from reachset.auditing import AuditResult
 from reachset.report import sections, wording
 from reachset.report.explanations import Explanations
 
+_PAGES = jinja2.Environment(
+    loader=jinja2.PackageLoader("reachset.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+_PAGES.filters.update(
+    percent=wording.percent,
+    percent_range=wording.percent_range,
+    counted=wording.counted,
+    listing=wording.listing,
+    commas="{:,}".format,
+)
+
 
 class Source(NamedTuple):
     """A file that an audit read."""
@@ -37,23 +53,8 @@ def html_report(
     `sources` and `settings` are listed at the end, for the record, and `notes` near the top.
     """
     columns = [result.table[group] if isinstance(group, str) else group for group in groups]
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("reachset.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    pages.filters.update(
-        percent=wording.percent,
-        percent_range=wording.percent_range,
-        counted=wording.counted,
-        listing=wording.listing,
-        commas="{:,}".format,
-    )
     engines = result.verdicts["engine"].dropna()
-    return pages.get_template("report.html").render(
+    return _PAGES.get_template("report.html").render(
         total=sections.records(result.summary())[0],
         verdict_names=sections.VERDICT_NAMES,
         groups=sections.group_rates(result, columns),

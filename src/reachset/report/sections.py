@@ -141,10 +141,21 @@ def rules(result: AuditResult) -> dict[str, Any]:
 
 
 def undecided_reasons(result: AuditResult) -> list[tuple[str, str, int]]:
-    """The commonest notes on rows that got no answer."""
+    """The commonest notes on rows that got no answer. Searches that ended alike count as one."""
     open_rows = result.verdicts[result.verdicts["verdict"].isin(["unknown", "invalid"])]
-    counts = open_rows.groupby(["verdict", "note"], observed=True).size().nlargest(8)
-    return [(VERDICT_NAMES[line[0]], line[1], line[2]) for line in counts.reset_index().to_numpy()]
+    notes = open_rows["note"].astype(str)
+    kinds = notes.str.replace(r" \d[\d,.e+-]*", "", regex=True)
+    kinds = kinds.where(open_rows["verdict"].to_numpy() == "unknown", notes.to_numpy())
+    alike = notes.groupby([open_rows["verdict"].to_numpy(), kinds.to_numpy()])
+    commonest = (
+        alike.agg(["first", "nunique", "size"])
+        .sort_values("size", ascending=False, kind="stable")
+        .head(8)
+    )
+    return [
+        (VERDICT_NAMES[verdict], "for example, " * (forms > 1) + note, count)
+        for (verdict, _), note, forms, count in commonest.itertuples()
+    ]
 
 
 def people(

@@ -45,6 +45,11 @@ def run(request: Request, out: Path, fail_above: float | None) -> bool:
         terminal.say(f"No-recourse rate: {rate} of {total['denied']:,} denied.", "bold")
     else:
         terminal.say("The model denies nobody.", "bold")
+    if not total["approved"] + total["recourse"]:
+        terminal.note(
+            f"The model was never seen to approve. Check that --favorable {request.favorable} "
+            "is its label for approval."
+        )
     return conclude(inputs, result, why, out, fail_above)
 
 
