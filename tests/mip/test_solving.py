@@ -41,6 +41,17 @@ def test_a_weight_that_solvers_would_drop_still_counts(solver):
     assert solve(program, solver).status is Status.SOLVED
 
 
+def test_an_infeasibility_that_only_presolve_finds_is_no_proof(monkeypatch):
+    class Mistaken(highspy.Highs):
+        def getModelStatus(self):
+            if self.getOptionValue("presolve")[1] == "off":
+                return super().getModelStatus()
+            return highspy.HighsModelStatus.kInfeasible
+
+    monkeypatch.setattr(highspy, "Highs", Mistaken)
+    assert solve(odd_sum(11), "highs").status is Status.SOLVED
+
+
 def test_highs_runs_after_the_caller_used_it_with_more_threads():
     def use_both():
         highs = highspy.Highs()

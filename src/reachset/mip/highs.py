@@ -52,12 +52,17 @@ def run(program: Arrays, effort: Effort) -> Solution:
                 event.interrupt()
 
         highs.cbMipInterrupt.subscribe(watch)
-    highs.run()
-    if highs.getModelStatus().name not in _STATUSES:
-        # Presolve can return a point that HiGHS's own final check then rejects. And HiGHS refuses
-        # a thread count other than the one with which the caller's thread first used it.
-        highs.setOptionValue("presolve", "off")
+    nodes = 0
+    if highs.run() == highspy.HighsStatus.kError:
+        # HiGHS refuses a thread count other than the one that this thread first used it with.
         highs.setOptionValue("threads", 0)
+        highs.run()
+    if _STATUSES.get(highs.getModelStatus().name) not in (Status.SOLVED, Status.UNKNOWN):
+        # In many releases, presolve has called a feasible program infeasible. So only a run
+        # without it counts as a proof.
+        nodes = max(highs.getInfo().mip_node_count, 0)
+        highs.clearSolver()
+        highs.setOptionValue("presolve", "off")
         highs.run()
     status, info = highs.getModelStatus(), highs.getInfo()
     if status.name not in _STATUSES:
@@ -67,4 +72,4 @@ def run(program: Arrays, effort: Effort) -> Solution:
         )
     found = info.primal_solution_status == highspy.kSolutionStatusFeasible
     values = np.array(highs.getSolution().col_value) if found else None
-    return Solution(_STATUSES[status.name], values, info.mip_node_count)
+    return Solution(_STATUSES[status.name], values, nodes + info.mip_node_count)

@@ -154,6 +154,15 @@ def test_an_income_and_a_ratio_share_a_limit(most, solver):
 
 
 @on_every_solver
+def test_a_continuous_feature_stops_short_of_a_condition_that_it_cannot_meet(solver):
+    rule = {"kind": "if_then", "if": {"value": {"a": [5, None]}}, "then": {"value": {"s": [1, 1]}}}
+    actions = action_set(rule, a=free("real", 9), s={"type": "binary"})
+    X = pd.DataFrame({"a": 0.0, "s": 0, "need": [4.9999, 5]})
+    found = decide(linear(0.0, a=1, s=0, need=-1), X, actions, solver=solver)
+    assert found.outcome.tolist() == [FOUND, NONE]
+
+
+@on_every_solver
 def test_a_tie_at_the_end_of_a_continuous_range_is_put_to_the_model(solver):
     actions, X = action_set(a=free("real", 1)), pd.DataFrame({"a": [0.3]})
     assert decide(linear(-1.0, a=1), X, actions, 0.5, solver=solver).ends["a"][0] == 1

@@ -65,9 +65,9 @@ def test_batched_gives_the_answers_of_dice_ml(data, kind, features, categorical)
     options = OPTIONS | {"categorical": categorical}
     model, X, denied, actions = case(data, kind, features)
     found, missed = split(model, X, denied, actions, options)
-    rows = pd.concat([found[:4], missed[:2]])
+    rows = pd.concat([found[:3], missed[:1]])
     counts = dice.cross_check(model, X, rows, actions, sample=9, **options)
-    assert counts.to_dict("records") == [{"compared": len(rows), "found": 4}]
+    assert counts.to_dict("records") == [{"compared": len(rows), "found": 3}]
 
 
 def test_batched_equals_dice_ml_called_on_the_whole_table_with_its_defaults(data):

@@ -21,6 +21,7 @@ CASES = pd.DataFrame(
         ("forgets the side effect", 3, "recourse", 5, 30),
         ("goes too far", 0, "no_recourse", 5, 35),
         ("falls short", 0, "no_recourse", 1, 31),
+        ("goes too far, yet falls short", 0, "no_recourse", 4, 34),
         ("misses", 4, "recourse", None, None),
         ("misses again", 3, "recourse", None, None),
         ("rightly silent", 0, "no_recourse", None, None),
@@ -41,12 +42,12 @@ def score(cases, verdicts=CASES):
 
 def test_each_outcome_is_counted():
     assert score(CASES) == {
-        "denied": 9,
-        "action": 4,
-        "loophole": 2,
+        "denied": 10,
+        "action": 5,
+        "loophole": 3,
         "no_action": 5,
         "blindspot": 2,
-        "rejected": 1,
+        "rejected": 2,
     }
 
 

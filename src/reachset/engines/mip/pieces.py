@@ -50,7 +50,7 @@ def pieces_of(job: Job, model: LinearModel | TreeModel, rows: Ints) -> list[Piec
     """An input depends on one column, so one point probes a piece of every column at once."""
     sources = model.inputs.sources
     used = model.weights != 0 if isinstance(model, LinearModel) else np.diff(model.first_test) > 0
-    inputs = {
+    inputs: dict[int, Ints] = {
         int(at): np.flatnonzero(
             used & [source == job.sets.decoder.columns[at] for source in sources]
         )

@@ -48,7 +48,7 @@ class RowProgram(ABC):
         return self.by_piece(position, np.arange(len(self.passed[position])) == piece)
 
     def piece_in(self, position: int, values: Floats) -> int:
-        return round(values[self.passed[position]].sum()) - 1
+        return round(float(values[self.passed[position]].sum())) - 1
 
     def point(self, values: Floats) -> Floats:
         """The end point of a solution, exactly inside the pieces that it chose."""

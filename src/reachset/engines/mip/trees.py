@@ -81,7 +81,7 @@ class TreeProgram(RowProgram):
 
     def _goes_left(self, node: int, levels: Floats) -> Bools:
         passes, missing = levels <= self._model.node_test[node], levels < 0
-        return passes if self._model.node_missing_left[node] else passes & ~missing
+        return np.asarray(passes if self._model.node_missing_left[node] else passes & ~missing)
 
     def _split(self, node: int, read: int) -> tuple[int, Terms]:
         """The pieces that go left at a node: as a bit mask, and as a sum that is 1 in them."""
