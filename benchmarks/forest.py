@@ -11,7 +11,6 @@ from benchmarks.measure import SEED, Line, require, seconds, timed, times
 from reachset import audit
 
 LISTED_ROWS = 40
-OPAQUE_EVERY = 12
 BATCH = 100_000
 
 
@@ -36,14 +35,12 @@ def verdicts():
 
 def opaque():
     model, (found, _) = heloc.model("rf"), _audited()
-    # A few large locked-out sets decide the time, so the sample has its share of each kind of row.
-    ranked = found.loc[heloc.denied("rf").index].sort_values(["verdict", "reachable"])
-    sample = ranked[OPAQUE_EVERY // 2 :: OPAQUE_EVERY]
-    rows, actions = heloc.features().loc[sample.index], heloc.actions()
+    rows, actions = heloc.denied("rf"), heloc.actions()
+    found = found.loc[rows.index]
     audit(lambda table: model.predict(table), rows[:2], heloc.actions(), threads=1)
     result, ours = timed(lambda: audit(lambda t: model.predict(t), rows, actions, threads=1))
-    require(result.verdicts["verdict"].eq(sample["verdict"]).all(), "the opaque model's verdicts")
-    theirs = _predicted()[0] * sample["reachable"].sum()
+    require(result.verdicts["verdict"].eq(found["verdict"]).all(), "the opaque model's verdicts")
+    theirs = _predicted()[0] * found["reachable"].sum()
     yield Line(
         "The same forest as an opaque function",
         "`predict` on every reachable point",
@@ -51,8 +48,8 @@ def opaque():
         seconds(theirs),
         times(theirs / ours),
         "5×",
-        f"Both figures are for {len(rows)} denied rows: every {OPAQUE_EVERY}th in order of verdict "
-        "and set size. The verdicts equal those of the tree engine.",
+        f"reachset audited the {len(rows):,} distinct denied rows through a function that hides "
+        "the model. The verdicts equal those of the tree engine. `predict` is scaled as above.",
     )
 
 

@@ -13,7 +13,8 @@ from reachset.engines.exhaustive.walks import (
     cheaper_paths,
     cheapest_paths,
     path_count,
-    scattered_paths,
+    ranked_paths,
+    tour_ranks,
 )
 from reachset.engines.job import OUT_OF_TIME, Findings, Job, Outcome
 from reachset.engines.packing import Listing, Packed, pack
@@ -25,6 +26,8 @@ POINTS_IN_A_CONTINUOUS_SET = 20_000
 """No budget covers such a set, so more points would only tighten the bound."""
 
 _SMALL_CHANGES = 48
+_SCATTERED_SHARE = 1 / 24
+_SHORTEST_TURN_IN_ORDER = 2048
 _LONGEST_LISTED_RANGE = 20_000_000
 _CELLS_AT_ONCE = 4_000_000
 _EXACT_RANKS = 2.0**53
@@ -69,6 +72,8 @@ class _Tour:
         self.covered = self.listed & (self.sizes <= self.budget)
         self.asked = np.zeros(len(rows), dtype=np.int64)
         self.toured = np.zeros(len(rows), dtype=np.int64)
+        self.scattered = np.where(self.covered, np.ceil(self.sizes * _SCATTERED_SHARE), self.sizes)
+        self.tour_length = self.scattered + self.covered * self.sizes
         self.open = np.ones(len(rows), dtype=bool)
         self.at_once = max(256, _CELLS_AT_ONCE // max(1, job.sets.table.shape[1]))
 
@@ -77,7 +82,7 @@ class _Tour:
         for at in np.flatnonzero(~self.listed):
             if any(part.size == np.inf for _, part in self.job.sets.parts_of(self.rows[at])):
                 allowance[at] = min(self.budget, POINTS_IN_A_CONTINUOUS_SET)
-        for_search = np.where(self.covered, self.budget, allowance - allowance // 2)
+        for_search = np.where(self.covered, 2**62, allowance - allowance // 2)
         tried_below = np.zeros(len(self.rows))
 
         def small_changes(at: int, _: int) -> Floats:
@@ -87,7 +92,9 @@ class _Tour:
             return self._points(at, paths)
 
         def the_rest(at: int, count: int) -> Floats:
-            return self._scattered(at, min(count, for_search[at] - self.asked[at]), tried_below[at])
+            return self._next_on_tour(
+                at, min(count, for_search[at] - self.asked[at]), tried_below[at]
+            )
 
         self._in_rounds(small_changes, self._stop_at_approval)
         self.findings.least = self._found & self.listed
@@ -95,7 +102,7 @@ class _Tour:
         self._in_rounds(the_rest, self._stop_at_approval)
         if self.job.halt[0]:
             self.findings.note[~self._found] = OUT_OF_TIME
-        finished = (tried_below == np.inf) | (self.toured == self.sizes)
+        finished = (tried_below == np.inf) | (self.toured == self.tour_length)
         cleared = self.covered & finished & ~self._found
         self.findings.outcome[cleared], self.findings.note[cleared] = Outcome.NONE, ""
         if not self.job.halt[0]:
@@ -173,7 +180,7 @@ class _Tour:
             highest[owners[best]] = scores[best]
 
         self.open = self.covered.copy()
-        self._in_rounds(lambda at, count: self._scattered(at, count, 0.0), keep_highest)
+        self._in_rounds(lambda at, count: self._next_on_tour(at, count, 0.0), keep_highest)
 
     def _in_rounds(
         self, next_points: Callable[[int, int], Floats], judge: Callable[[Ints, Floats], None]
@@ -197,10 +204,16 @@ class _Tour:
                         return
             count = min(count * 3 // 2, self.at_once)
 
-    def _scattered(self, at: int, count: int, at_least: float) -> Floats:
-        paths = scattered_paths(self.graph, at, self.toured[at], count, at_least)
-        self.toured[at] = min(self.toured[at] + count, self.sizes[at])
-        self.open[at] = count > 0 and self.toured[at] < self.sizes[at]
+    def _next_on_tour(self, at: int, count: int, at_least: float) -> Floats:
+        size, scattered, done = int(self.sizes[at]), int(self.scattered[at]), int(self.toured[at])
+        if done < scattered:
+            count = min(count, scattered - done)
+        else:
+            count = min(max(count, _SHORTEST_TURN_IN_ORDER), scattered + size - done)
+        ranks = tour_ranks(size, scattered, done, count)
+        paths = ranked_paths(self.graph, at, ranks.astype(float), at_least)
+        self.toured[at] += count
+        self.open[at] = count > 0 and self.toured[at] < self.tour_length[at]
         if not self.open[at]:
             self.job.advance(1)
         return self._points(at, paths)

@@ -49,23 +49,35 @@ def cheapest_paths(graph: Graph, row: int, most: int) -> tuple[Ints, float]:
     return paths[:most], below
 
 
-@kernel
-def scattered_paths(graph: Graph, row: int, done: int, count: int, at_least: float) -> Ints:
-    """The next of a tour that visits every path once, less those that cost under `at_least`.
+def tour_ranks(size: int, scattered: int, done: int, count: int) -> Ints:
+    """The next steps of a tour of `scattered + size` steps, which visits each rank once.
 
-    It strides through the ranks by the golden ratio, so each stretch of it is well spread.
+    It first strides by the golden ratio, which spreads its points well. Then it goes through the
+    ranks in order and skips those seen, since trees predict similar points twice as fast.
     """
-    first, target, edges = chain(graph, row)
-    size = int(path_counts(first, target)[0][0])
     stride = int(size * 0.6180339887498949) | 1
     while math.gcd(stride, size) != 1:
         stride += 1
-    rank = 0
-    for bit in range(62, -1, -1):  # done * stride % size, without overflow
-        rank = (2 * rank + ((done >> bit) & 1) * stride) % size
-    ranks = np.empty(min(count, size - done))
-    for at in range(len(ranks)):
+    if done < scattered:
+        return _strides(done * stride % size, stride, size, count)
+    first, inverse = done - scattered, pow(stride, -1, size)
+    return first + np.flatnonzero(
+        _strides(first * inverse % size, inverse, size, count) >= scattered
+    )
+
+
+@kernel
+def _strides(rank: int, stride: int, size: int, count: int) -> Ints:
+    ranks = np.empty(count, np.int64)
+    for at in range(count):
         ranks[at], rank = rank, (rank + stride) % size
+    return ranks
+
+
+@kernel
+def ranked_paths(graph: Graph, row: int, ranks: Floats, at_least: float) -> Ints:
+    """The paths at these ranks, less those that cost under `at_least`."""
+    first, target, edges = chain(graph, row)
     paths = paths_at(first, target, len(graph.features), ranks)
     kept = 0
     for path in paths:
