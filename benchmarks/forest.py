@@ -54,28 +54,33 @@ def opaque():
 
 
 def threads():
-    (one, alone), (two, together) = (_audit(count, time.perf_counter) for count in (1, 2))
-    require(one.equals(two), "the verdicts on one thread and on two")
-    yield Line(
-        "The heloc forest on two threads",
-        "one thread",
-        seconds(together),
-        seconds(alone),
-        times(alone / together),
-        "1.7×",
-        "Wall-clock time of the whole audit under Actual, with equal verdicts and costs.",
+    for view in ("Actual", "Separable"):
+        (one, alone), (two, together) = (_audit(view, n, time.perf_counter) for n in (1, 2))
+        require(one.equals(two), "the verdicts on one thread and on two")
+        yield Line(
+            f"The heloc forest on two threads, {view}",
+            "one thread",
+            seconds(together),
+            seconds(alone),
+            times(alone / together),
+            "1.7×",
+            "Wall-clock time of the whole audit, with equal verdicts and costs.",
+        )
+
+
+def _audit(view, count, clock):
+    model, X = heloc.model("rf"), heloc.features()
+    warm, timed_set = (
+        actions if view == "Actual" else actions.separable()
+        for actions in (heloc.actions(), heloc.actions())
     )
-
-
-def _audit(count, clock):
-    model, X, actions = heloc.model("rf"), heloc.features(), heloc.actions()
-    audit(model, X[:200], heloc.actions(), threads=count)
-    return timed(lambda: audit(model, X, actions, threads=count).verdicts, clock)
+    audit(model, X[:200], warm, threads=count)
+    return timed(lambda: audit(model, X, timed_set, threads=count).verdicts, clock)
 
 
 @cache
 def _audited():
-    return _audit(1, time.process_time)
+    return _audit("Actual", 1, time.process_time)
 
 
 @cache

@@ -1,6 +1,9 @@
 """The one way in which this package compiles a function."""
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -10,4 +13,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile with Numba, cached on disk. The GIL is released, so plain threads run in parallel."""
+    # Numba caches a kernel with those it calls, but watches only its own file. The name is in the
+    # cache's key, so this makes an edit to any kernel count.
+    function.__qualname__ += f"_{_digest_of_kernels()}"
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+@cache
+def _digest_of_kernels() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(b"".join(text for text in sources if b"@kernel" in text)).hexdigest()[:8]

@@ -115,7 +115,8 @@ def _holds(rule: Constraint, spec: Spec, start: Floats, own: Floats, end: Floats
             was = np.array([_equal(before, entry).all(axis=1) for entry in table])
             now = np.array([_equal(after, entry).all(axis=1) for entry in table])
             listed = was.any(axis=0) & now.any(axis=0)
-            return listed & np.array(rule.reachable, bool)[was.argmax(axis=0), now.argmax(axis=0)]
+            permitted = np.array(rule.reachable, bool)[was.argmax(axis=0), now.argmax(axis=0)]
+            return np.asarray(listed & permitted)
 
 
 def _met(side: Condition, spec: Spec, start: Floats, end: Floats) -> Bools:

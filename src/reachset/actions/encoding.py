@@ -1,6 +1,8 @@
 """Between the user's table and the float points that everything else works on."""
 
 from collections.abc import Hashable
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -45,8 +47,9 @@ def encode(spec: Spec, table: pd.DataFrame) -> Floats:
         numbers = [_number(feature, label) for label in labels]
         if None in numbers:
             bad = numbers.index(None)
+            row = table.index[codes == bad][0]
             raise DataError(
-                f"Column {column!r}, row {table.index[np.argmax(codes == bad)]}: {labels[bad]!r} "
+                f"Column {column!r}, row {row}: {labels[bad]!r} "
                 f"is not a number, but the feature is {feature.type}. Convert the column, or "
                 "make the feature a category."
             )
@@ -63,7 +66,7 @@ def _number(feature: Feature, label: Any) -> float | None:
         return feature.position(label)
     if isinstance(label, str) and feature.type == "binary":
         return _BINARY_CODES.get(label.strip().lower())
-    return float(label) if types.is_number(label) or types.is_bool(label) else None
+    return float(label) if isinstance(label, Real | Decimal | np.bool_) else None
 
 
 class Decoder:
@@ -84,7 +87,7 @@ class Decoder:
             if feature.values or (feature.type == "binary" and not _holds_numbers(values)):
                 labels = _spellings(feature, values, starts[:, at])
                 values = _able_to_hold(values, labels)
-                self._labels[column] = pd.array(labels, dtype=values.dtype)
+                self._labels[column] = pd.Series(labels, dtype=values.dtype).array
             else:
                 values = values.astype(_number_type(spec, at, values))
             self._cells[column] = values.array
@@ -148,7 +151,7 @@ def _able_to_hold(values: "pd.Series[Any]", labels: list[Any]) -> "pd.Series[Any
     if isinstance(values.dtype, pd.CategoricalDtype):
         return values.cat.add_categories([v for v in labels if v not in values.cat.categories])
     try:
-        fits = list(pd.array(labels, dtype=values.dtype)) == labels
+        fits = list(pd.Series(labels, dtype=values.dtype)) == labels
     except (TypeError, ValueError, OverflowError):
         fits = False
     return values if fits else values.astype(object)
@@ -158,7 +161,7 @@ def _number_type(spec: Spec, at: int, values: "pd.Series[Any]") -> Any:
     feature = spec.features[spec.names[at]]
     if not _holds_numbers(values):
         return np.float64
-    stored = np.dtype(getattr(values.dtype, "numpy_dtype", values.dtype))  # type: ignore[arg-type]
+    stored: Any = getattr(values.dtype, "numpy_dtype", values.dtype)
     if feature.type == "binary" or stored == np.float64:
         return values.dtype
     units = np.array([other.unit for other in spec.features.values()])

@@ -139,7 +139,7 @@ def _lines(sets: ReachableSets, block: Block, rows: Ints, listing: Listing, room
     thin = (counts > listing.whole_up_to) | ((low < high) & (feature.unit == 0))
     thin &= feature.values is None
     source, step = _runs(np.where(thin, 0, counts).astype(np.int64), room)
-    value = moved(start[source], (np.rint(low / unit)[source] + step) * unit)
+    value = moved(start[source], np.asarray((np.rint(low / unit)[source] + step) * unit, float))
     if thin.any():
         cuts = listing.cuts(sets.decoder.columns[column])
         line, marks = _landmarks(feature, start[thin], low[thin], high[thin], cuts, room)

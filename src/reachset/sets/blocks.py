@@ -40,7 +40,7 @@ class Block:
 
     def problems(self, starts: Floats) -> list[Problem]:
         """The block's rules from each start. With a missing value, nothing moves."""
-        whole = ~np.isnan(starts).any(axis=1)
+        whole = np.isnan(starts).sum(axis=1) == 0
         problems = iter(problems_of(self.spec, starts[whole]))
         zeros = (0.0,) * len(self.names)
         still = Problem(zeros, zeros, tuple(f.unit for f in self.spec.features.values()), ())

@@ -6,6 +6,7 @@ features sharing one cap need hundreds of edges, where a table would need a bill
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from reachset.sets.rules import Problem
 # What a state holds for a span, in place of its partial sum, once its fate is known.
 _MET, _FAILED = np.inf, -np.inf
 _CELLS_PER_EDGE = 64
+
+_Layer: TypeAlias = tuple[int, Ints, Ints, Floats, Floats]
+"""The number of states, then each edge's source, target, own action and change."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +58,7 @@ def build_diagram(problem: Problem, effect: Floats, max_edges: int) -> Diagram |
     # A state holds a partial sum for each span, then one for each feature's change.
     weights = np.vstack([spans.weights, effect])
     states = np.zeros((1, len(weights)))
-    layers = []
+    layers: list[_Layer] = []
     for layer, (low, high, unit) in enumerate(zip(*problem[:3], strict=True)):
         first, last = (round(low / unit), round(high / unit)) if low < high else (0, 0)
         edges = len(states) * (last - first + 1)
@@ -118,7 +122,7 @@ def _later(terms: Floats) -> Floats:
     return later
 
 
-def _without_dead_ends(layers: list[tuple[int, Ints, Ints, Floats, Floats]], depth: int) -> Diagram:
+def _without_dead_ends(layers: list[_Layer], depth: int) -> Diagram:
     # Nodes are first numbered backward from the end, since only that shows which ones live.
     number, nodes = np.zeros(1, dtype=np.int64), 1
     kept = []

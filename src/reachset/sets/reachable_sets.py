@@ -54,7 +54,7 @@ class ReachableSets:
     def held(self) -> Iterator[tuple[Block, Bools]]:
         """Each constrained block, and the rows in which a missing value holds it still."""
         for block in self._tied:
-            yield block, np.isnan(self.starts[:, block.columns]).any(axis=1)
+            yield block, np.asarray(np.isnan(self.starts[:, block.columns]).any(axis=1))
 
     def distinct_starts(self, block: Block, rows: Ints) -> tuple[Ints, Ints]:
         """One row for each distinct start of the block among `rows`, and each row's start."""

@@ -140,9 +140,8 @@ class _Rewriter(NamedTuple):
                 yield self.value(level, int(constraint.exhaustive), 1, own)
                 level = {name: float(rank) for rank, name in enumerate(names, start=1)}
         if constraint.direction:
-            yield self.change(
-                level, *((0, INF) if constraint.direction == "up" else (-INF, 0)), own
-            )
+            low, high = (0.0, INF) if constraint.direction == "up" else (-INF, 0.0)
+            yield self.change(level, low, high, own)
 
     def moves(self, constraint: Reachability) -> Rule:
         table, own = self.spec.table_of(constraint), constraint.binds == "own"

@@ -125,7 +125,7 @@ class _Tour:
 
         self.open = self.findings.outcome == Outcome.UNDECIDED
         self._in_rounds(samples, self._stop_at_approval)
-        for at in np.flatnonzero(self.findings.outcome == Outcome.UNDECIDED):
+        for at in np.flatnonzero(self.findings.outcome == Outcome.UNDECIDED).tolist():
             self.findings.note[at] = self._doubt(at, int(self.asked[at] - searched[at]))
 
     def _doubt(self, at: int, samples: int) -> str:

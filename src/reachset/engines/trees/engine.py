@@ -103,7 +103,7 @@ def _screen(job: Job, screen: Screen, task: Task, budget: int, findings: Finding
         found = np.flatnonzero(outcome == Outcome.FOUND)
         points = findings.points[some]
         findings.outcome[some], points[found] = outcome, graph.points(points[found], paths[found])
-        job.advance(np.count_nonzero(outcome != Outcome.UNDECIDED))
+        job.advance(int((outcome != Outcome.UNDECIDED).sum()))
 
     count = len(task.levels)
     job.in_parallel(work, count, min(_ROWS_SCREENED_AT_ONCE, -(-count // job.threads)))

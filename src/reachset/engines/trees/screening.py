@@ -38,7 +38,7 @@ class _Boxes(NamedTuple):
     """False if the box holds the point that was tried for its parent."""
 
     def only(self, chosen: Bools | Ints) -> "_Boxes":
-        return _Boxes(*(field[chosen] for field in self))
+        return _Boxes._make(field[chosen] for field in self)
 
 
 def screen_rows(
