@@ -3,10 +3,13 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pandas as pd
 import pytest
+
+from reachset import ActionSet
 
 VERDICTS = ["approved", "recourse", "no_recourse", "approved", "invalid"]
 
@@ -195,6 +198,13 @@ def test_compare_never_calls_an_undecided_row_freed(reachset, lender):
     shown = reachset("compare old new").out
     assert "Freed: 0" in shown
     assert "Undecided, locked out before: 1\n  3\n" in shown
+
+
+def test_output_is_utf_8_whatever_the_locale(reachset):
+    Path("people.csv").write_text("städte→\n1\n2\n", encoding="utf-8")
+    with Path("draft.yaml").open("w", encoding="ascii") as file, redirect_stdout(file):
+        reachset("init people.csv")
+    assert list(ActionSet.from_yaml("draft.yaml").features) == ["städte→"]
 
 
 def test_help_imports_nothing_heavy():

@@ -1,5 +1,6 @@
 """The five commands. Each imports its work when it runs, so that --help is quick."""
 
+import io
 import sys
 import warnings
 from importlib.metadata import version
@@ -10,7 +11,7 @@ import typer
 
 from reachset.cli import options as opt
 from reachset.cli import terminal
-from reachset.cli.requests import Reading, Request
+from reachset.cli.requests import Reading, Request, as_options
 from reachset.errors import ReachsetError
 
 BAD_INPUT, GATE_FAILED = 2, 3
@@ -28,6 +29,9 @@ app = typer.Typer(
 
 def main() -> None:
     """Run the command named in `sys.argv`, and exit with its code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected on Windows it would be cp1252, which has no arrow and spoils a draft's names.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with warnings.catch_warnings():
         shown: set[str] = set()
 
@@ -62,85 +66,37 @@ def _about(
     """
 
 
-def _reading(data: Path, encoding: str, decimal: str | None) -> Reading:
-    return Reading(data, encoding, decimal and {"point": ".", "comma": ","}[decimal])
-
-
-def _request(given: dict[str, Any]) -> Request:
-    """Gather the options that `audit` and `explain` share, from either one's arguments."""
-    same = ("actions", "model", "favorable", "threshold", "id_column", "cheapest", "budget")
-    features = given["features"]
-    return Request(
-        reading=_reading(given["data"], given["encoding"], given["decimal"]),
-        features=[name.strip() for name in features.split(",")] if features else None,
-        trust=given["trust"] or (),
-        groups=given["group"] or (),
-        engine=given["engine"].value,
-        solver=given["solver"].value,
-        **{name: given[name] for name in (*same, "time_limit", "threads", "why")},
-    )
-
-
 @app.command(epilog="Example: reachset init applicants.csv --label decision > actions.yaml")
-def init(
-    data: opt.Data,
-    label: opt.Label = None,
-    encoding: opt.Encoding = "utf-8",
-    decimal: opt.Decimal = None,
-) -> None:
+@as_options
+def init(reading: Reading, label: opt.Label = None) -> None:
     """Print a draft action set, with types guessed and everything fixed."""
     from reachset.cli.commands.init import run
 
-    run(_reading(data, encoding, decimal), label)
+    run(reading, label)
 
 
 @app.command(epilog="Example: reachset check applicants.csv --actions actions.yaml")
-def check(
-    data: opt.Data,
-    actions: opt.Actions,
-    encoding: opt.Encoding = "utf-8",
-    decimal: opt.Decimal = None,
-) -> None:
+@as_options
+def check(reading: Reading, actions: opt.Actions) -> None:
     """Check an action set against a table, and show its blocks and set sizes."""
     from reachset.cli.commands.check import run
 
-    run(_reading(data, encoding, decimal), actions)
+    run(reading, actions)
 
 
 @app.command(
     epilog="Example: reachset audit applicants.csv --actions actions.yaml --model model.joblib "
     "--favorable approve --group region --out audit"
 )
-def audit(
-    data: opt.Data,
-    actions: opt.Actions,
-    model: opt.Model,
-    out: opt.Out,
-    favorable: opt.Favorable = "1",
-    threshold: opt.Threshold = None,
-    features: opt.Features = None,
-    trust: opt.Trust = None,
-    id_column: opt.Id = None,
-    encoding: opt.Encoding = "utf-8",
-    decimal: opt.Decimal = None,
-    group: opt.Group = None,
-    fail_above: opt.FailAbove = None,
-    why: opt.Why = True,
-    cheapest: opt.Cheapest = False,
-    engine: opt.Engine = opt.EngineName.auto,
-    budget: opt.Budget = None,
-    time_limit: opt.TimeLimit = None,
-    threads: opt.Threads = None,
-    solver: opt.Solver = opt.SolverName.highs,
-) -> None:
+@as_options
+def audit(request: Request, out: opt.Out) -> None:
     """Give every row a verdict, and write a report.
 
     Writes verdicts.csv, counterfactuals.csv, summary.json and report.html.
     """
-    request = _request(locals())
     from reachset.cli.commands.audit import run
 
-    if not run(request, out, fail_above):
+    if not run(request, out):
         raise typer.Exit(GATE_FAILED)
 
 
@@ -148,34 +104,12 @@ def audit(
     epilog="Example: reachset explain applicants.csv --actions actions.yaml --model model.joblib "
     "--favorable approve --row 12"
 )
-def explain(
-    data: opt.Data,
-    actions: opt.Actions,
-    model: opt.Model,
-    row: opt.Row,
-    favorable: opt.Favorable = "1",
-    threshold: opt.Threshold = None,
-    features: opt.Features = None,
-    trust: opt.Trust = None,
-    id_column: opt.Id = None,
-    encoding: opt.Encoding = "utf-8",
-    decimal: opt.Decimal = None,
-    out: opt.OptionalOut = None,
-    group: opt.Group = None,
-    fail_above: opt.FailAbove = None,
-    why: opt.Why = True,
-    cheapest: opt.Cheapest = False,
-    engine: opt.Engine = opt.EngineName.auto,
-    budget: opt.Budget = None,
-    time_limit: opt.TimeLimit = None,
-    threads: opt.Threads = None,
-    solver: opt.Solver = opt.SolverName.highs,
-) -> None:
+@as_options
+def explain(request: Request, row: opt.Row, out: opt.OptionalOut = None) -> None:
     """Audit one person, and say what they could do or why they cannot."""
-    request = _request(locals())
     from reachset.cli.commands.explain import run
 
-    if not run(request, row, out, fail_above):
+    if not run(request, row, out):
         raise typer.Exit(GATE_FAILED)
 
 

@@ -50,25 +50,26 @@ class Inputs:
             self.actions,
             favorable=self.favorable,
             threshold=request.threshold,
-            engine=request.engine,
+            engine=request.engine.value,
             cheapest=request.cheapest,
             budget=request.budget,
             features=self.features,
             time_limit=request.time_limit,
             threads=request.threads,
-            solver=request.solver,
+            solver=request.solver.value,
             progress=progress,
         )
 
 
 def load(request: Request) -> Inputs:
     actions = ActionSet.from_yaml(request.actions)
-    reading, listed = request.reading, list(actions.features)
-    sheet = read_sheet(reading.data, encoding=reading.encoding, names=listed)
-    model, model_file = load_model(request.model, request.trust)
+    listed = list(actions.features)
+    sheet = read_sheet(request.data, encoding=request.encoding, names=listed)
+    model, model_file = load_model(request.model, request.trust or ())
     match_names(sheet, listed, optional=map(str, getattr(model, "feature_names_in_", ())))
-    features = [find_column(sheet, name) for name in request.features or ()] or None
-    groups = dict(_group(sheet, spec) for spec in request.groups)
+    named = request.features.split(",") if request.features else []
+    features = [find_column(sheet, name.strip()) for name in named] or None
+    groups = dict(_group(sheet, spec) for spec in request.groups or ())
     ids = _ids(sheet, find_column(sheet, request.id_column)) if request.id_column else None
 
     def predictor_for(labels: list[Any]) -> Predictor:
@@ -84,7 +85,7 @@ def load(request: Request) -> Inputs:
         labels=spellings.labels_for_model(sheet, predictor, actions.features),
         inputs=inputs if features or hasattr(model, "n_features_in_") else (),
         unused=set(sheet.cells.columns).difference(inputs, listed, groups.values()),
-        decimal=reading.decimal,
+        decimal=request.decimal_mark,
     )
     for note in sheet.notes:
         terminal.note(note)
@@ -102,7 +103,7 @@ def load(request: Request) -> Inputs:
         None if ids is None else ids.set_axis(table.index),
         [group_labels(table, spec) for spec in groups],
         {
-            "data": Source(reading.data.name, sha256(reading.data)),
+            "data": Source(request.data.name, sha256(request.data)),
             "model": Source(Path(request.model).name, sha256(model_file) if model_file else None),
             "actions": Source(request.actions.name, sha256(request.actions)),
         },

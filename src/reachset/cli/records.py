@@ -128,7 +128,7 @@ def _summary(
     inputs: Inputs, result: AuditResult, why: Explanations | None, gate: Gate | None
 ) -> dict[str, Any]:
     request = inputs.request
-    settings = ("threshold", "features", "cheapest", "engine", "solver", "budget", "time_limit")
+    settings = ("threshold", "cheapest", "engine", "solver", "budget", "time_limit")
     groups: dict[str, Any] = {}
     for group in inputs.groups:
         groups[_free(str(group.name), groups)] = result.summary(by=group).to_dict("index")
@@ -143,7 +143,8 @@ def _summary(
         "notes": [*inputs.notes, *result.notes],
         "explanations": why and _explanations(why),
         "id_column": _id_header(inputs),
-        "settings": {"favorable": inputs.favorable} | {n: getattr(request, n) for n in settings},
+        "settings": {"favorable": inputs.favorable, "features": inputs.features}
+        | {n: getattr(request, n) for n in settings},
         "inputs": {role: source._asdict() for role, source in inputs.sources.items()},
     }
 

@@ -1,36 +1,61 @@
-"""What the user asked for, handed from the command's options to the code that does the work."""
+"""What the user asked for. Each field is an option of every command that takes the request."""
 
-from collections.abc import Sequence
+import functools
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
+
+from reachset.cli import options as opt
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reading:
     """Which table to read, and how."""
 
-    data: Path
-    encoding: str
-    decimal: str | None
+    data: opt.Data
+    encoding: opt.Encoding = "utf-8"
+    decimal: opt.Decimal = None
+
+    @property
+    def decimal_mark(self) -> str | None:
+        return {None: None, opt.Mark.point: ".", opt.Mark.comma: ","}[self.decimal]
 
 
-@dataclass(frozen=True)
-class Request:
+@dataclass(frozen=True, kw_only=True)
+class Request(Reading):
     """An audit, as `audit` and `explain` both describe it."""
 
-    reading: Reading
-    actions: Path
-    model: str
-    favorable: str
-    threshold: float | None
-    features: Sequence[str] | None
-    trust: Sequence[str]
-    id_column: str | None
-    groups: Sequence[str]
-    cheapest: bool
-    engine: str
-    budget: int | None
-    time_limit: float | None
-    threads: int | None
-    solver: str
-    why: bool
+    actions: opt.Actions
+    id_column: opt.Id = None
+    model: opt.Model
+    favorable: opt.Favorable = "1"
+    threshold: opt.Threshold = None
+    features: opt.Features = None
+    trust: opt.Trust = None
+    groups: opt.Group = None
+    fail_above: opt.FailAbove = None
+    why: opt.Why = True
+    cheapest: opt.Cheapest = False
+    engine: opt.Engine = opt.EngineName.auto
+    budget: opt.Budget = None
+    time_limit: opt.TimeLimit = None
+    threads: opt.Threads = None
+    solver: opt.Solver = opt.SolverName.highs
+
+
+def as_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of a command's first parameter, a request, in place of it."""
+    first, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(first.annotation).parameters
+    every = [one.replace(kind=one.KEYWORD_ONLY) for one in (*shared.values(), *own)]
+
+    @functools.wraps(command)
+    def gathering(**given: Any) -> None:
+        request = first.annotation(**{name: given.pop(name) for name in shared})
+        command(request, **given)
+
+    every.sort(key=lambda one: one.default is not one.empty)  # The help lists required ones first.
+    gathering.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {one.name: one.annotation for one in every}
+    return gathering

@@ -144,9 +144,9 @@ def undecided_reasons(result: AuditResult) -> list[tuple[str, str, int]]:
     """The commonest notes on rows that got no answer. Searches that ended alike count as one."""
     open_rows = result.verdicts[result.verdicts["verdict"].isin(["unknown", "invalid"])]
     notes = open_rows["note"].astype(str)
-    kinds = notes.str.replace(r" \d[\d,.e+-]*", "", regex=True)
-    kinds = kinds.where(open_rows["verdict"].to_numpy() == "unknown", notes.to_numpy())
-    alike = notes.groupby([open_rows["verdict"].to_numpy(), kinds.to_numpy()])
+    wording = notes.str.replace(r" \d[\d,.e+-]*", "", regex=True)
+    verdicts = open_rows["verdict"].to_numpy()
+    alike = notes.groupby([verdicts, np.where(verdicts == "unknown", wording, notes)])
     commonest = (
         alike.agg(["first", "nunique", "size"])
         .sort_values("size", ascending=False, kind="stable")

@@ -53,7 +53,7 @@ def find_column(sheet: Sheet, name: str) -> str:
         )
     if not found:
         shown = ", ".join(repr(column[:40]) for column in columns[:12])
-        hint = did_you_mean(name, columns) or f" It has {shown}{', ...' * (len(columns) > 12)}."
+        hint = did_you_mean(name, columns) or f" It has {shown}{' and more' * (len(columns) > 12)}."
         raise DataError(f"{sheet.path}: there is no column {name!r}.{hint}")
     return found[0]
 

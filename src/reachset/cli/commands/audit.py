@@ -16,7 +16,7 @@ from reachset.report.sections import undecided_reasons
 from reachset.report.wording import counted, percent_range
 
 
-def run(request: Request, out: Path, fail_above: float | None) -> bool:
+def run(request: Request, out: Path) -> bool:
     """Whether the gate, if there is one, is passed."""
     refuse_unwritable(request, out)
     inputs = load(request)
@@ -50,11 +50,11 @@ def run(request: Request, out: Path, fail_above: float | None) -> bool:
             f"The model was never seen to approve. Check that --favorable {request.favorable} "
             "is its label for approval."
         )
-    return conclude(inputs, result, why, out, fail_above)
+    return conclude(inputs, result, why, out)
 
 
 def refuse_unwritable(request: Request, out: Path) -> None:
-    folder.refuse_unwritable(out, [request.reading.data, request.actions, Path(request.model)])
+    folder.refuse_unwritable(out, [request.data, request.actions, Path(request.model)])
 
 
 def work_out(inputs: Inputs, population: pd.DataFrame) -> tuple[AuditResult, Explanations | None]:
@@ -73,10 +73,10 @@ def conclude(
     result: AuditResult,
     why: Explanations | None,
     out: Path | None,
-    fail_above: float | None,
 ) -> bool:
     """Write the files, even if the gate fails: they say why it did."""
     rate = float(result.summary()["no_recourse_rate_high"].fillna(0).iloc[0])
+    fail_above = inputs.request.fail_above
     gate = None if fail_above is None else records.Gate(fail_above, rate)
     if out is not None:
         records.write(out, inputs, result, why, gate)

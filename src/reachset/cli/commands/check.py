@@ -16,7 +16,7 @@ def run(reading: Reading, path: Path) -> None:
     sheet = read_sheet(reading.data, encoding=reading.encoding, names=features)
     match_names(sheet, features)
     unlisted = [name for name in sheet.cells.columns if name not in features]
-    table = type_columns(sheet, features, unused=unlisted, decimal=reading.decimal)
+    table = type_columns(sheet, features, unused=unlisted, decimal=reading.decimal_mark)
     for note in sheet.notes:
         terminal.note(note)
     sets = actions.reachable_sets(table)

@@ -111,8 +111,10 @@ def _write(changes: pd.DataFrame, out: Path, audits: list[Path]) -> None:
     if out.resolve() in {(path / name).resolve() for path in audits for name in folder.FILES}:
         raise ReachsetError(f"--out {out}: that is one of the audits' files. Choose another name.")
     key = "id" if changes.index.name in changes.columns else str(changes.index.name)
+    if out.is_dir():
+        raise ReachsetError(f"--out {out}: that is a folder. Name a file.")
     try:
         with replacing(out) as scratch:
             write_csv(changes.rename_axis(key).reset_index(), scratch)
-    except (OSError, ValueError) as error:
-        raise ReachsetError(f"--out {out}: cannot write there ({error}). Name a file.") from error
+    except OSError as error:
+        raise ReachsetError(f"--out {out}: cannot write there ({error.strerror}).") from error

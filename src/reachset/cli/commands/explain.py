@@ -24,7 +24,7 @@ _MEANINGS = {
 }
 
 
-def run(request: Request, row: str, out: Path | None, fail_above: float | None) -> bool:
+def run(request: Request, row: str, out: Path | None) -> bool:
     if out is not None:
         audit.refuse_unwritable(request, out)
     everyone = load(request)
@@ -33,7 +33,7 @@ def run(request: Request, row: str, out: Path | None, fail_above: float | None) 
     _show_verdict(inputs, result)
     if why is not None:
         _show_why(result, why)
-    return audit.conclude(inputs, result, why, out, fail_above)
+    return audit.conclude(inputs, result, why, out)
 
 
 def _row_number(inputs: Inputs, row: str) -> int:

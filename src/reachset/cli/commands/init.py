@@ -32,7 +32,9 @@ _HEADER = """\
 def run(reading: Reading, label: str | None) -> None:
     sheet = read_sheet(reading.data, encoding=reading.encoding, names=[label] if label else [])
     outcome = find_column(sheet, label) if label else None
-    table = type_columns(sheet, {}, unused=[outcome] if outcome else [], decimal=reading.decimal)
+    table = type_columns(
+        sheet, {}, unused=[outcome] if outcome else [], decimal=reading.decimal_mark
+    )
     for note in sheet.notes:
         terminal.note(note)
     print(draft(table, outcome), end="")
