@@ -18,7 +18,7 @@ extended: $(INSTALLED)
 	$(SNAKEMAKE) --configfile config.extended.yaml $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 bench: $(INSTALLED)
 	$(SNAKEMAKE) results/models/heloc/lr.joblib results/models/heloc/rf.joblib

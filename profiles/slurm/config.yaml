@@ -7,6 +7,7 @@ default-resources:
   runtime: 60 # minutes
   # slurm_partition: name
   # slurm_account: name
+# slurm-status-command: squeue # if the cluster keeps no accounts
 slurm-init-seconds-before-status-checks: 10
 latency-wait: 30
 scheduler: greedy

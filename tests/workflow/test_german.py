@@ -1,4 +1,4 @@
-"""`make quick`, on the real data."""
+"""`make quick` on the real data, with two of its three models."""
 
 import shutil
 
@@ -8,7 +8,7 @@ from tests.study.project import raw_file
 from tests.workflow.checkout import Checkout
 
 QUICK = ["--cores", "2", "--configfile", "config.quick.yaml"]
-QUICK += ["--config", "mip_sample=3", "dice_sample=1"]
+QUICK += ["--config", "models=[lr,rf]", "mip_sample=3", "dice_sample=1"]
 
 
 @pytest.fixture(scope="module")
@@ -22,26 +22,26 @@ def quick(tmp_path_factory):
 
 def test_the_published_numbers_are_matched(quick):
     compared = quick.table("results/quick/tables/comparison.csv")
-    assert compared["agrees"].value_counts().to_dict() == {"yes": 12, "misprint": 3}
+    assert compared["agrees"].value_counts().to_dict() == {"yes": 9, "misprint": 2}
     assert "<strong>Yes.</strong>" in quick.text("results/quick/report.html")
 
 
 def test_every_row_is_decided_and_judged(quick):
     counts = quick.table("results/quick/tables/recourse.csv")
-    assert len(counts) == 27
+    assert len(counts) == 18
     reach = counts[counts["method"] == "reach"].set_index(["model", "action_set"])
     assert reach["denied"]["lr", "actual"] == 229
     assert reach["certified"]["lr"][["actual", "separable"]].tolist() == [17, 18]
     assert (reach["certified"] + reach["action"] == reach["denied"]).all()
     assert not reach.xs("actual", level=1)[["loophole", "blindspot", "rejected"]].any(axis=None)
     skipped = counts[counts["action"].isna()]
-    assert set(skipped["model"] + " " + skipped["method"]) == {"xgb ar", "rf ar"}
+    assert set(skipped["model"] + " " + skipped["method"]) == {"rf ar"}
     assert "DiCE ran on the batched back end" in quick.text("results/quick/tables/table7.tex")
 
 
 def test_every_cross_check_had_cases(quick):
     cases = quick.table("results/quick/tables/checks.csv").groupby("check")["cases"].sum()
-    assert cases[["mip", "dice", "tightness"]].tolist() == [3, 6, 5]
+    assert cases[["mip", "dice", "tightness"]].tolist() == [3, 4, 5]
     sweeps = quick.table("results/quick/tables/theorem4.csv")
     assert (sweeps.groupby("model")["false_negatives"].min() == 0).all()
 

@@ -26,7 +26,7 @@ def action_set_file(wildcards):
 def code(*patterns):
     """A digest of files of the package. As a param, it reruns a rule when one of them is edited.
 
-    As inputs, so many files would cost Snakemake's scheduler a tenth of the whole run.
+    As inputs they would slow the scheduler, which keeps measuring those of every waiting job.
     """
     package = Path(reachset.__file__).parent
     files = sorted(path for pattern in patterns for path in package.glob(pattern))

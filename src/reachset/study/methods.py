@@ -90,7 +90,7 @@ def _propose(case: Case, method: str, actions: ActionSet, backend: str, seed: in
     if method == "dice":
         return dice.propose(*given, backend=backend, **_dice_options(case, seed))
     if case.name != "lr":
-        raise NotApplicable("As in the paper, AR runs on logistic regression alone.")
+        raise NotApplicable("as in the paper, it runs on logistic regression alone")
     return ar.propose(*given, favorable=1, solver=backend)
 
 

@@ -18,8 +18,7 @@ def warm_up() -> None:
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(0, 2, (_ROWS, 16))).add_prefix("x")
     X["x1"] *= X["x0"]
-    # A fixed column locks half the rows out, so that the searches run and not just their guesses.
-    y = (X.sum(axis=1) + rng.normal(size=_ROWS) > 7) * X["x15"]
+    y = (X.sum(axis=1) + rng.normal(size=_ROWS) > 8).astype(int)
     movable = {"type": "binary", "actionable": True, "direction": "up"}
     actions = ActionSet.from_dict(
         {
@@ -32,4 +31,6 @@ def warm_up() -> None:
         model, predictions, _ = train(name, X, y, hyperparameters=settings, **_OPTIONS)
         case = Case(name, model, X, X[~predictions["approved"]], actions)
         verdicts, _ = reach(case, _VIEWS, threads=1)
+        # Shortcuts settle every row of so small a study, unless least costs are asked for.
+        reach(case, ["actual"], threads=1, cheapest=True)
         baselines(case._replace(rows=case.rows.head()), verdicts, _VIEWS, {"dice": "batched"}, 0)

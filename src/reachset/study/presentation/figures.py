@@ -94,7 +94,7 @@ def _set_sizes(findings: Findings) -> Figure:
         panel.set_xscale("log") if panel.dataLim.x1 > 0 else panel.set_xticks([])
         panel.yaxis.set_major_formatter(PercentFormatter(1))
     figure.supxlabel("Points in the reachable set", fontsize=9)
-    figure.supylabel("Distinct rows with at most so many", fontsize=9)
+    figure.supylabel("Distinct rows, cumulative", fontsize=9)
     _legend(figure, axes[0])
     return figure
 
@@ -110,7 +110,7 @@ def _theorem4(findings: Findings) -> Figure:
             panel.plot(x.iloc[0], y.iloc[0], "D", color=line.get_color(), clip_on=False)
         panel.plot([], "D", color="grey", label="Threshold 0.5")
         panel.axvline(most / positives, color="grey", linestyle=":", label="Where the bound ends")
-        panel.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(1 / positives)), linscale=0.5)
+        panel.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(1 / positives)))
         panel.set(title=dataset, xlim=(0, 1), ylim=(0, 1))
         panel.yaxis.set_major_formatter(PercentFormatter(1))
     figure.supxlabel("False negative rate", fontsize=9)

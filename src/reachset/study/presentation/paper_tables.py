@@ -86,9 +86,14 @@ def _table7_notes(counts: pd.DataFrame) -> list[str]:
         for line in lines(counts)
         if line.backend
     ]
+    if (counts["action_set"] != "actual").any():
+        notes.append(
+            "Outside Actual, Reach's loopholes depend on which of a row's actions it returns. "
+            "Its other numbers do not."
+        )
     for _, skipped in counts[counts["note"] != ""].groupby(["method", "note"], sort=False):
         models, line = listing(NAMES[name] for name in skipped["model"].unique()), skipped.iloc[0]
-        notes.append(f"{NAMES[line['method']]} is NA for {models}: {line['note']}")
+        notes.append(f"{NAMES[line['method']]} is NA for {models}: {line['note']}.")
     for line in lines(counts.fillna({"rejected": 0, "unknown": 0, "invalid": 0})):
         place = f"{NAMES[line.model]}, {NAMES[line.action_set]}, {NAMES[line.method]}"
         if line.rejected:
