@@ -70,6 +70,9 @@ def test_the_counts_are_those_of_asking_the_model(loans):
     counts = loans.table("results/tables/recourse.csv").iloc[0]
     assert (counts["denied"], counts["certified"]) == (denied.sum(), locked_out.sum())
     assert 0 < locked_out.sum() < denied.sum()
+    verdicts = pd.read_parquet(loans.folder / "results/verdicts.parquet")
+    certified = verdicts.query("action_set == 'actual' and verdict == 'no_recourse'")
+    assert certified["row"].tolist() == np.flatnonzero(locked_out).tolist()
     groups = loans.table("results/tables/groups.csv").set_index("group")["no_recourse"]
     assert groups["25 to under 40"] == locked_out[X["age"].between(25, 39)].sum()
     assert groups["north"] == locked_out[table["region"] == "north"].sum()

@@ -51,6 +51,7 @@ rule collect:
         lockout_causes=per_model(rules.lockout_causes.output[0], STUDY.cells_with("lockout_causes")),
     output:
         PRESENTATION["findings"],
+        f"{RESULTS}/verdicts.parquet",
     log:
         f"{LOGS}/collect.log",
     params:

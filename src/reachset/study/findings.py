@@ -27,6 +27,7 @@ def gather(
     findings = {
         "table6": parts["performance"].round(6),
         "recourse": _recourse(outcomes, action_sets),
+        "verdicts": parts["verdicts"].sort_values([*CELL, "action_set", "row"], ignore_index=True),
         "set_sizes": parts["sizes"],
         "blocks": parts["blocks"],
         "checks": parts["checks"].reindex(columns=[*CELL, "check", "cases"]).fillna({"model": ""}),
