@@ -26,9 +26,11 @@ def summarize(
     all_sizes, all_blocks = [], []
     for name in action_sets:
         actions = view(actual, name)
-        by_mip = generator == "mip"
-        sets = mip_check.summary(rows, actions, solver) if by_mip else actions.reachable_sets(rows)
-        sizes, blocks = sets.sizes(), sets.block_summary()
+        if generator == "mip":
+            sizes, blocks = mip_check.summary(rows, actions, solver)
+        else:
+            sets = actions.reachable_sets(rows)
+            sizes, blocks = sets.sizes(), sets.block_summary()
         counts = sizes.value_counts(dropna=False).sort_index()
         made = {"action_set": name, "generator": generator}
         all_sizes.append(
