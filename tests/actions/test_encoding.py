@@ -45,6 +45,18 @@ def test_a_category_reaches_labels_that_the_data_lacks(dtype):
     assert (values.tolist(), values.dtype) == (["a", "b", "c"], dtype)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float16"])
+@pytest.mark.parametrize("start", [100.3, 100.1])
+def test_a_short_float_loses_no_step(dtype, start):
+    values = reached(pd.Series([start], dtype=dtype), type="real", bounds=[100.1, 100.5], step=0.1)
+    assert values.tolist() == [100.1, 100.2, 100.3, 100.4, 100.5]
+
+
+def test_an_integer_stays_in_a_pandas_category():
+    values = reached(pd.Categorical([2, 3]), type="integer", bounds=[1, 4])
+    assert (values.tolist(), values.dtype) == ([1, 2, 3, 4], "category")
+
+
 def test_a_share_is_of_the_persons_own_value():
     limits = {"max_increase": "10%", "max_decrease": "5%"}
     assert reached([-40], type="integer", **limits).tolist() == list(range(-42, -35))

@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
@@ -17,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from reachset import audit
+from reachset import ActionSet, audit
 from reachset.actions.encoding import encode
 from tests.worlds import LABELS, World
 
@@ -110,8 +111,21 @@ def test_each_tree_search_alone(nodes_per_box, seed, monkeypatch):
     monkeypatch.setattr("reachset.engines.trees.engine._NODES_PER_BOX", nodes_per_box)
     world, reachable = world_of(seed)
     model = fitted(["tied forest", "xgboost", "extra trees"][seed % 3], world, seed)
-    result = audit(model, world.X, world.actions, engine="trees")
-    assert_right(result, world, reachable, model.predict(world.grid) == 1, cheapest=False)
+    # At this threshold a tied vote is an approval, so no bound may drop it.
+    result = audit(model, world.X, world.actions, threshold=0.5, engine="trees")
+    approved = model.predict_proba(world.grid)[:, 1] >= 0.5
+    assert_right(result, world, reachable, approved, cheapest=False)
+
+
+@pytest.mark.parametrize("nodes_per_box", [1, 10**9], ids=["screening", "branching"])
+@pytest.mark.parametrize(("threshold", "verdict"), [(None, "no_recourse"), (0.5, "recourse")])
+def test_a_best_vote_of_one_half(nodes_per_box, threshold, verdict, monkeypatch):
+    monkeypatch.setattr("reachset.engines.trees.engine._NODES_PER_BOX", nodes_per_box)
+    X = pd.DataFrame({"x": [0, 1, 1, 2]})
+    model = RandomForestClassifier(2, bootstrap=False).fit(X, [0, 0, 1, 0])
+    feature = {"type": "integer", "bounds": [0, 2], "actionable": True}
+    result = audit(model, X[:1], ActionSet.from_dict({"features": {"x": feature}}), 1, threshold)
+    assert result.verdicts[["verdict", "engine"]].to_numpy().tolist() == [[verdict, "trees"]]
 
 
 @pytest.mark.parametrize("seed", range(2))

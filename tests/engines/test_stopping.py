@@ -7,8 +7,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 from reachset import ActionSet, ReachsetError, audit
-from reachset.auditing.preparation import on_the_clock
-from reachset.engines import exhaustive, trees
+from reachset.engines import packing
+from reachset.engines.choice import decide
 from reachset.engines.job import OUT_OF_TIME, Outcome
 
 FLAGS = [f"flag_{k}" for k in range(11)]
@@ -61,12 +61,14 @@ def test_a_cut_proof_of_least_cost_says_so(study):
     assert cut["note"].str.startswith("least cost not proved: the budget of 3").all()
 
 
-@pytest.mark.parametrize("engine", [trees, exhaustive])
-def test_no_engine_clears_a_row_once_time_is_up(study, engine):
+@pytest.mark.parametrize("engine", ["trees", "exhaustive"])
+@pytest.mark.parametrize("packed", [False, True])
+def test_no_engine_clears_a_row_once_time_is_up(study, engine, packed, monkeypatch):
     model, rows, _ = study
-    with on_the_clock(audit(model, rows, ACTIONS)._run.job, None) as job:
-        job.halt[0] = True
-        findings = engine.search(job, np.arange(len(rows)), np.full(len(rows), np.inf))
+    job = audit(model, rows, ACTIONS, engine=engine)._run.job
+    job.halt[0], pack = not packed, packing._pack
+    monkeypatch.setattr(packing, "_pack", lambda *given: job.halt.fill(True) or pack(*given))
+    findings = decide(job, np.arange(len(rows)), by_mip=False)
     assert set(findings.outcome) == {Outcome.UNDECIDED}
     assert set(findings.note) == {OUT_OF_TIME}
 
@@ -99,14 +101,16 @@ def test_threads_order_and_batches_change_nothing(study, monkeypatch):
     assert other.counterfactuals[::-1].equals(one.counterfactuals)
 
 
-def test_too_many_ties_give_unknown():
-    features = {f"flag_{k}": {"type": "binary", "actionable": True} for k in range(16)}
-    X = pd.DataFrame(np.eye(16, dtype=int), columns=list(features))
-    model = LogisticRegression().fit(X, [0, 1] * 8)
-    model.coef_, model.intercept_ = np.array([[1.0] + [-1e-30] * 15]), np.array([-1.0])
-    verdicts = audit(model, X[1:2], ActionSet.from_dict({"features": features})).verdicts
-    assert verdicts["verdict"].item() == "unknown"
-    assert "decision boundary" in verdicts["note"].item()
+@pytest.mark.parametrize(("rest", "verdict"), [(1.0, "no_recourse"), (-1e-30, "unknown")])
+def test_ties_too_many_to_ask_about_go_to_the_mip(rest, verdict):
+    features = {f"flag_{k}": {"type": "binary", "actionable": True} for k in range(18)}
+    limit = {"kind": "limit", "features": list(features), "max": 7}
+    actions = ActionSet.from_dict({"features": features, "constraints": [limit]})
+    X = pd.DataFrame(np.eye(18, dtype=int), columns=list(features))
+    model = LogisticRegression().fit(X, [0, 1] * 9)
+    model.coef_, model.intercept_ = np.array([[1] + [rest] * 17]), np.array([-1 - 6.0 * (rest > 0)])
+    verdicts = audit(model, X[1:2], actions).verdicts
+    assert verdicts[["verdict", "engine"]].to_numpy().tolist() == [[verdict, "mip"]]
 
 
 @pytest.mark.parametrize(

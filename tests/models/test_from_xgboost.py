@@ -91,7 +91,7 @@ def test_the_zeros_that_a_sparse_matrix_leaves_out_are_missing():
     fitted = make_pipeline(steps, StandardScaler(with_mean=False), classifier()).fit(table, y)
     predictor, model = converted(fitted, table)
     debt = model.inputs.sources.index("debt")
-    assert np.array_equal(model.levels(table)[:, debt] < 0, table.debt == 0)
+    assert np.array_equal(np.isinf(model.inputs.transform(table)[:, debt]), table.debt == 0)
     assert_exact(predictor, model, table)
 
 

@@ -123,3 +123,32 @@ def test_a_continuous_set_is_infinite():
 def test_a_row_that_breaks_the_action_set_has_no_set():
     with pytest.raises(DataError, match=r"constraint 1 \(thermometer on a, b, c\) does not hold"):
         reachable([0, 1, 0], FLAGS, {"kind": "thermometer", "features": list("abc")})
+
+
+@pytest.mark.parametrize("type_", ["integer", "real"])
+@pytest.mark.parametrize(("step", "scale"), [(0.1, -10), (0.05, 20), (0.7, 10), (0.01, -300)])
+def test_side_effects_that_nearly_cancel_leave_no_rounding(type_, step, scale):
+    source = {"type": "real", "bounds": [0, 30 * step], "step": step, "actionable": True}
+    target = {"type": type_, "bounds": [-100, 100], "step": 1, "actionable": True}
+    link = {"kind": "linkage", "source": "s", "targets": {"t": scale}}
+    points = reachable([0.0, 0], {"s": source, "t": target}, link)
+    shifts = [round(k * step * scale) for k in range(31)]
+    expected = [
+        (round(k * step, 2), own + shift)
+        for k, shift in enumerate(shifts)
+        for own in range(-100, 101)
+        if abs(own + shift) <= 100
+    ]
+    assert sorted(points.to_frame().itertuples(index=False, name=None)) == expected
+
+
+def test_a_rule_on_one_feature_narrows_its_range():
+    wide = {"bounds": [0, 10**7], "actionable": True}
+    features = {
+        "x": wide | {"type": "real"},
+        "n": wide | {"type": "integer"},
+        "s": {"type": "binary"},
+    }
+    then = {"change": {"x": [0, 0], "n": [-2, 3]}}
+    rule = {"kind": "if_then", "if": {"value": {"s": [1, 1]}}, "then": then}
+    assert [reachable([5.0, 5, s], features, rule).size for s in (0, 1)] == [math.inf, 6]

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from reachset.actions.encoding import locate
 from reachset.auditing.options import Options
 from reachset.auditing.result import AuditResult
 from reachset.auditing.run import run
@@ -60,8 +61,9 @@ def audit(
             "ActionSet.from_yaml(path) or ActionSet.from_dict(mapping)."
         )
     sets = actions.reachable_sets(X)
-    listed = sets.decoder.columns
+    listed = locate(actions.spec, X)
     predictor = Predictor(
         model, X, favorable=favorable, threshold=threshold, features=features, listed=listed
     )
+    sets.known_labels = {column: predictor.labels_of(column) or () for column in listed}
     return AuditResult(actions, run(predictor, sets, options, progress))

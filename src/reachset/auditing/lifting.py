@@ -76,6 +76,7 @@ def _verdicts_under(mapping: dict[str, Any], job: Job, rows: Ints) -> Ints:
     if job.halt[0] or not len(rows):
         return np.full(len(rows), UNKNOWN)
     sets = ActionSet.from_dict(mapping).reachable_sets(job.sets.table.iloc[rows])
+    sets.known_labels = job.sets.known_labels
     job = replace(job, sets=sets, cheapest=False, trimmed=False)
     verdicts = Verdicts(job, np.arange(len(sets)), np.ones(len(sets), dtype=bool))
     verdicts.decide(job, by_mip=False, progress=None)

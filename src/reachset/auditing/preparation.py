@@ -8,13 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from reachset.actions import checker
 from reachset.arrays import Ints
 from reachset.auditing.options import Options
 from reachset.engines.choice import natural_engine
 from reachset.engines.job import Job
 from reachset.models import LinearModel, Predictor, TreeModel, Unconvertible, convert
 from reachset.sets import ReachableSets
-from reachset.sets.lattice import moved, own_range
+from reachset.sets.lattice import moved, own_range, with_side_effects
 
 _ROWS_CHECKED = 128
 
@@ -27,13 +28,17 @@ def structure_of(
         return None
     rows = np.resize(denied[:: max(1, len(denied) // _ROWS_CHECKED)], 2 * _ROWS_CHECKED)
     points = sets.starts[rows]
-    # Half are real rows, and half have random own actions.
+    # Half are real rows, and half have random actions. A model may refuse what is not allowed.
     rng = np.random.default_rng(0)
-    for at, feature in enumerate(sets.spec.features.values()):
-        start = points[_ROWS_CHECKED:, at]
-        own = rng.uniform(*own_range(feature, start))
-        own = np.rint(own / feature.unit) * feature.unit if feature.unit else own
-        points[_ROWS_CHECKED:, at] = moved(start, own)
+    for block in sets.blocks:
+        starts = points[_ROWS_CHECKED:, block.columns]
+        own = np.empty_like(starts)
+        for at, feature in enumerate(block.spec.features.values()):
+            drawn = rng.uniform(*own_range(feature, starts[:, at]))
+            own[:, at] = np.rint(drawn / feature.unit) * feature.unit if feature.unit else drawn
+        ends = moved(starts, with_side_effects(own, block.spec.effect))
+        allowed = checker.allows(block.spec, starts, ends)
+        points[_ROWS_CHECKED:, block.columns] = np.where(allowed[:, None], ends, starts)
     structure = convert(predictor, sets.decoder.frame(rows, points, predictor.columns))
     if engine in ("linear", "trees") and engine != natural_engine(structure):
         raise Unconvertible(f"it is one for the {natural_engine(structure)} engine")

@@ -9,7 +9,7 @@ from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.choice import fast_approves
 from reachset.engines.job import Job
 from reachset.sets import Block
-from reachset.sets.lattice import moved
+from reachset.sets.lattice import moved, with_side_effects
 from reachset.sets.parts import Part, Region, TooThinToSample
 
 LISTED_UP_TO = 1024
@@ -62,7 +62,7 @@ def _trials(spec: Spec, start: Floats, part: Part) -> tuple[Ints, Floats]:
         needed = _without_extras(own[actions], features)
         return features[needed], moved(start, changes[actions[needed]])
     pared = np.unique(np.c_[features, _pared(spec, start, own[actions], features)], axis=0)
-    return pared[:, 0].astype(np.int64), moved(start, pared[:, 1:] @ spec.effect.T)
+    return pared[:, 0].astype(np.int64), moved(start, with_side_effects(pared[:, 1:], spec.effect))
 
 
 def _changes(part: Part, width: int) -> tuple[Floats, bool]:

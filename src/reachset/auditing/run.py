@@ -1,14 +1,15 @@
 """The course of one audit: find the distinct denied rows, pick the engine, decide."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reachset.arrays import Ints
 from reachset.auditing.options import Options
 from reachset.auditing.preparation import job_for, on_the_clock, structure_of, unseen_labels
-from reachset.auditing.verdicts import Verdicts
+from reachset.auditing.verdicts import APPROVED, INVALID, Verdicts
 from reachset.engines.job import Job
 from reachset.errors import ModelError
 from reachset.models import Predictor, Unconvertible
@@ -25,6 +26,20 @@ class Run(NamedTuple):
     entry: Ints
     """For each row of the table, its entry in `verdicts`."""
     notes: tuple[str, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A converted model holds closures, so it is converted again on the other side."""
+        bare = replace(self.job, structure=None)
+        return _restored, (self.job.structure is not None, bare, *self[1:])
+
+
+def _restored(converted: bool, job: Job, *rest: Any) -> Run:
+    run = Run(job, *rest)
+    if not converted:
+        return run
+    denied = run.verdicts.rows[~np.isin(run.verdicts.code, (APPROVED, INVALID))]
+    structure = structure_of(job.predictor, job.sets, denied, run.options.engine)
+    return run._replace(job=replace(job, structure=structure))
 
 
 def run(

@@ -86,6 +86,8 @@ def settle(job: Job, search: Search, rows: Ints, open_: Ints, findings: Findings
             findings.note[at[answered]] = ""
             crowded.append(at[(found.ending == OUT_OF_ROOM) & ~answered])
         open_ = np.concatenate([open_[:0], *crowded])
+    # With no note, these go on to the MIP, which can often rule out all ties at once.
+    findings.note[open_[findings.outcome[open_] == Outcome.UNDECIDED]] = ""
 
 
 def run_in_parallel(job: Job, search: Search, at: Ints, room: int) -> Candidates:

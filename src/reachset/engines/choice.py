@@ -6,7 +6,7 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines import exhaustive, linear, mip, trees
-from reachset.engines.job import Findings, Job, Outcome
+from reachset.engines.job import OUT_OF_TIME, Findings, Job, Outcome, tell_nobody
 from reachset.engines.trimming import trim
 from reachset.models import LinearModel, TreeModel
 
@@ -24,7 +24,7 @@ def decide(job: Job, rows: Ints, *, by_mip: bool) -> Findings:
         _trim(job, rows, findings, findings.outcome == Outcome.FOUND)
         return findings
     findings = _search(replace(job, cheapest=False), rows, np.full(len(rows), np.inf))
-    job = replace(job, advance=lambda _: None)
+    job = replace(job, advance=tell_nobody)
     _trim(job, rows, findings, findings.outcome == Outcome.FOUND)
     if job.cheapest:
         _make_cheapest(job, rows, findings)
@@ -52,9 +52,11 @@ def _search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
     """Look for approved points that cost less than `to_beat`; with `job.cheapest`, the least."""
     search = {"exhaustive": exhaustive.search, "linear": linear.search, "trees": trees.search}
     findings = search[natural_engine(job.structure)](job, rows, to_beat)
-    # Undecided with no reason given: the engine could not lay the row's set out.
+    # Undecided with no reason given: the row's set could not be laid out, or has too many ties.
     skipped = np.flatnonzero((findings.outcome == Outcome.UNDECIDED) & (findings.note == ""))
-    if len(skipped):
+    if job.halt[0]:
+        findings.note[skipped] = OUT_OF_TIME
+    elif len(skipped):
         findings.update(skipped, mip.decide(job, rows[skipped]))
     return findings
 

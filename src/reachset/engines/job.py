@@ -44,6 +44,10 @@ class Findings:
             getattr(self, name)[at[chosen]] = getattr(other, name)[chosen]
 
 
+def tell_nobody(rows: int) -> None:
+    """The `advance` of a job that shows no progress."""
+
+
 @dataclass(frozen=True)
 class Job:
     """An audit's inputs. Rows are positions in `sets`, and points are encoded end points."""
@@ -62,7 +66,7 @@ class Job:
     """On the clock of `time.monotonic`."""
     halt: Bools = field(default_factory=lambda: np.zeros(1, dtype=bool))
     """Set at the deadline and on Ctrl-C. It is an array so that kernels can watch it."""
-    advance: Callable[[int], None] = lambda rows: None
+    advance: Callable[[int], None] = tell_nobody
     """Told how many more rows are done."""
 
     def frame(self, rows: Ints, points: Floats) -> pd.DataFrame:

@@ -8,11 +8,14 @@ import numpy as np
 from reachset.actions import Feature
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.graph import Graph
+from reachset.engines.job import Job
 from reachset.sets import Block, ReachableSets
 from reachset.sets.diagram import Diagram
 from reachset.sets.lattice import moved, own_range
 
 _EDGES_AT_ONCE = 2_000_000
+_CELLS_AT_ONCE = 10_000_000
+"""A converted model is shown a whole row for each value that an edge can give."""
 
 
 class Listing(NamedTuple):
@@ -50,12 +53,15 @@ class _TooManyEdges(Exception):
     pass
 
 
-def pack(sets: ReachableSets, rows: Ints, listing: Listing) -> Iterator[Packed]:
+def pack(job: Job, rows: Ints, listing: Listing) -> Iterator[Packed]:
+    """Stops short of the last row if the job is halted."""
+    width = max(job.sets.starts.shape[1], len(job.structure.inputs.sources)) if job.structure else 1
+    room = min(_EDGES_AT_ONCE, _CELLS_AT_ONCE // width)
     done, at_once = 0, len(rows)
-    while done < len(rows):
+    while done < len(rows) and not job.halt[0]:
         at = np.arange(done, min(done + at_once, len(rows)))
         try:
-            packed = _pack(sets, rows, at, listing)
+            packed = _pack(job.sets, rows, at, listing, room if len(at) > 1 else np.inf)
         except _TooManyEdges:
             at_once = max(1, len(at) // 4)
             continue
@@ -63,8 +69,7 @@ def pack(sets: ReachableSets, rows: Ints, listing: Listing) -> Iterator[Packed]:
         yield packed
 
 
-def _pack(sets: ReachableSets, rows: Ints, at: Ints, listing: Listing) -> Packed:
-    room = _EDGES_AT_ONCE if len(at) > 1 else np.inf
+def _pack(sets: ReachableSets, rows: Ints, at: Ints, listing: Listing, room: float) -> Packed:
     pieces = np.empty((len(at), len(sets.blocks)), dtype=np.int64)
     thinned, tangled = np.zeros((2, len(at)), dtype=bool)
     none = np.zeros(0, dtype=np.int64)

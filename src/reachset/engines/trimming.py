@@ -9,7 +9,7 @@ from reachset.actions import TOLERANCE, checker
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.job import Job
 from reachset.sets import Block
-from reachset.sets.lattice import moved
+from reachset.sets.lattice import moved, with_side_effects
 
 Oracle: TypeAlias = Callable[[Job, Ints, Floats], Bools]
 
@@ -81,7 +81,7 @@ class _Trimmer:
         if not len(at):
             return accepted
         starts = self.starts[np.ix_(at, block.columns)]
-        ends = moved(starts, own @ block.spec.effect.T)
+        ends = moved(starts, with_side_effects(own, block.spec.effect))
         allowed = np.flatnonzero(checker.allows(block.spec, starts, ends))
         if len(allowed):
             points = self.points[at[allowed]]

@@ -10,6 +10,7 @@ from reachset.arrays import Ints
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Job
 from reachset.models import Unconvertible
+from reachset.sets.distinct import distinct_rows
 
 See: TypeAlias = Callable[[pd.DataFrame], np.ndarray[Any, Any]]
 
@@ -44,7 +45,10 @@ def edge_view(job: Job, graph: Graph, rows: Ints, see: See) -> EdgeView:
         column = decoder.columns[feature]
         if np.isnan(distinct[-1]) and column in table:
             # Only a row in which the value is missing can show the data's own kind of blank.
-            blank = np.full(len(shown), rows[np.isnan(starts[rows, feature]).argmax()])
+            blanks = rows[np.isnan(starts[rows, feature])]
+            if len(distinct_rows([job.sets.table[column].iloc[blanks]], len(blanks))[0]) > 1:
+                raise Unconvertible(f"{column!r} has more than one kind of missing value")
+            blank = np.full(len(shown), blanks[0])
             table[column] = decoder.frame(blank, points, (column,))[column]
     input_layer = [layer_of.get(source, -1) for source in job.structure.inputs.sources]
     view = EdgeView(np.ascontiguousarray(see(table)), line, np.array(input_layer, np.int64))

@@ -19,7 +19,7 @@ from reachset.mip.program import Program, Status
 from reachset.mip.solving import solve
 from reachset.sets import ActionSet, Block, ReachableSets
 from reachset.sets.distinct import distinct_rows
-from reachset.sets.lattice import moved
+from reachset.sets.lattice import moved, with_side_effects
 from reachset.sets.reachable_set import Row, table_of
 from reachset.sets.rules import Problem
 
@@ -72,7 +72,9 @@ def find_action(
     encoding.program.objective = encoding.size([1.0] * len(spec.features))
     if (values := _solved(encoding.program, solver)) is None:
         return None
-    end = sets.decoder.frame(_FIRST, moved(sets.starts, spec.effect @ encoding.own(values)))
+    end = sets.decoder.frame(
+        _FIRST, moved(sets.starts, with_side_effects(encoding.own(values), spec.effect))
+    )
     # As objects, integers beside a real column stay integers.
     return Action(end.astype(object).iloc[0], actions.own_actions(sets.table, end).iloc[0])
 
@@ -109,7 +111,7 @@ def enumerate_blocks(actions: ActionSet, row: Row, *, solver: str = "highs") -> 
         start = sets.starts[:, block.columns]
         own = every_action(block, block.problems(start)[0], solver)
         points = np.tile(sets.starts, (len(own), 1))
-        points[:, block.columns] = moved(start, own @ block.spec.effect.T)
+        points[:, block.columns] = moved(start, with_side_effects(own, block.spec.effect))
         columns = tuple(sets.decoder.columns[at] for at in np.sort(block.columns))
         tables.append(sets.decoder.frame(_FIRST.repeat(len(own)), points, columns))
     return tables

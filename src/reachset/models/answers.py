@@ -79,7 +79,9 @@ class Labels:
         seen = self._seen.union(labels)
         unconfirmed = self.declared is None and self._favorable not in seen
         if unconfirmed and (len(seen) > 1 or not _could_go_together(labels[0], self._favorable)):
-            raise self._lacking(sorted(seen, key=str))
+            error = self._lacking(sorted(seen, key=str))
+            way_out = " If no row gets that label yet, make the function return True or False."
+            raise ModelError(f"{error}{way_out}") if len(seen) > 1 else error
         self._seen = seen
 
     def _lacking(self, labels: Iterable[Any]) -> ModelError:

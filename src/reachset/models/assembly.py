@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,20 @@ def with_set_inputs(
 
     traces = [inputs.traces[k].then(code_of).broken_around(known).flat() for k in coded]
     return inputs.extended(derive, [traces[k] for k in which])
+
+
+def without_blanks(inputs: TracedInputs, nodes: Nodes) -> TracedInputs:
+    """Give each input twice, missing as +inf and as -inf, and point each node at its own way.
+
+    This is for inputs that an action can make missing, since the engines bound only numbers.
+    """
+    nodes.input += np.where(nodes.missing_left, len(inputs.traces), 0)
+
+    def read(data: Any) -> Floats:
+        values = inputs.read(data)
+        return np.hstack([np.where(np.isnan(values), end, values) for end in (np.inf, -np.inf)])
+
+    return inputs.read_by(read, inputs.traces * 2)
 
 
 def assemble(

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from reachset.arrays import Floats
-from reachset.models.assembly import Nodes, SetSplit, assemble, with_set_inputs
+from reachset.models.assembly import Nodes, SetSplit, assemble, with_set_inputs, without_blanks
 from reachset.models.boosters import LOGISTIC_OBJECTIVES
 from reachset.models.inputs import TracedInputs, as_floats, category_positions, with_codes
 from reachset.models.links import ROUNDING_32, Link
@@ -44,7 +44,8 @@ def read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel,
     if not bare and "best_iteration" in learner["attributes"]:
         rounds = int(learner["attributes"]["best_iteration"]) + 1
         trees = trees[: body["model"]["iteration_indptr"][rounds]]
-    model = _trees(trees, inputs, base)
+    blanks_move = sparse.issparse(inputs.preprocess(inputs.example)) or not np.isnan(missing)
+    model = _trees(trees, inputs, base, blanks_move)
     return replace(model, doubt=model.doubt + base_doubt), link
 
 
@@ -99,7 +100,7 @@ def _linear(body: Any, inputs: TracedInputs, base: float, base_doubt: float) -> 
     )
 
 
-def _trees(trees: list[Any], inputs: TracedInputs, base: float) -> TreeModel:
+def _trees(trees: list[Any], inputs: TracedInputs, base: float, blanks_move: bool) -> TreeModel:
     def joined(name: str, dtype: type) -> Any:
         return np.fromiter(chain.from_iterable(tree[name] for tree in trees), dtype)
 
@@ -125,4 +126,6 @@ def _trees(trees: list[Any], inputs: TracedInputs, base: float) -> TreeModel:
         )
         if tree["left_children"][node] >= 0
     ]
-    return assemble(with_set_inputs(inputs, nodes, splits, np.floor), nodes, base, ROUNDING_32)
+    inputs = with_set_inputs(inputs, nodes, splits, np.floor)
+    inputs = without_blanks(inputs, nodes) if blanks_move else inputs
+    return assemble(inputs, nodes, base, ROUNDING_32)

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.sets.lattice import tidied
 from reachset.sets.paths import paths_at, random_paths
 from reachset.sets.rules import Problem
 
@@ -58,6 +59,7 @@ def build_diagram(problem: Problem, effect: Floats, max_edges: int) -> Diagram |
     # A state holds a partial sum for each span, then one for each feature's change.
     weights = np.vstack([spans.weights, effect])
     states = np.zeros((1, len(weights)))
+    sizes = np.abs(effect) @ np.maximum(np.abs(problem.low), np.abs(problem.high))
     layers: list[_Layer] = []
     for layer, (low, high, unit) in enumerate(zip(*problem[:3], strict=True)):
         first, last = (round(low / unit), round(high / unit)) if low < high else (0, 0)
@@ -70,7 +72,7 @@ def build_diagram(problem: Problem, effect: Floats, max_edges: int) -> Diagram |
         after = states[source] + own[:, None] * weights[:, layer]
         alive = spans.settle(after[:, :width], layer)
         source, own, after = source[alive], own[alive], after[alive]
-        change = after[:, width + layer].copy()
+        change = tidied(after[:, width + layer], sizes[layer])
         after[:, width + layer] = 0.0
         keys = np.ascontiguousarray(after.round(10) + 0.0).view(f"V{8 * len(weights)}").ravel()
         _, kept, target = np.unique(keys, return_index=True, return_inverse=True)

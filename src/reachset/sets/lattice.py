@@ -21,11 +21,20 @@ def own_range(feature: Feature, start: Floats) -> tuple[Floats, Floats]:
 
 def moved(start: Floats, change: Floats) -> Floats:
     """start + change as a person would write it: 0.7 + 0.1 gives 0.8, not 0.7999999999999999."""
-    end = start + change
-    # Fourteen significant digits of the larger operand lie above the error of the sum.
-    size = np.maximum(np.maximum(np.abs(start), np.abs(change)), 1e-8)
+    end = tidied(start + change, np.maximum(np.abs(start), np.abs(change)))
+    return np.where(np.abs(change) < 1e-12, start, end)
+
+
+def with_side_effects(own: Floats, effect: Floats) -> Floats:
+    """The changes that own actions make, tidied, since their terms may nearly cancel."""
+    return tidied(own @ effect.T, np.abs(own) @ np.abs(effect.T))
+
+
+def tidied(sums: Floats, size: Floats) -> Floats:
+    """Sums of terms of up to this size, without the rounding that stands out in decimal."""
+    size = np.maximum(size, 1e-8)
     with np.errstate(invalid="ignore"):
+        # Fourteen significant digits of the terms lie above the error of their sum.
         scale = 10.0 ** np.maximum(13 - np.floor(np.log10(size)), 0)
-        tidy = np.rint(end * scale) / scale
-        near = np.abs(tidy - end) <= 4 * np.spacing(size)
-    return np.where(np.abs(change) < 1e-12, start, np.where(near, tidy + 0.0, end))
+        tidy = np.rint(sums * scale) / scale
+        return np.where(np.abs(tidy - sums) <= 4 * np.spacing(size), tidy + 0.0, sums)

@@ -9,6 +9,7 @@ import numpy as np
 from reachset.arrays import Bools, Floats, Ints
 from reachset.errors import ReachsetError
 from reachset.sets.diagram import Diagram
+from reachset.sets.lattice import with_side_effects
 from reachset.sets.rules import Problem
 
 _DRAWS_PER_ROUND = 4096
@@ -83,7 +84,7 @@ class Region:
             own = np.hstack([line.sample(_DRAWS_PER_ROUND, rng) for line in lines])
             found.append(own[self.holds(own)])
             hits, draws = hits + len(found[-1]), draws + _DRAWS_PER_ROUND
-        return np.concatenate(found)[:count] @ self.effect.T
+        return with_side_effects(np.concatenate(found)[:count], self.effect)
 
 
 Part: TypeAlias = Line | Diagram | Region

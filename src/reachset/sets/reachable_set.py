@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import Spec, checker
-from reachset.actions.encoding import Decoder, encode, locate
+from reachset.actions.decoding import Decoder
+from reachset.actions.encoding import encode, locate
 from reachset.arrays import Bools, Floats, Ints
 from reachset.errors import DataError, ReachsetError
 from reachset.sets.blocks import MAX_EDGES
+from reachset.sets.distinct import value_codes
 from reachset.sets.lattice import moved
 from reachset.sets.parts import Part, Region
 
@@ -40,7 +42,7 @@ def reaches(spec: Spec, starts: pd.DataFrame, ends: pd.DataFrame) -> Bools:
     allowed = checker.allows(spec, encode(spec, starts), encode(spec, ends))
     unlisted: list[Hashable] = list(starts.columns.difference(list(locate(spec, starts)), False))
     for column in (column for column in unlisted if column in ends.columns):
-        codes, _ = pd.factorize(pd.concat([starts[column], ends[column]]))
+        codes = value_codes(pd.concat([starts[column], ends[column]]))
         allowed &= codes[: len(starts)] == codes[len(starts) :]
     return allowed
 

@@ -1,7 +1,7 @@
 """The reachable sets of a whole table."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import Spec, checker
-from reachset.actions.encoding import Decoder, encode
+from reachset.actions.decoding import Decoder
+from reachset.actions.encoding import encode
 from reachset.arrays import Bools, Ints
 from reachset.errors import DataError
 from reachset.sets.blocks import Block
@@ -26,13 +27,16 @@ class ReachableSets:
     def __init__(self, spec: Spec, blocks: tuple[Block, ...], table: pd.DataFrame) -> None:
         self.spec = spec
         self.blocks = tuple(block for block in blocks if block.moves)
-        self.table = table
         self.starts = encode(spec, table)
+        # Results are worked out lazily. pandas copies the values if the caller ever edits them.
+        self.table = table.copy(deep=False)
+        self.known_labels: dict[Hashable, Iterable[Any]] = {}
+        """How labels are spelt outside this table. Fill it in before using `decoder`."""
         self._tied = [block for block in blocks if block.spec.constraints]
 
     @cached_property
     def decoder(self) -> Decoder:
-        return Decoder(self.spec, self.table, self.starts)
+        return Decoder(self.spec, self.table, self.starts, self.known_labels)
 
     @cached_property
     def violations(self) -> np.ndarray[Any, Any]:

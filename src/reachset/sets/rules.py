@@ -79,7 +79,9 @@ def problems_of(spec: Spec, starts: Floats) -> list[Problem]:
     problems = []
     for start, low, high in zip(starts.tolist(), lows, highs, strict=True):
         rewriter = _Rewriter(spec, effects, start, low, high)
-        rules = (rewriter.simplified(rule) for rule in rewriter.rules())
+        rules = [rewriter.simplified(rule) for rule in rewriter.rules()]
+        while rewriter.narrow_ranges(rules, unit):
+            rules = [rewriter.simplified(rule) for rule in rules]
         kept = tuple(dict.fromkeys(rule for rule in rules if () not in rule))
         problems.append(Problem(tuple(low), tuple(high), unit, kept))
     return problems
@@ -99,8 +101,7 @@ class _Rewriter(NamedTuple):
             column = self.spec.column[name]
             for at, scale in [(column, 1.0)] if own else self.effects[column]:
                 terms[at] = terms.get(at, 0.0) + weight * scale
-        free = ((at, w) for at, w in sorted(terms.items()) if w and self.low[at] < self.high[at])
-        return Span(tuple(free), low, high)
+        return Span(tuple((at, w) for at, w in sorted(terms.items()) if w), low, high)
 
     def value(self, weights: dict[str, float], low: float, high: float, own: bool = False) -> Span:
         """The same on end values, or with `own` on start + own action."""
@@ -182,19 +183,40 @@ class _Rewriter(NamedTuple):
         count = len(self.spec.features[name].values or ())
         return [self.value({name: 1}, c, c) for c in range(count) if (c in codes) == inside]
 
+    def narrow_ranges(self, rules: list[Rule], unit: tuple[float, ...]) -> bool:
+        """Cut own ranges down to the spans on one feature that must hold. True if any shrank."""
+        before = [*self.low, *self.high]
+        for span in (span for rule in rules if len(rule) == 1 for span in rule[0]):
+            if len(span.terms) != 1 or span.strict:
+                continue
+            ((at, weight),) = span.terms
+            ends = span.accepted if unit[at] else (span.low, span.high)
+            low, high = sorted(end / weight for end in ends)
+            low, high = max(low, self.low[at]), min(high, self.high[at])
+            if unit[at]:
+                # The slack errs toward keeping a step. The span itself then decides.
+                low = math.ceil(low / unit[at] - 1e-3) * unit[at]
+                high = math.floor(high / unit[at] + 1e-3) * unit[at]
+            elif low < high:
+                continue  # A continuous range would lose its tolerance, so it is only ever closed.
+            self.low[at] = max(self.low[at], min(low, 0.0))
+            self.high[at] = min(self.high[at], max(high, 0.0))
+        return before != [*self.low, *self.high]
+
     def simplified(self, rule: Rule) -> Rule:
         """Drop the spans that always hold and the options that never can."""
         options = []
         for option in rule:
             open_spans = []
             for span in option:
-                least, most = extent(span.terms, self.low, self.high)
+                terms = tuple((at, w) for at, w in span.terms if self.low[at] < self.high[at])
+                least, most = extent(terms, self.low, self.high)
                 low, high = span.accepted
                 if most < low or least > high:
                     break
                 if least < low or most > high:
                     ends = (span.low if least < low else -INF, span.high if most > high else INF)
-                    open_spans.append(Span(span.terms, *ends, span.strict))
+                    open_spans.append(Span(terms, *ends, span.strict))
             else:
                 options.append(tuple(open_spans))
         return tuple(options)

@@ -11,6 +11,7 @@ from reachset.arrays import Floats
 from reachset.mip.search import actions_by_norm, every_action
 from reachset.sets import ActionSet, Block, ReachableSets
 from reachset.sets.diagram import Diagram
+from reachset.sets.lattice import with_side_effects
 from reachset.sets.parts import Part
 from reachset.sets.rules import Problem
 
@@ -34,7 +35,7 @@ class _EnumeratedBlock(Block):
         for problem in problems:
             if problem not in self._found:
                 own = every_action(self, problem, self.solver)
-                self._found[problem] = _one_path_each(own, own @ self.spec.effect.T)
+                self._found[problem] = _one_path_each(own, with_side_effects(own, self.spec.effect))
         return [self._found[problem] for problem in problems]
 
 

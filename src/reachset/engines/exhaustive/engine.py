@@ -57,7 +57,7 @@ def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
 
 def _graphs(job: Job, rows: Ints) -> Iterator[Packed]:
     whole_up_to = min(job.budget or DEFAULT_BUDGET, _LONGEST_LISTED_RANGE)
-    return pack(job.sets, rows, Listing(whole_up_to, lambda _: np.zeros(0)))
+    return pack(job, rows, Listing(whole_up_to, lambda _: np.zeros(0)))
 
 
 class _Tour:
@@ -73,7 +73,7 @@ class _Tour:
         self.asked = np.zeros(len(rows), dtype=np.int64)
         self.toured = np.zeros(len(rows), dtype=np.int64)
         self.scattered = np.where(self.covered, np.ceil(self.sizes * _SCATTERED_SHARE), self.sizes)
-        self.tour_length = self.scattered + self.covered * self.sizes
+        self.tour_length = self.scattered + np.where(self.covered, self.sizes, 0)
         self.open = np.ones(len(rows), dtype=bool)
         self.at_once = max(256, _CELLS_AT_ONCE // max(1, job.sets.table.shape[1]))
 
@@ -131,7 +131,8 @@ class _Tour:
     def _doubt(self, at: int, samples: int) -> str:
         if self.job.halt[0]:
             return OUT_OF_TIME
-        size = f"{self.sizes[at]:,.0f} points" if self.listed[at] else "a set too large to list"
+        counted = self.listed[at] and self.sizes[at] < _EXACT_RANKS
+        size = f"{self.sizes[at]:,.0f} points" if counted else "this set"
         note = f"the budget of {self.budget:,} points cannot cover {size}"
         if not samples:
             return f"{note}; none of the {self.asked[at]:,} points tried was approved"

@@ -49,7 +49,7 @@ def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
 def _graphs(job: Job, rows: Ints) -> Iterator[Packed]:
     assert isinstance(job.structure, LinearModel)
     whole_up_to = _WHOLE_UP_TO_FOR_LEAST_COST if job.cheapest else _WHOLE_UP_TO
-    return pack(job.sets, rows, Listing(whole_up_to, job.structure.cuts))
+    return pack(job, rows, Listing(whole_up_to, job.structure.cuts))
 
 
 def _margins(job: Job, graph: Graph, rows: Ints) -> tuple[Graph, Floats, Floats, Floats]:

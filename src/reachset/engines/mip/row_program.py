@@ -10,7 +10,7 @@ from reachset.arrays import Bools, Floats
 from reachset.engines.mip.pieces import Column, Pieces
 from reachset.mip.encoding import Encoding
 from reachset.mip.program import FEASIBILITY, Program, Terms, total, value_of
-from reachset.sets.lattice import moved
+from reachset.sets.lattice import moved, with_side_effects
 
 
 class RowProgram(ABC):
@@ -52,7 +52,9 @@ class RowProgram(ABC):
 
     def point(self, values: Floats) -> Floats:
         """The end point of a solution, exactly inside the pieces that it chose."""
-        point = moved(self.pieces.start, self.spec.effect @ self.encoding.own(values))
+        point = moved(
+            self.pieces.start, with_side_effects(self.encoding.own(values), self.spec.effect)
+        )
         for position, column in enumerate(self.pieces.columns):
             piece = column.ends[self.piece_in(position, values)]
             point[column.at] = np.clip(point[column.at], *piece)

@@ -68,7 +68,7 @@ def _tasks(
     assert isinstance(model, TreeModel)
     forest, (effects, stakes, depth) = forest_of(model)
     up_to_level = np.concatenate([[0.0], np.cumsum(effects)])
-    for at, graph, _, tangled in pack(job.sets, rows, Listing(_WHOLE_UP_TO, model.cuts)):
+    for at, graph, _, tangled in pack(job, rows, Listing(_WHOLE_UP_TO, model.cuts)):
         view = edge_view(job, graph, rows[at], model.levels)
         keep = graph.unrepeated(_effects(graph, view))
         graph, view = graph.kept(keep), view._replace(line=view.line[keep])
