@@ -4,10 +4,11 @@ results: results/extended
 only: [heloc, heloc_flags, heloc_trades, heloc_corrected, german, givemecredit, taiwan]
 models: [lr, xgb, rf, xgb_trees]
 
-# The baselines, the ablation and their cross-checks belong to the default run.
+# The baselines, the ablation and most cross-checks belong to the default run.
 action_sets: [actual]
 baselines: []
 theorem4: false
+mip_sample: 3
 
 datasets:
   heloc:

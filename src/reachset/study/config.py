@@ -1,6 +1,6 @@
 """The schema of the pipeline's config. docs/pipeline.md explains each key."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
@@ -136,6 +136,10 @@ class Config(_Section):
             for model in self.models
             if model in getattr(entry, extra)
         ]
+
+    def notes(self, datasets: Iterable[str]) -> list[str]:
+        """The lines to print under a table of these datasets."""
+        return [f"{name}: {note}" for name in datasets if (note := self.datasets[name].note)]
 
     def source(self, dataset: str) -> dict[str, Any]:
         """The slice of config that a dataset's features depend on."""

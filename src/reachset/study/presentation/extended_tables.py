@@ -28,7 +28,7 @@ def variants(recourse: pd.DataFrame, study: Config) -> Table:
         "No-recourse rate of each variant, with its change in points from the original",
         grid(rows, ["Dataset", *(NAMES[model] for model in study.models)]),
         labels=1,
-        notes=_notes(study, shown),
+        notes=study.notes(shown),
     )
 
 
@@ -92,7 +92,7 @@ def groups(counts: pd.DataFrame, study: Config) -> Table:
         "No-recourse rate by group, with Wilson intervals",
         grid(rows, headings),
         labels=3,
-        notes=_notes(study, counts["dataset"].unique().tolist()),
+        notes=study.notes(counts["dataset"].unique()),
     )
 
 
@@ -116,9 +116,3 @@ def lockout_causes(causes: pd.DataFrame, recourse: pd.DataFrame) -> Table:
         grid(rows, ["Model", "Rule lifted", "Freed", "Share", "Newly locked out", "Undecided"]),
         labels=2,
     )
-
-
-def _notes(study: Config, datasets: list[str]) -> list[str]:
-    return [
-        f"{name}: {study.datasets[name].note}" for name in datasets if study.datasets[name].note
-    ]

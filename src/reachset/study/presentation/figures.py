@@ -92,6 +92,7 @@ def _set_sizes(findings: Findings) -> Figure:
                 )
         panel.set(title=dataset, ylim=(0, 1.02))
         panel.set_xscale("log") if panel.dataLim.x1 > 0 else panel.set_xticks([])
+        panel.tick_params(which="minor", labelbottom=False)
         panel.yaxis.set_major_formatter(PercentFormatter(1))
     figure.supxlabel("Points in the reachable set", fontsize=9)
     figure.supylabel("Distinct rows, cumulative", fontsize=9)

@@ -19,14 +19,14 @@ _METRICS = {
     "blindspot": "↳ Blindspots",
 }
 _CHECKS = {
-    "mip": "Blocks whose set the MIP gave too",
+    "mip": "Blocks whose smallest actions the MIP found too",
     "tightness": "Rows on which Theorem 4 is tight",
     "dice": "Rows on which dice-ml answered as our DiCE",
     "theorem4": "Denials that Theorem 4 covers, with recourse found",
 }
 
 
-def headline(recourse: pd.DataFrame, comparison: pd.DataFrame) -> Table:
+def headline(recourse: pd.DataFrame, comparison: pd.DataFrame, notes: list[str]) -> Table:
     published = comparison.query("metric == 'certified'").set_index(CELL)["published"]
     shown = published.map("{:.1f}%".format).to_dict()
     rows = [
@@ -38,7 +38,7 @@ def headline(recourse: pd.DataFrame, comparison: pd.DataFrame) -> Table:
     ]
     headings = ["Dataset", "Model", "Denied", "No recourse", "Undecided", "Rate", "Published"]
     caption = "Denied people who are proved to have no recourse, under the Actual action set"
-    return Table(caption, grid(rows, headings), labels=2)
+    return Table(caption, grid(rows, headings), labels=2, notes=notes)
 
 
 def table6(performance: pd.DataFrame) -> Table:

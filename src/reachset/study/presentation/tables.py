@@ -18,7 +18,9 @@ from reachset.tables.spreadsheets import write_csv
 def lay_out(findings: Mapping[str, pd.DataFrame], study: Config) -> dict[str, Table]:
     recourse = findings["recourse"]
     makers: dict[str, Callable[[], Table]] = {
-        "headline": lambda: paper_tables.headline(recourse, findings["comparison"]),
+        "headline": lambda: paper_tables.headline(
+            recourse, findings["comparison"], study.notes(study.chosen)
+        ),
         "table6": lambda: paper_tables.table6(findings["table6"]),
         "set_sizes": lambda: paper_tables.set_sizes(findings["set_sizes"]),
         "checks": lambda: paper_tables.checks(findings["checks"]),
