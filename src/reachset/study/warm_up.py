@@ -11,7 +11,6 @@ from reachset.study.training import train
 
 _ROWS = 200
 _VIEWS = ["actual", "simple"]
-_OPTIONS = {"balance": False, "seed": 0, "split_seed": 0, "threads": 1}
 
 
 def warm_up() -> None:
@@ -28,7 +27,9 @@ def warm_up() -> None:
     )
     tightness(X, y, actions, favorable=1, sample=1)
     for name, settings in {"lr": {}, "rf": {"n_estimators": 5}}.items():
-        model, predictions, _ = train(name, X, y, hyperparameters=settings, **_OPTIONS)
+        model, predictions, _ = train(
+            name, X, y, hyperparameters=settings, balance=False, seed=0, split_seed=0, threads=1
+        )
         case = Case(name, model, X, X[~predictions["approved"]], actions)
         verdicts, _ = reach(case, _VIEWS, threads=1)
         # Shortcuts settle every row of so small a study, unless least costs are asked for.

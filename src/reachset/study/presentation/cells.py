@@ -22,7 +22,7 @@ NAMES = {
 BLANK = "–"
 
 
-def grid(rows: Iterable[Sequence[Any]], headings: Sequence[str] | pd.MultiIndex) -> pd.DataFrame:
+def grid(rows: Iterable[Sequence[Any]], headings: list[str] | pd.MultiIndex) -> pd.DataFrame:
     """Rows as text: counts with separators, and a dash for what is missing."""
     return pd.DataFrame([[_text(cell) for cell in row] for row in rows], columns=headings)
 

@@ -18,7 +18,7 @@ def variants(recourse: pd.DataFrame, study: Config) -> Table:
 
     def rate_and_change(dataset: str, model: str) -> str:
         ours, base = audits.loc[dataset].loc[model], study.chosen[dataset].variant_of
-        if base not in bases:
+        if base is None or base not in bases:
             return rate(ours)
         shares = (audits["certified"] / audits["denied"]).xs(model, level="model")
         return f"{rate(ours)} ({100 * (shares[dataset] - shares[base]):+z.1f})"

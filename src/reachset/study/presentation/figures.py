@@ -16,7 +16,7 @@ from reachset.study.presentation.cells import NAMES
 
 Findings = Mapping[str, pd.DataFrame]
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
