@@ -85,3 +85,14 @@ def test_a_narrow_band_is_found_in_a_long_range(type_, width):
     result = audit(model, X[:1], ActionSet.from_dict({"features": {"x": feature}}), cheapest=True)
     assert result.counterfactuals["x"].item() == pytest.approx(middle, abs=width * 0.99)
     assert result.verdicts[["engine", "least_cost"]].to_numpy().tolist() == [["trees", True]]
+
+
+@pytest.mark.parametrize("engine", ["auto", "mip"])
+def test_a_huge_bound_does_not_blur_a_small_least_cost(engine):
+    X = pd.DataFrame({"a": [0.0, 1], "b": [0.0, 1]})
+    model = LogisticRegression().fit(X, [0, 1])
+    model.coef_, model.intercept_ = np.array([[100.0, 100.0]]), np.array([-3.0])
+    wide = {"type": "real", "bounds": [0, 1e9], "actionable": True}
+    actions = ActionSet.from_dict({"features": {"a": wide, "b": wide | {"cost": 2}}})
+    line = audit(model, X[:1], actions, engine=engine, cheapest=True).verdicts.iloc[0]
+    assert (line["cost"], line["least_cost"]) == (pytest.approx(0.03, abs=1e-4), True)

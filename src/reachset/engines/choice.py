@@ -1,5 +1,6 @@
 """Which engine runs, and who takes over the rows that it cannot decide."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -19,15 +20,12 @@ def natural_engine(structure: LinearModel | TreeModel | None) -> str:
 
 def decide(job: Job, rows: Ints, *, by_mip: bool) -> Findings:
     """Decide valid, denied rows, with actions that hold no needless change."""
-    if by_mip:
-        findings = mip.decide(job, rows)
-        _trim(job, rows, findings, findings.outcome == Outcome.FOUND)
-        return findings
-    findings = _search(replace(job, cheapest=False), rows, np.full(len(rows), np.inf))
+    search = mip.decide if by_mip else _search
+    findings = search(replace(job, cheapest=False), rows, np.full(len(rows), np.inf))
     job = replace(job, advance=tell_nobody)
     _trim(job, rows, findings, findings.outcome == Outcome.FOUND)
     if job.cheapest:
-        _make_cheapest(job, rows, findings)
+        _make_cheapest(job, search, rows, findings)
     return findings
 
 
@@ -57,22 +55,24 @@ def _search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
     if job.halt[0]:
         findings.note[skipped] = OUT_OF_TIME
     elif len(skipped):
-        findings.update(skipped, mip.decide(job, rows[skipped]))
+        findings.update(skipped, mip.decide(job, rows[skipped], to_beat[skipped]))
     return findings
 
 
-def _make_cheapest(job: Job, rows: Ints, findings: Findings) -> None:
+def _make_cheapest(
+    job: Job, search: Callable[[Job, Ints, Floats], Findings], rows: Ints, findings: Findings
+) -> None:
     at = np.flatnonzero((findings.outcome == Outcome.FOUND) & ~findings.least)
     if not len(at):
         return
     starts = job.sets.starts[rows[at]]
     costs = job.sets.spec.costs(starts, findings.points[at])
-    cheaper = _search(job, rows[at], costs.copy())
+    cheaper = search(job, rows[at], costs.copy())
     found = cheaper.outcome == Outcome.FOUND
     improved = found & (job.sets.spec.costs(starts, cheaper.points) < costs)
     _trim(job, rows[at], cheaper, improved)
     findings.update(at, cheaper, improved)
-    # The MIP is not told the cost to beat, so "none" from it would contradict the action in hand.
+    # The MIP's programs admit the action in hand, so "none" from it is a contradiction.
     none_cheaper = (cheaper.outcome == Outcome.NONE) & (cheaper.engine != "mip")
     findings.least[at] = none_cheaper | (found & cheaper.least)
     findings.note[at] = np.where(findings.least[at], "", cheaper.note)

@@ -38,7 +38,7 @@ def decide(model, X, actions, threshold=None, **options):
     predictor = Predictor(model, X, threshold=threshold)
     assert not predictor.approves(X).any()
     job = Job(actions.reachable_sets(X), predictor, convert(predictor, X), **options)
-    found = mip.decide(job, np.arange(len(X)))
+    found = mip.decide(job, np.arange(len(X)), np.full(len(X), np.inf))
     found.ends = job.sets.decoder.frame(np.arange(len(X)), found.points)
     found.costs = actions.spec.costs(job.sets.starts, found.points)
     assert actions.allows(X, found.ends).all()
@@ -244,7 +244,7 @@ def test_a_conversion_that_the_model_contradicts_proves_nothing():
     # The real model approves a = 1 alone, which the converted one takes to be denied.
     structure = convert(Predictor(linear(-4.5, a=1), X), X)
     job = Job(actions.reachable_sets(X), Predictor(lambda t: 1 * (t["a"] == 1), X), structure)
-    found = mip.decide(job, np.arange(1))
+    found = mip.decide(job, np.arange(1), np.full(1, np.inf))
     assert (found.outcome[0], found.note[0]) == (UNDECIDED, search.CONTRADICTED)
 
 

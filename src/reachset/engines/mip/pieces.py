@@ -46,7 +46,9 @@ class Pieces(NamedTuple):
         return seen.reshape(*column.ends.shape, -1)
 
 
-def pieces_of(job: Job, model: LinearModel | TreeModel, rows: Ints) -> list[Pieces]:
+def pieces_of(
+    job: Job, model: LinearModel | TreeModel, rows: Ints, known_cost: Floats
+) -> list[Pieces]:
     """An input depends on one column, so one point probes a piece of every column at once."""
     sources = model.inputs.sources
     used = model.weights != 0 if isinstance(model, LinearModel) else np.diff(model.first_test) > 0
@@ -57,6 +59,7 @@ def pieces_of(job: Job, model: LinearModel | TreeModel, rows: Ints) -> list[Piec
         for at in np.flatnonzero(job.sets.spec.movable)
     }
     starts, problems = job.sets.starts[rows], whole_problems(job.sets, rows)
+    problems = [_affordable(job, *case) for case in zip(problems, known_cost, strict=True)]
     layouts = [_columns(job, model, inputs, *case) for case in zip(starts, problems, strict=True)]
     probes = [_probes(*case) for case in zip(starts, layouts, strict=True)]
     counts = [len(points) for points in probes]
@@ -72,6 +75,17 @@ def pieces_of(job: Job, model: LinearModel | TreeModel, rows: Ints) -> list[Piec
                 name = job.sets.decoder.columns[column.at]
                 raise Unconvertible(f"the split points of {name!r} could not be traced")
     return made
+
+
+def _affordable(job: Job, problem: Problem, cost: float) -> Problem:
+    """Ranges cut to a little over what `cost` buys, since a solver's error grows with them."""
+    low, high = list(problem.low), list(problem.high)
+    for at, feature in enumerate(job.sets.spec.features.values()):
+        if feature.cost and not feature.values and cost < math.inf:
+            reach = 1.01 * cost / feature.cost + 0.01
+            reach = math.ceil(reach / feature.unit) * feature.unit if feature.unit else reach
+            low[at], high[at] = max(low[at], -reach), min(high[at], reach)
+    return problem._replace(low=tuple(low), high=tuple(high))
 
 
 def _probes(start: Floats, columns: list[Column]) -> Floats:

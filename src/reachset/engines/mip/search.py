@@ -39,8 +39,11 @@ _Dialogue: TypeAlias = Generator[Floats, tuple[Bools, Bools], None]
 """Yields points, and is told which the model approves and which the plain checker allows."""
 
 
-def decide(job: Job, rows: Ints) -> Findings:
-    """`rows` are valid and denied, and `job.structure` is a linear or a tree model."""
+def decide(job: Job, rows: Ints, known_cost: Floats) -> Findings:
+    """`rows` are valid and denied, and `job.structure` is a linear or a tree model.
+
+    `known_cost` is that of an approved action in hand, or infinite. No dearer move is tried.
+    """
     check_solver(job.solver)
     assert job.structure is not None
     findings = Findings(job.sets.starts[rows], "mip")
@@ -49,7 +52,7 @@ def decide(job: Job, rows: Ints) -> Findings:
             findings.note[first:] = OUT_OF_TIME
             break
         batch = np.arange(first, min(first + _ROWS_AT_ONCE, len(rows)))
-        searches = dict(_searches(job, job.structure, rows, batch, findings))
+        searches = dict(_searches(job, job.structure, rows, known_cost, batch, findings))
         _converse(job, {rows[at]: search.run() for at, search in searches.items()})
         for at, search in searches.items():
             findings.outcome[at], findings.points[at] = search.outcome, search.point
@@ -59,17 +62,23 @@ def decide(job: Job, rows: Ints) -> Findings:
 
 
 def _searches(
-    job: Job, model: LinearModel | TreeModel, rows: Ints, batch: Ints, findings: Findings
+    job: Job,
+    model: LinearModel | TreeModel,
+    rows: Ints,
+    known_cost: Floats,
+    batch: Ints,
+    findings: Findings,
 ) -> Iterator[tuple[int, "_Search"]]:
     try:
-        for at, pieces in zip(batch.tolist(), pieces_of(job, model, rows[batch]), strict=True):
+        made = pieces_of(job, model, rows[batch], known_cost[batch])
+        for at, pieces in zip(batch.tolist(), made, strict=True):
             yield at, _Search(job, model, pieces)
     except (ModelError, Unconvertible) as error:
         if len(batch) == 1:
             findings.note[batch] = f"the model could not be put into a program: {error}"
             return
         for alone in batch[:, None]:
-            yield from _searches(job, model, rows, alone, findings)
+            yield from _searches(job, model, rows, known_cost, alone, findings)
 
 
 def _converse(job: Job, dialogues: dict[int, _Dialogue]) -> None:
