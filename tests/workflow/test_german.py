@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.study.project import raw_file
+from tests.study.project import ROOT, raw_file
 from tests.workflow.checkout import Checkout
 
 QUICK = ["--cores", "2", "--configfile", "config.quick.yaml"]
@@ -60,6 +60,16 @@ def test_a_changed_action_set_reruns_the_audits_but_not_the_training(quick):
     finally:
         path.write_text(original)
     assert "rule audit" in planned
+    assert "checkpoint train" not in planned
+
+
+def test_edited_code_reruns_the_rules_that_use_it(quick, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    with (tmp_path / "src/reachset/study/baselines/ar.py").open("a") as file:
+        file.write("# edited\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"))
+    planned = quick.run("--dry-run", *QUICK)
+    assert "rule baselines" in planned
     assert "checkpoint train" not in planned
 
 

@@ -3,7 +3,7 @@
 
 rule compile:
     output:
-        touch(f"{LOGS}/compiled"),
+        touch(f"{RESULTS}/.compiled"),
     log:
         f"{LOGS}/compile.log",
     priority: 1
@@ -13,5 +13,5 @@ rule compile:
         "../scripts/compile.py"
 
 
-# Jobs wait for it, but no result depends on it.
-COMPILED = ancient(rules.compile.output[0])
+# Not `ancient`: while it is due, Snakemake would overlook changed params of the jobs that follow.
+COMPILED = rules.compile.output[0]
