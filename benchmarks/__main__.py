@@ -1,4 +1,4 @@
-"""Runs benchmarks and writes their table to results/benchmarks.md."""
+"""Runs benchmarks and prints their table. A full run also writes results/benchmarks.md."""
 
 import argparse
 import os
@@ -42,8 +42,9 @@ def main():
             print(f"{line.work}: {line.result}", file=sys.stderr)
             lines.append(line)
     text = page(lines)
-    with replacing(heloc.RESULTS / "benchmarks.md") as path:
-        path.write_text(text, encoding="utf-8")
+    if set(names) >= set(USUAL):
+        with replacing(heloc.RESULTS / "benchmarks.md") as path:
+            path.write_text(text, encoding="utf-8")
     print(text)
 
 

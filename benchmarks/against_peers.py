@@ -9,7 +9,7 @@ from reachset import audit
 from reachset.study.baselines import dice
 
 REACHML_ROWS = 20
-TREECF_ROWS, TREECF_TIME_LIMIT, CHEAPEST_ROWS = 8, 20, 300
+TREECF_ROWS, TREECF_TIME_LIMIT = 30, 20
 DICE_ROWS, DICE_SEED = 100, 2338
 
 
@@ -43,18 +43,18 @@ def sets():
 
 def cheapest():
     model, actions = heloc.model("rf"), heloc.actions().separable()
-    rows = heloc.denied("rf").sample(CHEAPEST_ROWS, random_state=SEED)
+    rows = heloc.denied("rf").sample(TREECF_ROWS, random_state=SEED)
     audit(model, rows[:5], actions, cheapest=True, threads=1)
     result, ours = timed(lambda: audit(model, rows, actions, cheapest=True, threads=1))
     verdicts = result.verdicts
     decided = verdicts["least_cost"].eq(True) | verdicts["verdict"].eq("no_recourse")
     request = {
         "model": str(heloc.model_path("rf")),
-        "rows": rows[:TREECF_ROWS].to_numpy().tolist(),
+        "rows": rows.to_numpy().tolist(),
         "actions": actions.to_dict(),
         "time_limit": TREECF_TIME_LIMIT,
     }
-    answers = pd.DataFrame(peers.ask("treecf", request), rows.index[:TREECF_ROWS])
+    answers = pd.DataFrame(peers.ask("treecf", request), rows.index)
     proved = answers["proof"].isin(["optimal", "certified"])
     for label, peer in answers["cost"].astype(float).fillna(np.inf).items():
         own = verdicts.at[label, "cost"] if verdicts.at[label, "verdict"] == "recourse" else np.inf
@@ -68,9 +68,9 @@ def cheapest():
         f"{seconds(theirs)} a row",
         times(theirs / ours),
         "50×",
-        f"reachset ran on {len(rows)} seeded denied rows and proved {decided.sum()}, reading the "
-        f"model included. treecf ran on the first {len(answers)} and proved {proved.sum()} within "
-        f"{TREECF_TIME_LIMIT} s each, reading the model not included. Proved costs are equal.",
+        f"Both ran on the same {len(rows)} seeded denied rows. reachset proved {decided.sum()}, "
+        f"and its time includes reading the model. treecf proved {proved.sum()} with a limit of "
+        f"{TREECF_TIME_LIMIT} s each, and its time does not. Proved costs are equal.",
     )
 
 

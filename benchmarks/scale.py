@@ -10,6 +10,7 @@ from reachset import ActionSet, audit
 FEW, MANY = 100_000, 1_000_000
 RECHECKED = 200
 TIME_LIMIT = 60
+MIP_ROWS, MIP_TIME_LIMIT = 5, 15
 
 
 def million():
@@ -52,6 +53,10 @@ def hard_shapes():
             denied = shape.denied(model)
             rows = denied[: shapes.AUDITED]
             (verdicts, spent), peak = isolated(_audit_shape, model, rows, shape.actions)
+            locked = rows[verdicts == "no_recourse"]
+            if 5 * len(locked) < len(rows):
+                raise SystemExit(f"`{name}`, {kind}: under a fifth of the rows are locked out.")
+            confirmed = _confirmed_by_mip(model, locked[:MIP_ROWS], shape.actions)
             yield Line(
                 f"`{name}`, {kind}",
                 "",
@@ -60,8 +65,9 @@ def hard_shapes():
                 f"{_decided(verdicts):.1%} decided",
                 f"60 s, 2 GB, {'100%' if kind == 'linear' else '95%'}",
                 f"The model denies {len(denied) / len(shape.X):.1%} of {len(shape.X):,} rows. Of "
-                f"the first {len(rows)}, {verdicts.eq('no_recourse').mean():.1%} are proved to "
-                f"have no recourse, under a time limit of {TIME_LIMIT} s.",
+                f"the first {len(rows)}, {len(locked)} are proved to have no recourse. Given "
+                f"{MIP_ROWS} of those and {MIP_TIME_LIMIT} s, the MIP confirmed {confirmed} and "
+                "contradicted none.",
             )
 
 
@@ -72,6 +78,13 @@ def _audit_shape(model, rows, mapping):
 
     run(rows[:5], time_limit=5)
     return timed(lambda: run(rows, TIME_LIMIT))
+
+
+def _confirmed_by_mip(model, rows, mapping):
+    actions = ActionSet.from_dict(mapping)
+    again = audit(model, rows, actions, engine="mip", time_limit=MIP_TIME_LIMIT).verdicts["verdict"]
+    require(not again.eq("recourse").any(), "the MIP found recourse for a locked-out row")
+    return again.eq("no_recourse").sum()
 
 
 def _decided(verdicts):

@@ -1,4 +1,4 @@
-"""Errors in the user's input. Each message gives the place, the fault and the remedy."""
+"""The errors that a user can put right. Their messages say where, what is wrong and what to do."""
 
 import difflib
 from collections.abc import Iterable

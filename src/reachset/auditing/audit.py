@@ -33,7 +33,7 @@ def audit(
     """Give each row of `X` a verdict: approved, recourse, no_recourse, unknown or invalid.
 
     Args:
-        model: Anything with `predict`, or a function from a DataFrame to labels.
+        model: An object with a `predict` method, or a function that labels a DataFrame.
         X: The people, as the model takes them. Columns that `actions` omits are fixed.
         actions: What people can do.
         favorable: The label that means approval.

@@ -18,7 +18,7 @@ from reachset.models.wrappers import is_booster
 
 
 class Predictor:
-    """Anything with `predict`, or a function from a DataFrame to labels.
+    """Wraps an object with a `predict` method, or a function that labels a DataFrame.
 
     `features` gives the column order of a model fitted on a bare array. Without it, `listed`
     (the action set's features) is used if it has the right length, and `note` says so.

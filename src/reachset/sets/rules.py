@@ -1,6 +1,6 @@
 """Every kind of constraint rewritten into one form: an either-or of linear ranges.
 
-The diagrams and the MIP read only this form, so a new kind needs no change to either.
+Neither the diagrams nor the MIP know one kind from another.
 """
 
 import itertools

@@ -28,8 +28,8 @@ def score(
     `actual_verdicts` is an audit's `verdicts` for at least these rows.
 
     - action, no_action: the method did or did not return an end point.
-    - loophole: it returned one outside the Actual reachable set.
-    - blindspot: it returned none, although Actual recourse exists.
+    - loophole: its action breaks the Actual action set.
+    - blindspot: it gave up on a row for which the Actual audit found recourse.
     - rejected: the model denies the end point. This counts as an action too.
     """
     verdict = actual_verdicts["verdict"]
