@@ -99,7 +99,7 @@ constraints:
       - [0, 0, 1, 1]
       - [1, 0, 0, 1]
 
-  # 13. Time since a delinquency only grows, so the one-year flag turns off first.
+  # 13. As years pass the flags go off in turn: one year, then three, then five.
   - kind: thermometer
     features:
       - YearsSinceLastDelqTrade_leq_5

@@ -1,9 +1,15 @@
-"""Atomic writes: a failed or interrupted run leaves the earlier file intact."""
+"""Checksums, and atomic writes, by which a failed run leaves the earlier file intact."""
 
+import hashlib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

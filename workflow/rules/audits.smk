@@ -28,7 +28,7 @@ rule audit:
     params:
         action_sets=STUDY.action_sets,
         options=STUDY.audit_options,
-        code=code(*AUDIT, "study/baselines/judge.py", "study/methods.py", "study/shards.py"),
+        code=code(*AUDIT, "study/baselines/judge.py", "study/methods.py"),
     script:
         "../scripts/audit.py"
 

@@ -1,6 +1,7 @@
 # Where things are: the files that several rules share, and the code that results depend on.
 
 import hashlib
+from importlib.metadata import version
 from pathlib import Path
 
 import reachset
@@ -24,18 +25,21 @@ def action_set_file(wildcards):
 
 
 def code(*patterns):
-    """A digest of files of the package. As a param, it reruns a rule when one of them is edited.
+    """A digest of files of the package, and of the libraries' versions, for a rule's params.
 
     As inputs they would slow the scheduler, which keeps measuring those of every waiting job.
     """
     package = Path(reachset.__file__).parent
-    files = sorted(path for pattern in patterns for path in package.glob(pattern))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    files = sorted(path for pattern in (*patterns, *EVERY_JOB) for path in package.glob(pattern))
+    return hashlib.sha256(b"".join([VERSIONS, *map(Path.read_bytes, files)])).hexdigest()
 
 
+LIBRARIES = ["dice-ml", "highspy", "numpy", "pandas", "scikit-learn", "scipy", "xgboost"]
+VERSIONS = " ".join(map(version, LIBRARIES)).encode()
+EVERY_JOB = ["study/jobs.py", "study/shards.py", "study/outputs.py", "sets/distinct.py"]
 SETS = ["actions/*.py", "sets/*.py", "mip/*.py", "study/set_summary.py"]
 AUDIT = [*SETS, "models/**/*.py", "engines/**/*.py", "auditing/*.py"]
-METHODS = [*AUDIT, "study/baselines/*.py", "study/methods.py", "study/shards.py"]
+METHODS = [*AUDIT, "study/baselines/*.py", "study/methods.py"]
 THEOREM4 = ["guarantee.py", "study/theorem4.py"]
 TRAINING = ["study/splitting.py", "study/training.py", "study/fitting.py", "study/searches.py"]
 TABLES = ["report/*.py", "tables/*.py", "study/findings.py", "study/presentation/*.py"]

@@ -24,7 +24,7 @@ def per_shard(kind, pattern, cells=CELLS):
     def shards_of(dataset, model):
         def files(wildcards):
             trained = checkpoints.train.get(dataset=dataset, model=model).output
-            names = shard_names(trained.predictions, STUDY.shard_rows)
+            names = shard_names(trained.predictions, STUDY.rows_per_shard)
             return expand(pattern, dataset=dataset, model=model, shard=names)
 
         return files
@@ -41,6 +41,7 @@ rule collect:
         performance=per_model(rules.train.output.performance),
         sizes=per_dataset(rules.reachable_sets.output.sizes),
         blocks=per_dataset(rules.reachable_sets.output.blocks),
+        predictions=per_model(PREDICTIONS),
         groups=per_dataset(rules.features.output.groups),
         checks=per_dataset(rules.check_sets.output[0])
         + per_model(
@@ -107,6 +108,11 @@ rule report:
         code=code(*TABLES, "study/presentation/templates/*"),
     script:
         "../scripts/report.py"
+
+
+onerror:
+    # An earlier report would still say that the paper reproduced.
+    Path(RESULTS, "report.html").unlink(missing_ok=True)
 
 
 onsuccess:

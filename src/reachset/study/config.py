@@ -124,6 +124,12 @@ class Config(_Section):
         return {name: self.solver if name == "ar" else self.dice_backend for name in self.baselines}
 
     @property
+    def rows_per_shard(self) -> int:
+        """dice-ml takes seconds a row, and an interrupted shard is lost."""
+        slow = self.backends.get("dice") == "dice-ml"
+        return min(self.shard_rows, 100) if slow else self.shard_rows
+
+    @property
     def dice_checks(self) -> int:
         """The rows to cross-check, of which there are none unless our own DiCE runs."""
         return self.dice_sample if self.backends.get("dice") == "batched" else 0

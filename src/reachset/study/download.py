@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reachset.errors import DataError
-from reachset.files import replacing
+from reachset.files import replacing, sha256
 
 PROJECT = "reachml"
 ARCHIVE = "reachml-0.2.0a1.tar.gz"
@@ -46,11 +46,6 @@ def locate(file: str) -> Path:
         raise DataError(f"{path}: no such file. Put it there, or correct 'file' in the config.")
     original = RAW_FILES[path.name].original
     return path.with_name(original) if original and path.with_name(original).exists() else path
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def download(paths: Sequence[Path]) -> None:

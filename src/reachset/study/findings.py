@@ -21,7 +21,7 @@ def gather(
     parts = {
         name: pd.concat(map(pd.read_parquet, paths), ignore_index=True)
         for name, paths in files.items()
-        if paths and name != "groups"
+        if paths and name not in ("groups", "predictions")
     }
     outcomes = pd.concat([parts[name] for name in ("outcomes", "baselines") if name in parts])
     findings = {
@@ -33,6 +33,7 @@ def gather(
         "checks": parts["checks"].reindex(columns=[*CELL, "check", "cases"]).fillna({"model": ""}),
         "groups": _groups(parts["performance"], parts["verdicts"], files["groups"]),
     }
+    _require_every_denied_row(findings["recourse"], files["predictions"])
     if "splits" in parts:
         findings["splits"] = parts["splits"].round(6)
     return findings | {
@@ -70,6 +71,14 @@ def size_summary(set_sizes: pd.DataFrame) -> pd.DataFrame:
             "largest_size": totals["size"].max(),
         }
     )
+
+
+def _require_every_denied_row(recourse: pd.DataFrame, predictions: Sequence[str]) -> None:
+    """`predictions` has a file for each dataset and model, in the order of `recourse`."""
+    for (cell, lines), path in zip(recourse.groupby(CELL, sort=False), predictions, strict=True):
+        denied, counted = (~pd.read_parquet(path)["approved"]).sum(), lines["denied"].dropna()
+        if (counted != denied).any():
+            raise AssertionError(f"The shards of {cell} do not hold its {denied} denied rows.")
 
 
 def _recourse(outcomes: pd.DataFrame, action_sets: Sequence[str]) -> pd.DataFrame:

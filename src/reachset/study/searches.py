@@ -1,4 +1,4 @@
-"""The hyperparameter searches. The order and length of each list decide what the seed draws."""
+"""The hyperparameter searches. Editing a list, even its order, changes the seeded candidates."""
 
 from typing import Any
 

@@ -15,7 +15,7 @@ def view(actual: ActionSet, name: str) -> ActionSet:
     return actual.separable() if name == "separable" else actual.simple()
 
 
-def summarize(
+def summarise_sets(
     X: pd.DataFrame, actual: ActionSet, action_sets: Sequence[str], generator: str, solver: str
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """How many distinct rows have each size of set, and a line for each block.

@@ -112,7 +112,8 @@ def lockout_causes(causes: pd.DataFrame, recourse: pd.DataFrame) -> Table:
             )
     return Table(
         f"Lifting one rule at a time: the {_RULES_SHOWN} that free the most people, and any "
-        "whose lifting takes recourse away. lockout_causes.csv has every rule.",
+        "whose lifting takes recourse away. lockout_causes.csv has every rule. A lifted feature "
+        "may move either way, even against sense or out of step with related columns.",
         grid(rows, ["Model", "Rule lifted", "Freed", "Share", "Newly locked out", "Undecided"]),
         labels=2,
     )

@@ -28,7 +28,7 @@ _OUTCOMES = {
     "Action that can be taken": "#0072b2",
     "Loophole: action that cannot": "#e69f00",
     "Blindspot: recourse missed": "#cc79a7",
-    "No action, and none is known": "#555555",
+    "No action, and no recourse": "#555555",
 }
 _PANELS_ACROSS = 4
 
@@ -48,6 +48,7 @@ def _outcomes(findings: Findings) -> Figure:
         shares["no_action"] - shares["blindspot"],
     ]
     parts = pd.concat(stacks, axis=1, keys=list(_OUTCOMES))
+    undecided = no_recourse(findings["recourse"])["undecided"].any()
     cells = parts.groupby(CELL, sort=False)
     across = parts.index.get_level_values("model").nunique()
     down, bars = cells.ngroups // across, len(parts) // cells.ngroups
@@ -60,7 +61,8 @@ def _outcomes(findings: Findings) -> Figure:
         widths = cell.fillna(0)
         for outcome, color in _OUTCOMES.items():
             left = widths.cumsum(axis=1)[outcome] - widths[outcome]
-            drawn = panel.barh(labels, widths[outcome], left=left, color=color, label=outcome)
+            name = outcome.replace("no recourse", "no known recourse") if undecided else outcome
+            drawn = panel.barh(labels, widths[outcome], left=left, color=color, label=name)
             texts = [f"{width:.0f}" if width >= 7 else "" for width in widths[outcome]]
             panel.bar_label(drawn, texts, label_type="center", color="white", fontsize=7)
         for at in np.flatnonzero(cell.isna().any(axis=1)):
@@ -111,7 +113,9 @@ def _theorem4(findings: Findings) -> Figure:
             panel.plot(x.iloc[0], y.iloc[0], "D", color=line.get_color(), clip_on=False)
         panel.plot([], "D", color="grey", label="Threshold 0.5")
         panel.axvline(most / positives, color="grey", linestyle=":", label="Where the bound ends")
-        panel.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(1 / positives)))
+        decades = 10.0 ** np.arange(np.ceil(np.log10(1 / positives)), 1)
+        panel.set_xscale("symlog", linthresh=decades[0])
+        panel.set_xticks([0, *decades])
         panel.set(title=dataset, xlim=(0, 1), ylim=(0, 1))
         panel.yaxis.set_major_formatter(PercentFormatter(1))
     figure.supxlabel("False negative rate", fontsize=9)

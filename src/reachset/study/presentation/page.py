@@ -11,10 +11,10 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from reachset.files import sha256
 from reachset.study import outputs
 from reachset.study.config import Config
-from reachset.study.download import RAW_FILES, sha256
-from reachset.study.findings import no_recourse
+from reachset.study.download import RAW_FILES
 from reachset.study.presentation.cells import NAMES, grid
 from reachset.study.presentation.formats import Table
 from reachset.study.presentation.tables import lay_out
@@ -41,7 +41,6 @@ def render(
         compared=len(judged),
         agreeing=int((judged["agrees"] == "yes").sum()),
         agreement=_agreement(judged),
-        denied=int(no_recourse(findings["recourse"])["denied"].sum()),
         undecided=int(reach[["unknown", "invalid"]].sum().sum()),
         tables=lay_out(findings, study),
         ablations=outputs.ablation_tables(study)

@@ -109,19 +109,19 @@ def action_set(actions: ActionSet, dataset: str, note: str) -> Table:
     rows = []
     for name, feature in actions.features.items():
         bounds = [cell(end) if math.isfinite(end) else BLANK for end in feature.limits]
-        steps = {"+": feature.max_increase, "-": feature.max_decrease}
+        steps = {"up ": feature.max_increase, "down ": feature.max_decrease}
         limits = [f"{sign}{cell(limit)}" for sign, limit in steps.items() if limit]
         rows.append(
             [
                 *(name, feature.type, *([BLANK] * 2 if feature.values else bounds)),
                 "Yes" if feature.actionable else "No",
-                {"up": "+", "down": "-", None: ""}[feature.direction],
+                feature.direction or "",
                 ", ".join(limits),
             ]
         )
     return Table(
         f"The action set for {dataset}. {note}".strip(),
-        grid(rows, ["Name", "Type", "LB", "UB", "Actionable", "Sign", "Largest step"]),
+        grid(rows, ["Name", "Type", "LB", "UB", "Actionable", "Direction", "Largest step"]),
         labels=1,
         notes=["Its constraints:"] if actions.constraints else [],
         numbered=[describe_constraint(rule, actions.features) for rule in actions.constraints],
