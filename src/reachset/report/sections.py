@@ -12,7 +12,7 @@ from reachset.auditing import AuditResult
 from reachset.report.changes import describe_actions, times_changed
 from reachset.report.explanations import Explanations
 from reachset.report.rules import describe_bounds, describe_constraint, describe_feature
-from reachset.report.wording import cell, number, score
+from reachset.report.wording import cell, counted, number, score
 
 MAX_PEOPLE = 200_000
 MOST_BARS = 15
@@ -134,6 +134,11 @@ def rules(result: AuditResult) -> dict[str, Any]:
             name + describe_bounds(one)
             for name, one in features.items()
             if movable[name] and not one.actionable
+        ],
+        "missing": [
+            f"{column}, for {counted(int(count), 'person', 'people')}"
+            for column, count in result.table.isna().sum().items()
+            if count and movable.get(str(column))
         ],
         "fixed": [name for name in features if not movable[name]],
         "unlisted": [str(name) for name in result.table.columns if str(name) not in features],
