@@ -160,6 +160,29 @@ def test_explain(reachset, lender):
     assert "Did you mean '007'" in reachset(f"explain {lender} --id name --row 07", code=2).err
 
 
+def test_explain_leaves_a_whole_audit_alone(reachset, lender, verdicts):
+    reachset(f"explain {lender} --row 2 --out out --no-why")
+    reachset(f"explain {lender} --row 3 --out out --no-why")
+    assert verdicts()["row"].tolist() == ["3"]
+    reachset(f"audit {lender} --out out --no-why")
+    before = files()
+    assert "holds a whole audit" in reachset(f"explain {lender} --row 2 --out out --no-why").err
+    assert files() == before
+
+
+def test_the_report_owns_up_to_no_approvals_and_missing_values(reachset, lender):
+    reachset(f"audit {lender} --out out --no-why")
+    assert b"never seen to approve" not in files()["report.html"]
+    Path("people.csv").write_text("age,years,car\n20,0,\n20,0,0\n")
+    reachset(f"audit {lender} --out out --no-why")
+    assert b"never seen to approve" in files()["report.html"]
+    assert b"car, for 1 person" in files()["report.html"]
+
+
+def test_a_time_limit_is_a_number(reachset, lender):
+    assert "'1h' is not a" in reachset(f"audit {lender} --out out --time-limit 1h", code=2).err
+
+
 def test_check_shows_blocks_and_broken_rows(reachset, lender):
     shown = reachset("check people.csv --actions actions.yaml").out
     assert "years, age" in shown
@@ -197,6 +220,7 @@ def test_compare_never_calls_an_undecided_row_freed(reachset, lender):
     reachset(f"audit {lender} --out new --no-why --budget 1")
     shown = reachset("compare old new").out
     assert "Freed: 0" in shown
+    assert "Setting budget: not set before, 1 now." in shown
     assert "Undecided, locked out before: 1\n  3\n" in shown
 
 

@@ -32,6 +32,11 @@ def test_types_are_guessed_and_everything_is_fixed(tmp_path):
     assert actions.sizes(table).tolist() == [1, 1, 1]
 
 
+def test_two_spellings_are_pointed_at():
+    assert "spelled in two ways" in draft(pd.DataFrame({"home": ["rent", "Rent"]}), None)
+    assert "spelled in two ways" not in draft(pd.DataFrame({"home": ["rent", "own"]}), None)
+
+
 def test_suggested_groups_hold_once_uncommented(tmp_path):
     table = pd.DataFrame(
         {

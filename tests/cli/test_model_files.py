@@ -1,15 +1,17 @@
 """Real models in each file format, on tables spelled unlike the one that they were fitted on."""
 
 import itertools
+from decimal import Decimal
 from pathlib import Path
 
 import joblib
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 GRID = pd.DataFrame(
     itertools.product(range(6), ["no", "yes"], ["own", "rent"], [1, 2]),
@@ -87,6 +89,95 @@ def test_values_that_the_model_never_saw_are_told(reachset, pipeline):
     assert "Write the column with" in reachset(f"{LINE} model.joblib --favorable yes", code=2).err
 
 
+def refit(model, table):
+    joblib.dump(model.fit(table, (POINTS >= 4).astype(int)), "model.joblib")
+    table.to_csv("people.csv", index=False, na_rep="NA")
+    return model.predict(table).astype(bool).tolist()
+
+
+def test_two_spellings_that_the_model_learned_are_not_merged(reachset, pipeline, verdicts):
+    approved = refit(pipeline, GRID.replace("own", "Rent"))
+    write_actions("home: {type: category, values: [rent]}")
+    assert "'Rent', which the model tells apart" in reachset(f"{LINE} model.joblib", code=2).err
+    write_actions("home: {type: category, values: [rent, Rent]}")
+    reachset(f"{LINE} model.joblib")
+    assert verdicts()["verdict"].eq("approved").tolist() == approved
+
+
+def test_na_is_missing_to_an_encoder_that_never_learned_it(reachset, pipeline, verdicts):
+    approved = refit(pipeline, GRID.assign(home=GRID.home.mask(GRID.home == "own")))
+    assert "'NA' was read as a missing value" in reachset(f"{LINE} model.joblib").err
+    assert verdicts()["verdict"].eq("approved").tolist() == approved
+    write_actions("home: {type: category, values: [rent, NA]}")
+    assert "never saw 'NA'" in reachset(f"{LINE} model.joblib", code=2).err
+
+
+def test_codes_are_not_made_numbers_for_a_hidden_encoder(reachset, pipeline, verdicts):
+    hidden = make_pipeline(FunctionTransformer(pd.DataFrame), clone(pipeline))
+    approved = refit(hidden, GRID.assign(zone="0" + GRID.zone.astype(str)))
+    write_actions("level: {type: integer}")
+    assert "for codes such as '01'" in reachset(f"{LINE} model.joblib", code=2).err
+    write_actions("zone: {type: category, values: ['01', '02']}")
+    reachset(f"{LINE} model.joblib")
+    assert verdicts()["verdict"].eq("approved").tolist() == approved
+
+
+def test_a_function_is_not_given_a_spelling_that_no_cell_has(reachset, pipeline, verdicts):
+    Path("lender.py").write_text("def owns(table): return table.home == 'own'\n")
+    write_actions("home: {type: category, values: [Own, Rent], actionable: true}")
+    assert "table's 'own' than for the action set's 'Own'" in reachset(f"{LINE} lender:owns", 2).err
+    write_actions("home: {type: category, values: [own, rent], actionable: true}")
+    GRID.assign(home=["OWN", *GRID.home[1:]]).to_csv("people.csv", index=False)
+    assert "such as 'own' for 'OWN'" in reachset(f"{LINE} lender:owns").err
+    assert verdicts()["verdict"].eq("approved").tolist() == GRID.home.eq("own").tolist()
+
+
+def test_a_hidden_encoder_gets_the_spelling_that_it_learned(reachset, pipeline, verdicts):
+    hidden = make_pipeline(FunctionTransformer(pd.DataFrame), clone(pipeline))
+    approved = refit(hidden, GRID.assign(home=" " + GRID.home))
+    write_actions("level: {type: integer}")
+    assert "'own' than for ' own', which it was" in reachset(f"{LINE} model.joblib", code=2).err
+    write_actions("home: {type: category, values: [' own', ' rent']}")
+    reachset(f"{LINE} model.joblib")
+    assert verdicts()["verdict"].eq("approved").tolist() == approved
+
+
+def test_a_function_that_may_want_codes_as_numbers_is_told(reachset, pipeline, verdicts):
+    Path("lender.py").write_text("def second(table): return table.zone == 2\n")
+    GRID.assign(zone="0" + GRID.zone.astype(str)).to_csv("people.csv", index=False)
+    assert "as text, such as '01'" in reachset(f"{LINE} lender:second").err
+    write_actions("zone: {type: integer}")
+    reachset(f"{LINE} lender:second")
+    assert verdicts()["verdict"].eq("approved").tolist() == GRID.zone.eq(2).tolist()
+
+
+def test_parquet_from_a_database(reachset, pipeline, verdicts):
+    Path("lender.py").write_text("def high(table): return table.level > 3\n")
+    GRID.assign(
+        key=[bytes([255, at]) for at in GRID.index],
+        tags=[[1, 2]] * len(GRID),
+        fee=[Decimal(level) / 2 for level in GRID.level],
+    ).to_parquet("people.parquet")
+    draft = reachset("init people.parquet").out
+    assert "tags: neither numbers nor text" in draft
+    assert "fee:   {type: real}" in draft
+    line = f"{LINE.replace('.csv', '.parquet')} lender:high"
+    reachset(f"{line} --id key --group fee:1")
+    assert verdicts().loc[0, ["key", "fee_group"]].tolist() == ["ff00", "under 1"]
+    assert "holds lists or records" in reachset(f"{line} --group tags", code=2).err
+
+
+def test_a_feature_must_have_the_models_name(reachset, pipeline):
+    write_actions("Level: {type: integer}")
+    told = reachset(f"{LINE} model.joblib --favorable yes", code=2).err
+    assert "feature 'Level': the model calls this column 'level'" in told
+
+
+def test_an_unfitted_model_gets_a_message(reachset, pipeline):
+    joblib.dump(clone(pipeline), "model.joblib")
+    assert "model.joblib: the model is not fitted" in reachset(f"{LINE} model.joblib", code=2).err
+
+
 def test_the_default_label_is_not_taken_for_yes(reachset, pipeline):
     assert "labels: 'no', 'yes'" in reachset(f"{LINE} model.joblib", code=2).err
 
@@ -110,6 +201,11 @@ def test_xgboost_json_fitted_on_a_bare_array(reachset, pipeline, verdicts):
     assert "--features" in reachset(f"{LINE} model.json", code=2).err
     reachset(f"{LINE} model.json --features level,car,home,zone")
     assert verdicts()["verdict"].tolist() == expected()
+    GRID.to_csv("people.csv", index=False)
+    told = reachset(f"{LINE} model.json --features level,car,home,zone", code=2).err
+    assert "column 'home': it holds text, which xgboost does not take" in told
+    model.get_booster().dump_model("dump.json", dump_format="json")
+    assert "Write it with save_model" in reachset(f"{LINE} dump.json", code=2).err
 
 
 @pytest.mark.parametrize("name", ["model.joblib", "model.skops", "model.json"])

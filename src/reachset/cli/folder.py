@@ -1,5 +1,6 @@
 """An audit's output folder, whose four files are replaced together or not at all."""
 
+import json
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,14 @@ def refuse_unwritable(folder: Path, inputs: Iterable[Path]) -> None:
         tempfile.TemporaryDirectory(dir=nearest, prefix=".reachset-").cleanup()
     except OSError as error:
         raise _unwritable(folder, error) from error
+
+
+def holds_many_rows(folder: Path) -> bool:
+    """Whether an audit of more than one row is there."""
+    try:
+        return bool(json.loads((folder / SUMMARY).read_bytes())["rows"] > 1)
+    except (OSError, KeyError, TypeError, ValueError):
+        return False
 
 
 @contextmanager

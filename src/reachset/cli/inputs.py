@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.auditing import AuditResult, audit
-from reachset.cli import spellings, terminal
+from reachset.cli import spellings, terminal, trials
 from reachset.cli.model_files import load_model
 from reachset.cli.requests import Request
 from reachset.errors import DataError, ModelError
@@ -66,18 +66,23 @@ def load(request: Request) -> Inputs:
     listed = list(actions.features)
     sheet = read_sheet(request.data, encoding=request.encoding, names=listed)
     model, model_file = load_model(request.model, request.trust or ())
-    match_names(sheet, listed, optional=map(str, getattr(model, "feature_names_in_", ())))
+    model_names = list(map(str, getattr(model, "feature_names_in_", ())))
+    match_names(sheet, listed, optional=model_names)
     named = request.features.split(",") if request.features else []
     features = [find_column(sheet, name.strip()) for name in named] or None
     groups = dict(_group(sheet, spec) for spec in request.groups or ())
-    ids = _ids(sheet, find_column(sheet, request.id_column)) if request.id_column else None
+    ids = None if request.id_column is None else _ids(sheet, find_column(sheet, request.id_column))
 
     def predictor_for(labels: list[Any]) -> Predictor:
         favorable = spellings.favorable_label(request.favorable, labels)
         return Predictor(model, sheet.cells, favorable=favorable, features=features, listed=listed)
 
     declared = declared_labels(model)
-    predictor = predictor_for(list(declared or ()))
+    try:
+        predictor = predictor_for(list(declared or ()))
+    except DataError:
+        spellings.refuse_respelled_columns(sheet, model_names)
+        raise
     inputs = list(map(str, predictor.columns))
     table = type_columns(
         sheet,
@@ -87,11 +92,12 @@ def load(request: Request) -> Inputs:
         unused=set(sheet.cells.columns).difference(inputs, listed, groups.values()),
         decimal=request.decimal_mark,
     )
-    for note in sheet.notes:
-        terminal.note(note)
     if declared is None:
         predictor = predictor_for(_labels_given(predictor, table))
-    spellings.refuse_doubtful_words(sheet, table, predictor, actions.features)
+    spellings.refuse_text_for_xgboost(sheet, table, predictor)
+    trials.try_other_readings(sheet, table, predictor, actions.features)
+    for note in sheet.notes:
+        terminal.note(note)
     table.index = pd.RangeIndex(1, len(table) + 1)
     return Inputs(
         request,
@@ -134,7 +140,10 @@ def _group(sheet: Sheet, spec: str) -> tuple[str, str]:
 
 
 def _ids(sheet: Sheet, column: str) -> pd.Series:
-    ids = as_typed(sheet.cells[column]).rename(column)
+    cells = sheet.cells[column]
+    if pd.api.types.infer_dtype(cells) == "bytes":  # As a database writes a UUID.
+        cells = cells.map(bytes.hex, na_action="ignore")
+    ids = as_typed(cells).rename(column)
     if (wrong := (ids.isna() | ids.duplicated()).to_numpy()).any():
         row = int(wrong.argmax())
         fault = "is empty" if pd.isna(ids.iloc[row]) else f"{ids.iloc[row]!r} was used before"

@@ -12,9 +12,12 @@ from types import ModuleType
 from typing import Any
 
 import joblib
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from reachset.cli import terminal
 from reachset.errors import ModelError, did_you_mean
+from reachset.models.wrappers import unwrap
 
 _FORMATS = "a .joblib, .pkl, .skops or xgboost .json file, or module:function"
 
@@ -22,10 +25,11 @@ _FORMATS = "a .joblib, .pkl, .skops or xgboost .json file, or module:function"
 def load_model(spec: str, trusted: Collection[str] = ()) -> tuple[Any, Path | None]:
     """The model and the file that it came from. `trusted` names types for skops to accept."""
     path = Path(spec)
+    source: Path | None
     if path.is_file():
         model, source = _from_file(path, trusted), path
     elif named := re.fullmatch(r"(.+):([^\W\d][\w.]*)", spec):
-        return _from_module(*named.groups())
+        model, source = _from_module(*named.groups())
     else:
         raise ModelError(f"{spec}: no such file. Give {_FORMATS}.")
     if not hasattr(model, "predict") and not callable(model):
@@ -33,7 +37,18 @@ def load_model(spec: str, trusted: Collection[str] = ()) -> tuple[Any, Path | No
             f"{spec}: it holds a {type(model).__name__}, which has no predict method. "
             "Save the fitted model or Pipeline itself."
         )
+    _refuse_unfitted(spec, model)
     return model, source
+
+
+def _refuse_unfitted(spec: str, model: Any) -> None:
+    """Only scikit-learn's own classes are sure to show whether they were fitted."""
+    for last in unwrap(model).steps[-1:]:
+        try:
+            if type(last).__module__.startswith("sklearn."):
+                check_is_fitted(last)
+        except NotFittedError as error:
+            raise ModelError(f"{spec}: the model is not fitted. Call its fit first.") from error
 
 
 def _from_file(path: Path, trusted: Collection[str]) -> Any:
@@ -77,7 +92,14 @@ def _from_skops(path: Path, trusted: Collection[str]) -> Any:
 def _from_xgboost(path: Path) -> Any:
     import xgboost
 
-    objective = json.loads(xgboost.Booster(model_file=path).save_config())["learner"]["objective"]
+    try:
+        booster = xgboost.Booster(model_file=path)
+    except xgboost.core.XGBoostError as error:
+        raise ModelError(
+            f"{path}: xgboost {xgboost.__version__} cannot load it. Write it with save_model, not "
+            "dump_model."
+        ) from error
+    objective = json.loads(booster.save_config())["learner"]["objective"]
     if not objective["name"].startswith(("binary:", "multi:")):
         raise ModelError(
             f"{path}: its objective is {objective['name']}, so it gives no labels. Wrap it in a "

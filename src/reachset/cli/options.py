@@ -26,18 +26,23 @@ class Mark(StrEnum):
     comma = "comma"
 
 
-def _share(text: str) -> float:
+def _number(text: str) -> float:
+    """NaN, which is in no range, for anything else."""
     try:
-        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        return float(text)
     except ValueError:
-        share = math.nan
+        return math.nan
+
+
+def _share(text: str) -> float:
+    share = _number(text[:-1]) / 100 if text.endswith("%") else _number(text)
     if not 0 <= share <= 1:
         raise typer.BadParameter(f"{text!r} is not from 0 to 1. Write it like 0.05 or 5%.")
     return share
 
 
 def _seconds(text: str) -> float:
-    if not 0 < float(text) < math.inf:
+    if not 0 < _number(text) < math.inf:
         raise typer.BadParameter(f"{text!r} is not a positive number of seconds.")
     return float(text)
 

@@ -1,24 +1,22 @@
 """Give a model only spellings that it knows. An encoder may take any other for "none of these"."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pandas as pd
 
 from reachset.actions import Feature
-from reachset.errors import ActionSetError, DataError, ModelError
+from reachset.errors import ActionSetError, DataError
 from reachset.models import Predictor
-from reachset.tables.columns import as_typed
 from reachset.tables.labels import Labels
-from reachset.tables.numbers import MISSING, Numerals
-from reachset.tables.sheets import Sheet
+from reachset.tables.numbers import MISSING
+from reachset.tables.sheets import Sheet, name_key
 
 _BINARY_PAIRS = [
     {case(word) for word in pair}
     for pair in (("no", "yes"), ("false", "true"), ("n", "y"), ("0", "1"))
     for case in (str.lower, str.upper, str.title)
 ]
-_TRIAL_ROWS = 2_000
 
 
 def labels_for_model(
@@ -29,7 +27,8 @@ def labels_for_model(
     for name in map(str, predictor.columns):
         if (known := predictor.labels_of(name)) is None:
             continue
-        learned, feature = Labels(known), features.get(name)
+        # An encoder that never learned "NA" was fitted on a table that read it as missing.
+        learned, feature = Labels([*known, None]), features.get(name)
         are_text = any(isinstance(label, str) for label in learned.known)
         if feature is None:
             wanted[name] = learned
@@ -49,16 +48,16 @@ def _category_labels(sheet: Sheet, name: str, feature: Feature, learned: Labels)
     labels, unseen = [], []
     for at, value in enumerate(feature.values or ()):
         label = learned.find(value)
-        if label is None and learned.has_missing and value in MISSING:
+        if label is None and value in MISSING:
             raise ActionSetError(
-                f"feature {name!r}: the model was fitted with {value!r} read as a missing value. "
-                "Take it out of 'values', or fit the model on a table read with "
+                f"feature {name!r}: the model never saw {value!r}, which pandas reads as a missing "
+                "value. Take it out of 'values', or fit the model on a table read with "
                 "keep_default_na=False."
             )
         if label is not None and feature.position(label) != at:
             raise ActionSetError(
                 f"feature {name!r}: the action set has {value!r} where the model was fitted on "
-                f"{label!r}. Spell it as the model does."
+                f"{label!r}. List only the model's spelling; the table's cells are matched to it."
             )
         labels.append(value if label is None else label)
         unseen += [value] * (label is None)
@@ -71,41 +70,38 @@ def _category_labels(sheet: Sheet, name: str, feature: Feature, learned: Labels)
         sheet.notes.append(
             f"Feature {name!r}: the model was fitted on {learned}, and never saw {Labels(unseen)}."
         )
-    return Labels([*labels, None] if learned.has_missing else labels)
+    listed = Labels([*labels, None])
+    for cell in sheet.cells[name].dropna().unique():
+        meant, merged = learned.find(cell), listed.find(cell)
+        if meant is not None and merged is not None and meant != merged:
+            raise ActionSetError(
+                f"feature {name!r}: the table has {meant!r}, which the model tells apart from "
+                f"{merged!r}. List both in 'values', or fit the model on one spelling."
+            )
+    return listed
 
 
-def refuse_doubtful_words(
-    sheet: Sheet, table: pd.DataFrame, predictor: Predictor, features: Mapping[str, Feature]
-) -> None:
-    """Yes and no went to 1 and 0. Stop if the model takes the words too, with other answers."""
-    trial = table.head(_TRIAL_ROWS)
-    for name, feature in features.items():
-        if feature.type != "binary" or name not in predictor.columns:
-            continue
-        words = as_typed(sheet.cells[name].head(_TRIAL_ROWS))
-        if not pd.api.types.is_numeric_dtype(trial[name]) or not Numerals(words).words.any():
-            continue
-        if pd.api.types.is_bool_dtype(sheet.cells[name]) or _are_truths(words):
-            continue
-        try:
-            with_words = predictor.approves(trial.assign(**{name: words}))
-        except ModelError:
-            continue
-        try:
-            same = (with_words == predictor.approves(trial)).all()
-        except ModelError:
-            same = False
-        if not same:
-            raise DataError(
-                f"{sheet.path}, column {name!r}: the model answers differently for words such as "
-                f"{words.dropna().iloc[0]!r} than for 1 and 0. If it expects the words, make the "
-                "feature a category; if not, write the column as 1 and 0."
+def refuse_respelled_columns(sheet: Sheet, wanted: Collection[str]) -> None:
+    """The table's header bends to the action set or to the model, but cannot bend to both."""
+    spelling = {name_key(column): column for column in sheet.cells.columns}
+    for name in wanted:
+        if name not in sheet.cells and (listed := spelling.get(name_key(name))):
+            raise ActionSetError(
+                f"feature {listed!r}: the model calls this column {name!r}. Use the model's name "
+                "in the action set; the table's header can stay as it is."
             )
 
 
-def _are_truths(words: pd.Series) -> bool:
-    """Programs read True and False as 1 and 0, so no model was fitted on them as text."""
-    return all(word.lower() in ("true", "false") for word in words.dropna().unique())
+def refuse_text_for_xgboost(sheet: Sheet, table: pd.DataFrame, predictor: Predictor) -> None:
+    if not type(predictor.model).__module__.startswith("xgboost."):
+        return
+    text = table[list(predictor.columns)].select_dtypes(["object", "string"]).columns
+    if len(text):
+        raise DataError(
+            f"{sheet.path}, column {text[0]!r}: it holds text, which xgboost does not take. List a "
+            "yes/no column in the action set as binary. For a model fitted with "
+            "enable_categorical, give the table as Parquet, with its category columns."
+        )
 
 
 def favorable_label(text: str, labels: list[Any]) -> Any:

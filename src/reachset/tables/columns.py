@@ -183,6 +183,8 @@ def _labelled(sheet: Sheet, name: str, labels: Labels, owner: str) -> pd.Series:
             meaning[cell] = label
         elif not bare or (bare in MISSING and (labels.has_missing or not are_text)):
             meaning[cell] = np.nan
+            if bare and are_text:
+                sheet.notes.append(f"Column {name!r}: {bare!r} was read as a missing value.")
         else:
             strangers.append(cell)
             meaning[cell] = bare if are_text else _plain_number(bare)
@@ -195,7 +197,8 @@ def _labelled(sheet: Sheet, name: str, labels: Labels, owner: str) -> pd.Series:
         none_fit = len(strangers) == sum(not pd.isna(value) for value in meaning.values())
         if none_fit or any(meaning[cell] is None for cell in strangers):
             raise DataError(f"{fault}. Write the column with those values.")
-        sheet.notes.append(f"{fault}. Rows with such a value: {strange.sum():,}.")
+        hint = " If it means missing, leave the cell empty." * (strangers[0].strip() in MISSING)
+        sheet.notes.append(f"{fault}. Rows with such a value: {strange.sum():,}.{hint}")
     values = pd.Series(text.to_numpy(object), index=cells.index).map(meaning)
     if are_text and values.isna().all():
         return values.astype(object)

@@ -52,7 +52,13 @@ def group_labels(table: pd.DataFrame, spec: str) -> pd.Series:
         between = [f"{low} to under {high}" for low, high in itertools.pairwise(shown)]
         names = [f"under {shown[0]}", *between, f"{shown[-1]} and over"]
     else:
-        codes, distinct = pd.factorize(values, sort=True)
+        try:
+            codes, distinct = pd.factorize(values, sort=True)
+        except TypeError as error:
+            raise DataError(
+                f"group {spec!r}: column {column!r} holds lists or records. Choose a column with "
+                "one value in each row."
+            ) from error
         if len(distinct) > MAX_GROUPS:
             raise DataError(
                 f"group {spec!r}: {len(distinct):,} different values is over the limit of "

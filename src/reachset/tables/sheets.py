@@ -90,12 +90,18 @@ def _read_parquet(path: Path) -> Sheet:
         with pq.ParquetFile(path) as file:
             _check_shape(path, file.metadata.num_rows, file.metadata.num_columns)
             _check_distinct(str(path), file.schema_arrow.names)
+            amounts = [
+                one.name
+                for one in file.schema_arrow
+                if pa.types.is_decimal(one.type) and one.type.scale > 0
+            ]
             frame = file.read().to_pandas()
     except pa.ArrowException as error:
         raise DataError(f"{path}: not a readable Parquet file ({error}).") from error
     named = [name for name in frame.index.names if name is not None and name not in frame]
     frame = frame.reset_index(named) if named else frame
-    return Sheet(path, frame.reset_index(drop=True).rename(columns=str))
+    frame = frame.reset_index(drop=True).rename(columns=str)
+    return Sheet(path, frame.astype({name: "float64" for name in amounts if name in frame}))
 
 
 def _read_csv(path: Path, encoding: str, keys: set[str]) -> Sheet:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -28,6 +29,7 @@ class _Audit:
     by_row: pd.Series
     by_id: pd.Series | None
     hashes: dict[str, str | None]
+    settings: dict[str, Any]
     rate: str
 
 
@@ -48,6 +50,10 @@ def run(old_folder: Path, new_folder: Path, out: Path | None) -> None:
         f"{counted(len(both), 'person', 'people')} matched by {before.index.name}. "
         f"Input files that differ: {listing(differing) or 'none'}."
     )
+    for name, earlier in old.settings.items():
+        if (later := new.settings.get(name)) != earlier:
+            shown = ["not set" if value is None else value for value in (earlier, later)]
+            terminal.say(f"Setting {name}: {shown[0]} before, {shown[1]} now.", "yellow")
     for path, side in ((old_folder, before), (new_folder, after)):
         if len(side) > len(both):
             terminal.say(f"Only in {path}, and not compared: {len(side) - len(both):,}.", "yellow")
@@ -82,6 +88,7 @@ def _read(path: Path) -> _Audit:
         ends = summary["no_recourse_rate_low"], summary["no_recourse_rate_high"]
         rate = percent_range(*ends) if summary["denied"] else "nobody denied"
         hashes = {role: source["sha256"] for role, source in summary["inputs"].items()}
+        settings = dict(summary["settings"])
     except OSError as error:
         raise DataError(
             f"{error.filename}: {error.strerror}. Give a folder written by reachset audit."
@@ -91,7 +98,7 @@ def _read(path: Path) -> _Audit:
             f"{path}: not as reachset audit wrote it ({type(error).__name__}: {error}). "
             "Run the audit again."
         ) from error
-    return _Audit(by_row, by_id, hashes, rate)
+    return _Audit(by_row, by_id, hashes, settings, rate)
 
 
 def _aligned(old: _Audit, new: _Audit) -> tuple[pd.Series, pd.Series]:

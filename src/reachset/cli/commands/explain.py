@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from reachset.auditing import AuditResult
-from reachset.cli import terminal
+from reachset.cli import folder, terminal
 from reachset.cli.commands import audit
 from reachset.cli.inputs import Inputs, load
 from reachset.cli.requests import Request
@@ -25,6 +25,10 @@ _MEANINGS = {
 
 
 def run(request: Request, row: str, out: Path | None) -> bool:
+    if out is not None and folder.holds_many_rows(out):
+        # Most likely an audit's command line was reused, and one row must not replace them all.
+        terminal.note(f"{out} holds a whole audit, so it is left as it is. Use another --out.")
+        out = None
     if out is not None:
         audit.refuse_unwritable(request, out)
     everyone = load(request)
@@ -92,7 +96,7 @@ def _show_why(result: AuditResult, why: Explanations) -> None:
         terminal.say(
             "\nThere would be recourse if any one of these rules were lifted:"
             if freeing
-            else "\nNo single rule was found whose lifting gives recourse."
+            else "\nNo single constraint, direction or fixed feature was found to be the cause."
         )
         for rule, note in freeing:
             terminal.say(f"  {rule} ({note})" if note else f"  {rule}")

@@ -12,6 +12,7 @@ from reachset.cli import terminal
 from reachset.cli.requests import Reading
 from reachset.errors import DataError
 from reachset.tables.columns import find_column, type_columns
+from reachset.tables.labels import folded
 from reachset.tables.sheets import read_sheet
 
 MAX_VALUES = 50
@@ -82,20 +83,18 @@ def _sequence(values: list[str]) -> str:
 
 
 def _why_left_out(name: str, values: pd.Series) -> str:
-    distinct = values.nunique()
-    if not distinct:
+    if values.isna().all():
         return "empty"
+    is_number = pd.api.types.is_numeric_dtype(values)
+    kind = pd.api.types.infer_dtype(values.dropna().astype(object))
+    if not is_number and kind not in ("string", "boolean", "integer"):
+        return "neither numbers nor text"
+    distinct = values.nunique()
     named_as_id = re.search(r"(?i:(^|[\W_])id$|^id[\W_]|^unnamed: )|[a-z]I[Dd]$", name)
     if named_as_id and distinct == len(values):
         return "looks like an ID"
-    if pd.api.types.is_numeric_dtype(values):
+    if is_number:
         return ""
-    if pd.api.types.infer_dtype(values.dropna().astype(object)) not in (
-        "string",
-        "boolean",
-        "integer",
-    ):
-        return "neither numbers nor text"
     if distinct > MAX_VALUES or distinct == len(values) > 10:
         return f"text with {distinct:,} different values"
     return "the same in every row" if distinct == 1 else ""
@@ -112,6 +111,8 @@ def _entry(values: pd.Series) -> tuple[str, str]:
         labels = values.cat.categories.tolist() if ordered else sorted(present.unique())
         if {str(one).lower() for one in labels} == {"no", "yes"}:
             return "type: binary", ", ".join(["no and yes", *remarks])
+        if len(set(map(folded, labels))) < len(labels):
+            remarks.append("some are spelled in two ways: keep only those that the model knows")
         return f"type: category, values: {_sequence(labels)}", ", ".join(remarks)
     numbers = present.to_numpy(float)
     if np.isin(numbers, (0, 1)).all():
