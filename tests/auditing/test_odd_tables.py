@@ -1,6 +1,7 @@
 """Tables that are valid but unusual, in which a model can tell more apart than pandas does."""
 
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from reachset import ActionSet, DataError, audit
+from reachset import ActionSet, DataError, ModelError, audit
 
 FLAG = {"type": "binary", "actionable": True}
 
@@ -139,3 +140,8 @@ def test_sparse_one_hot_codes_stay_on_the_fast_engine_and_the_result_pickles(est
     restored = pickle.loads(pickle.dumps(fast))
     assert restored.counterfactuals.equals(fast.counterfactuals)
     pd.testing.assert_frame_equal(restored.best_scores(), slow.best_scores(), atol=1e-6)
+
+
+def test_a_model_that_exits_is_an_error_and_not_a_success():
+    with pytest.raises(ModelError, match="the model raised SystemExit"):
+        audit(lambda table: sys.exit(0), pd.DataFrame({"a": [0]}), actions_of(a=FLAG))

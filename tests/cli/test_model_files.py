@@ -175,7 +175,7 @@ def test_a_feature_must_have_the_models_name(reachset, pipeline):
 
 def test_an_unfitted_model_gets_a_message(reachset, pipeline):
     joblib.dump(clone(pipeline), "model.joblib")
-    assert "model.joblib: the model is not fitted" in reachset(f"{LINE} model.joblib", code=2).err
+    assert "the model is not fitted" in reachset(f"{LINE} model.joblib", code=2).err
 
 
 def test_the_default_label_is_not_taken_for_yes(reachset, pipeline):

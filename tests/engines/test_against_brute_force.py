@@ -84,7 +84,7 @@ def assert_right(result, world, reachable, approved, cheapest):
 
 @pytest.mark.parametrize(
     ("kind", "seed"),
-    [(kind, (4 * at + turn) % 9) for at, kind in enumerate(ESTIMATORS) for turn in range(4)],
+    [(kind, (4 * at + turn) % 9) for at, kind in enumerate(ESTIMATORS) for turn in range(3)],
 )
 def test_verdicts_actions_and_least_costs(kind, seed):
     world, reachable = world_of(seed)

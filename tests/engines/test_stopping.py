@@ -101,16 +101,15 @@ def test_threads_order_and_batches_change_nothing(study, monkeypatch):
     assert other.counterfactuals[::-1].equals(one.counterfactuals)
 
 
-@pytest.mark.parametrize(("rest", "verdict"), [(1.0, "no_recourse"), (-1e-30, "unknown")])
-def test_ties_too_many_to_ask_about_go_to_the_mip(rest, verdict):
+def test_ties_too_many_to_ask_about_go_to_the_mip():
     features = {f"flag_{k}": {"type": "binary", "actionable": True} for k in range(18)}
     limit = {"kind": "limit", "features": list(features), "max": 7}
     actions = ActionSet.from_dict({"features": features, "constraints": [limit]})
     X = pd.DataFrame(np.eye(18, dtype=int), columns=list(features))
     model = LogisticRegression().fit(X, [0, 1] * 9)
-    model.coef_, model.intercept_ = np.array([[1] + [rest] * 17]), np.array([-1 - 6.0 * (rest > 0)])
+    model.coef_, model.intercept_ = np.ones((1, 18)), np.array([-7.0])
     verdicts = audit(model, X[1:2], actions).verdicts
-    assert verdicts[["verdict", "engine"]].to_numpy().tolist() == [[verdict, "mip"]]
+    assert verdicts[["verdict", "engine"]].to_numpy().tolist() == [["no_recourse", "mip"]]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from tests.study.project import ROOT, raw_file
 from tests.workflow.checkout import Checkout
 
 QUICK = ["--cores", "2", "--configfile", "config.quick.yaml"]
-QUICK += ["--config", "models=[lr,rf]", "mip_sample=3", "dice_sample=1"]
+QUICK += ["--config", "models=[lr,xgb]", "mip_sample=3", "dice_sample=1"]
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_every_row_is_decided_and_judged(quick):
     assert (reach["certified"] + reach["action"] == reach["denied"]).all()
     assert not reach.xs("actual", level=1)[["loophole", "blindspot", "rejected"]].any(axis=None)
     skipped = counts[counts["action"].isna()]
-    assert set(skipped["model"] + " " + skipped["method"]) == {"rf ar"}
+    assert set(skipped["model"] + " " + skipped["method"]) == {"xgb ar"}
     assert "DiCE ran on the batched back end" in quick.text("results/quick/tables/table7.tex")
 
 

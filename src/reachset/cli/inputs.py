@@ -1,6 +1,5 @@
 """Load an audit's table, action set and model, and fit them to one another."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from reachset.cli import spellings, terminal, trials
 from reachset.cli.model_files import load_model
 from reachset.cli.requests import Request
 from reachset.errors import DataError, ModelError
+from reachset.files import sha256
 from reachset.models import Predictor
 from reachset.models.answers import blaming_the_model, declared_labels
 from reachset.report import Source
@@ -115,11 +115,6 @@ def load(request: Request) -> Inputs:
         },
         [note.replace(str(sheet.path), sheet.path.name) for note in sheet.notes],
     )
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _labels_given(predictor: Predictor, table: pd.DataFrame) -> list[Any]:

@@ -12,12 +12,9 @@ from types import ModuleType
 from typing import Any
 
 import joblib
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 from reachset.cli import terminal
 from reachset.errors import ModelError, did_you_mean
-from reachset.models.wrappers import unwrap
 
 _FORMATS = "a .joblib, .pkl, .skops or xgboost .json file, or module:function"
 
@@ -37,18 +34,7 @@ def load_model(spec: str, trusted: Collection[str] = ()) -> tuple[Any, Path | No
             f"{spec}: it holds a {type(model).__name__}, which has no predict method. "
             "Save the fitted model or Pipeline itself."
         )
-    _refuse_unfitted(spec, model)
     return model, source
-
-
-def _refuse_unfitted(spec: str, model: Any) -> None:
-    """Only scikit-learn's own classes are sure to show whether they were fitted."""
-    for last in unwrap(model).steps[-1:]:
-        try:
-            if type(last).__module__.startswith("sklearn."):
-                check_is_fitted(last)
-        except NotFittedError as error:
-            raise ModelError(f"{spec}: the model is not fitted. Call its fit first.") from error
 
 
 def _from_file(path: Path, trusted: Collection[str]) -> Any:

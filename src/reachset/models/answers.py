@@ -20,7 +20,7 @@ def blaming_the_model() -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # An exit with code 0 would pass a release gate.
         raise ModelError(
             f"the model raised {type(error).__name__}: {error}\n"
             "It must accept the table's rows and every point that the action set allows."

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from reachset.arrays import Bools, Floats
 from reachset.errors import ModelError
@@ -14,7 +16,7 @@ from reachset.models.answers import Labels, blaming_the_model, in_row_order
 from reachset.models.boosters import BoosterClassifier
 from reachset.models.columns import choose_feed
 from reachset.models.steps import learned_labels
-from reachset.models.wrappers import is_booster
+from reachset.models.wrappers import is_booster, unwrap
 
 
 class Predictor:
@@ -44,6 +46,7 @@ class Predictor:
                 f"the model is a {type(model).__name__}, which cannot predict. Give a fitted "
                 "model with a predict method, or a function from a DataFrame to labels."
             )
+        _refuse_unfitted(model)
         self._labels = Labels(self._classifier, favorable)
         self.classes = self._labels.declared
         self.feed = choose_feed(model, table, features, listed)
@@ -122,3 +125,13 @@ class Predictor:
         data = self.feed(frame)
         with blaming_the_model():
             return in_row_order(method(data))
+
+
+def _refuse_unfitted(model: Any) -> None:
+    """Only scikit-learn's own classes are sure to show whether they were fitted."""
+    for last in unwrap(model).steps[-1:]:
+        try:
+            if type(last).__module__.startswith("sklearn."):
+                check_is_fitted(last)
+        except NotFittedError as error:
+            raise ModelError("the model is not fitted. Call its fit first.") from error

@@ -140,7 +140,7 @@ class _Tour:
         share = 1 - 0.05 ** (1 / samples)
         return (
             f"{note}; 0 of {samples:,} uniform samples were approved, so with 95% confidence "
-            f"(Clopper–Pearson) at most {100 * share:.2g}% of the set is"
+            f"(Clopper–Pearson) at most {100 * share:.2g}% of the set is approved"
         )
 
     def find_cheaper(self, to_beat: Floats) -> None:
