@@ -148,5 +148,5 @@ Why = Annotated[
     ),
 ]
 Row = Annotated[
-    str, _option(_TABLE, "--row", "N", "A value of the --id column, or else a row counted from 1.")
+    str, _option(_TABLE, "--row", "N", "The ID, with --id. Otherwise 1 is the first row of data.")
 ]
