@@ -1,6 +1,7 @@
 """The kinds of value that an action-set file holds, and how each is validated."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ LARGEST_NUMBER = 1e15
 
 
 class Section(BaseModel):
-    """A mapping in the file. Unknown keys are refused, naming the nearest known one."""
+    """A mapping in a user's file. Unknown keys are refused, naming the nearest known one."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -21,7 +22,7 @@ class Section(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given if isinstance(given, dict) else ():
+        for key in given if isinstance(given, Mapping) else ():
             if key not in known:
                 hint = did_you_mean(key, known) or f" The keys are: {', '.join(known)}."
                 raise ValueError(f"unknown key {key!r}.{hint}")

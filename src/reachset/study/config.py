@@ -5,9 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveInt,
@@ -16,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from reachset.actions.fields import Section
 from reachset.errors import ReachsetError, did_you_mean
 
 ModelName: TypeAlias = Literal["lr", "xgb", "rf", "xgb_trees"]
@@ -27,28 +26,15 @@ _ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) e
 _ONCE_EACH = AfterValidator(lambda names: list(dict.fromkeys(names)))
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
-                hint = did_you_mean(key, cls.model_fields) or f" Use {', '.join(cls.model_fields)}."
-                raise ValueError(f"unknown key {key!r}.{hint}")
-        return given
-
-
-class Source(_Section):
+class Source(Section):
     """How a file becomes features, labels and groups."""
 
     file: str
     recipe: Literal["german", "heloc", "heloc_repaired", "givemecredit"] | None = None
     label: str | None = None
     favorable: bool | int | float | str | None = None
-    leave_out: Annotated[list[str], _ONE_OR_MORE] = []
-    groups: Annotated[list[str], _ONE_OR_MORE, _ONCE_EACH] = []
+    leave_out: Annotated[list[str], _ONE_OR_MORE] = Field(default_factory=list)
+    groups: Annotated[list[str], _ONE_OR_MORE, _ONCE_EACH] = Field(default_factory=list)
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
 
@@ -67,12 +53,12 @@ class Dataset(Source):
     note: str = ""
     variant_of: DatasetName | None = None
     balance: bool = False
-    hyperparameters: dict[ModelName, dict[str, Any]] = {}
-    splits: dict[ModelName, PositiveInt] = {}
-    lockout_causes: Annotated[list[ModelName], _ONE_OR_MORE] = []
+    hyperparameters: dict[ModelName, dict[str, Any]] = Field(default_factory=dict)
+    splits: dict[ModelName, PositiveInt] = Field(default_factory=dict)
+    lockout_causes: Annotated[list[ModelName], _ONE_OR_MORE] = Field(default_factory=list)
 
 
-class Config(_Section):
+class Config(Section):
     results: Annotated[str, Field(pattern=r"^[^{}]+$")]
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     only: Annotated[list[str], _ONE_OR_MORE, _ONCE_EACH]
