@@ -7,7 +7,7 @@ import pandas as pd
 
 from reachset import ActionSet
 from reachset.actions import checker
-from reachset.actions.encoding import encode
+from reachset.binding.encoding import encode
 
 LABELS = ["low", "mid", "high"]
 

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from reachset.actions import TOLERANCE, Linkage
-from reachset.actions.encoding import locate
 from reachset.arrays import Bools, Ints
+from reachset.binding.encoding import locate
 from reachset.errors import DataError
 from reachset.sets import ActionSet
 from reachset.sets.distinct import distinct_rows

@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from reachset import ActionSet, audit
-from reachset.actions.encoding import encode
+from reachset.binding.encoding import encode
 from tests.worlds import LABELS, World
 
 ESTIMATORS = {

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from reachset import ReachsetError
-from reachset.actions.encoding import encode
+from reachset.binding.encoding import encode
 from reachset.errors import SolverError
 from reachset.mip import enumerate_blocks, find_action, is_reachable, search
 from reachset.mip.program import Solution, Status

@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from reachset.errors import DataError, ModelError
 from reachset.models import Predictor
-from tests.models.agreement import people
+from tests.readers.agreement import people
 
 TABLE, Y = people()
 NAMES = ["visits", "debt"]

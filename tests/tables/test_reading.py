@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from reachset import ActionSet, ReachsetError
+from reachset.binding.cells import read_table
 from reachset.tables import sheets
-from reachset.tables.columns import read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -40,6 +40,6 @@ rule features:
     params:
         source=lambda wildcards: STUDY.source(wildcards.dataset),
         column_types=column_types,
-        code=code("study/recipes.py", "study/datasets.py", "tables/*.py"),
+        code=code("study/recipes.py", "study/datasets.py", "tables/*.py", "binding/cells.py", "labels.py"),
     script:
         "../scripts/features.py"

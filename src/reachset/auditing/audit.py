@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from reachset.actions.encoding import locate
 from reachset.auditing.options import Options
 from reachset.auditing.result import AuditResult
 from reachset.auditing.run import run
+from reachset.binding.encoding import locate
 from reachset.errors import ReachsetError
 from reachset.models import Predictor
 from reachset.sets import ActionSet

@@ -10,9 +10,9 @@ import pandas as pd
 from reachset.actions import Linkage
 from reachset.arrays import Bools, Floats, Ints
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, Verdicts
+from reachset.converted import Unconvertible
 from reachset.engines.job import OUT_OF_TIME, Job
 from reachset.errors import ReachsetError
-from reachset.models import Unconvertible
 from reachset.sets import ActionSet
 
 COLUMNS = ("kind", "rule", "freed", "still_locked", "undecided", "newly_locked", "note")
@@ -75,8 +75,7 @@ def lockout_causes(
 def _verdicts_under(mapping: dict[str, Any], job: Job, rows: Ints) -> Ints:
     if job.halt[0] or not len(rows):
         return np.full(len(rows), UNKNOWN)
-    sets = ActionSet.from_dict(mapping).reachable_sets(job.sets.table.iloc[rows])
-    sets.known_labels = job.sets.known_labels
+    sets = job.sets.under(ActionSet.from_dict(mapping).spec, rows)
     job = replace(job, sets=sets, cheapest=False, trimmed=False)
     verdicts = Verdicts(job, np.arange(len(sets)), np.ones(len(sets), dtype=bool))
     verdicts.decide(job, by_mip=False, progress=None)

@@ -11,9 +11,11 @@ import numpy as np
 from reachset.actions import checker
 from reachset.arrays import Ints
 from reachset.auditing.options import Options
+from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.engines.choice import natural_engine
 from reachset.engines.job import Job
-from reachset.models import LinearModel, Predictor, TreeModel, Unconvertible, convert
+from reachset.models import Predictor
+from reachset.readers import convert
 from reachset.sets import ReachableSets
 from reachset.sets.lattice import moved, own_range, with_side_effects
 

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from reachset.actions.encoding import encode
 from reachset.arrays import Floats, Ints
 from reachset.auditing import lifting, responsiveness, summary
 from reachset.auditing.preparation import on_the_clock
 from reachset.auditing.run import Run
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
+from reachset.binding.encoding import encode
 from reachset.engines.choice import best_points
 from reachset.engines.job import Job
 from reachset.errors import DataError, ReachsetError, did_you_mean

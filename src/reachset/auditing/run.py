@@ -10,9 +10,10 @@ from reachset.arrays import Ints
 from reachset.auditing.options import Options
 from reachset.auditing.preparation import job_for, on_the_clock, structure_of, unseen_labels
 from reachset.auditing.verdicts import APPROVED, INVALID, Verdicts
+from reachset.converted import Unconvertible
 from reachset.engines.job import Job
 from reachset.errors import ModelError
-from reachset.models import Predictor, Unconvertible
+from reachset.models import Predictor
 from reachset.sets import ReachableSets
 from reachset.sets.distinct import distinct_rows
 

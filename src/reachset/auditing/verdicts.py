@@ -8,9 +8,9 @@ import numpy as np
 
 from reachset.actions import checker
 from reachset.arrays import Bools, Floats, Ints
+from reachset.converted import Unconvertible
 from reachset.engines.choice import decide
 from reachset.engines.job import Job, Outcome
-from reachset.models import Unconvertible
 
 VERDICTS = ("approved", "recourse", "no_recourse", "unknown", "invalid")
 APPROVED, RECOURSE, NO_RECOURSE, UNKNOWN, INVALID = range(len(VERDICTS))

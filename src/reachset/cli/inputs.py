@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from reachset.auditing import AuditResult, audit
-from reachset.cli import spellings, terminal, trials
+from reachset.binding import spellings, trials
+from reachset.binding.cells import as_typed, find_column, match_names, type_columns
+from reachset.cli import terminal
 from reachset.cli.model_files import load_model
 from reachset.cli.requests import Request
 from reachset.errors import DataError, ModelError
@@ -18,7 +20,6 @@ from reachset.models import Predictor
 from reachset.models.answers import blaming_the_model, declared_labels
 from reachset.report import Source
 from reachset.sets import ActionSet
-from reachset.tables.columns import as_typed, find_column, match_names, type_columns
 from reachset.tables.groups import group_labels, parse_group
 from reachset.tables.sheets import Sheet, read_sheet
 

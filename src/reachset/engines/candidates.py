@@ -1,6 +1,6 @@
 """From a kernel's search of a converted model to findings that the real model stands behind.
 
-A kernel reports at most one *clear* path, whose margin is above all doubt, and the *ties* that
+A kernel reports at most one *clear* path, whose margin is above the error bound, and the *ties* that
 it met on the way: paths so near the boundary that only the real model can judge them.
 """
 

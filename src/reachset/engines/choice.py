@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.converted import LinearModel, TreeModel
 from reachset.engines import exhaustive, linear, mip, trees
 from reachset.engines.job import OUT_OF_TIME, Findings, Job, Outcome, tell_nobody
 from reachset.engines.trimming import trim
-from reachset.models import LinearModel, TreeModel
 
 
 def natural_engine(structure: LinearModel | TreeModel | None) -> str:

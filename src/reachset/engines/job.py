@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.models import LinearModel, Predictor, TreeModel
+from reachset.converted import LinearModel, TreeModel
+from reachset.models import Predictor
 from reachset.sets import ReachableSets
 
 OUT_OF_TIME = "the time limit was reached"

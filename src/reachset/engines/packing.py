@@ -23,7 +23,7 @@ class Listing(NamedTuple):
 
     whole_up_to: int
     """Ranges with at most this many values are listed in full."""
-    cuts: Callable[[Hashable], Floats]
+    breakpoints: Callable[[Hashable], Floats]
     """Longer ranges keep their ends, their start, and the values on either side of these."""
 
 
@@ -146,7 +146,7 @@ def _lines(sets: ReachableSets, block: Block, rows: Ints, listing: Listing, room
     source, step = _runs(np.where(thin, 0, counts).astype(np.int64), room)
     value = moved(start[source], np.asarray((np.rint(low / unit)[source] + step) * unit, float))
     if thin.any():
-        cuts = listing.cuts(sets.decoder.columns[column])
+        cuts = listing.breakpoints(sets.decoder.columns[column])
         line, marks = _landmarks(feature, start[thin], low[thin], high[thin], cuts, room)
         source, value = np.append(source, np.flatnonzero(thin)[line]), np.append(value, marks)
     cost = feature.action_cost(np.nan_to_num(value - start[source]))

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Ints
+from reachset.converted import Unconvertible
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Job
-from reachset.models import Unconvertible
 from reachset.sets.distinct import distinct_rows
 
 See: TypeAlias = Callable[[pd.DataFrame], np.ndarray[Any, Any]]
@@ -18,10 +18,10 @@ _ROWS_CHECKED = 64
 
 
 class EdgeView(NamedTuple):
-    """Edge e gives input k the value `seen[line[e], k]`, for each k of its layer."""
+    """Edge e gives input k the value `shown[value_index[e], k]`, for each k of its layer."""
 
-    seen: np.ndarray[Any, Any]
-    line: Ints
+    shown: np.ndarray[Any, Any]
+    value_index: Ints
     input_layer: Ints
     """The layer that sets each input, or -1 if the input is fixed."""
 
@@ -30,17 +30,17 @@ def edge_view(job: Job, graph: Graph, rows: Ints, see: See) -> EdgeView:
     """Inputs depend on one column each, so one short table can try every feature's values."""
     assert job.structure is not None
     decoder, starts = job.sets.decoder, job.sets.starts
-    line = np.zeros(len(graph.value), dtype=np.int64)
+    value_index = np.zeros(len(graph.value), dtype=np.int64)
     values, layer_of = {}, {}
     for layer in np.flatnonzero(job.sets.spec.movable[graph.features]):
         edges, feature = np.flatnonzero(graph.layer == layer), graph.features[layer]
-        values[feature], line[edges] = np.unique(graph.value[edges], return_inverse=True)
+        values[feature], value_index[edges] = np.unique(graph.value[edges], return_inverse=True)
         layer_of[decoder.columns[feature]] = layer
-    shown = np.full(max(map(len, values.values()), default=1), rows[0])
-    points = starts[shown]
+    examples = np.full(max(map(len, values.values()), default=1), rows[0])
+    points = starts[examples]
     for feature, distinct in values.items():
-        points[:, feature] = np.resize(distinct, len(shown))
-    table = job.frame(shown, points)
+        points[:, feature] = np.resize(distinct, len(examples))
+    table = job.frame(examples, points)
     for feature, distinct in values.items():
         column = decoder.columns[feature]
         if np.isnan(distinct[-1]) and column in table:
@@ -48,10 +48,10 @@ def edge_view(job: Job, graph: Graph, rows: Ints, see: See) -> EdgeView:
             blanks = rows[np.isnan(starts[rows, feature])]
             if len(distinct_rows([job.sets.table[column].iloc[blanks]], len(blanks))[0]) > 1:
                 raise Unconvertible(f"{column!r} has more than one kind of missing value")
-            blank = np.full(len(shown), blanks[0])
+            blank = np.full(len(examples), blanks[0])
             table[column] = decoder.frame(blank, points, (column,))[column]
     input_layer = [layer_of.get(source, -1) for source in job.structure.inputs.sources]
-    view = EdgeView(np.ascontiguousarray(see(table)), line, np.array(input_layer, np.int64))
+    view = EdgeView(np.ascontiguousarray(see(table)), value_index, np.array(input_layer, np.int64))
     _check(
         job, graph._replace(pieces=graph.pieces[:_ROWS_CHECKED]), rows[:_ROWS_CHECKED], see, view
     )
@@ -65,6 +65,6 @@ def _check(job: Job, graph: Graph, rows: Ints, see: See, view: EdgeView) -> None
     both = see(job.frame(np.tile(rows, 2), np.concatenate([job.sets.starts[rows], ends])))
     expected, actual = both[: len(rows)].copy(), both[len(rows) :]
     moving = np.flatnonzero(view.input_layer >= 0)
-    expected[:, moving] = view.seen[view.line[paths[:, view.input_layer[moving]]], moving]
+    expected[:, moving] = view.shown[view.value_index[paths[:, view.input_layer[moving]]], moving]
     if not np.array_equal(expected, actual, equal_nan=True):
         raise Unconvertible("its inputs do not each depend on one column alone")

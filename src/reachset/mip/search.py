@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import TOLERANCE
-from reachset.actions.encoding import encode
 from reachset.actions.features import SMALLEST_STEP
 from reachset.arrays import Floats
+from reachset.binding.encoding import encode
 from reachset.errors import DataError, ReachsetError, SolverError
 from reachset.mip.encoding import Encoding, whole_problems
 from reachset.mip.program import Program, Status

@@ -1,7 +1,5 @@
-"""Any predictor, and the linear and tree models among them as plain arrays."""
+"""Asking the user's real model, whatever it is."""
 
-from reachset.models.conversion import convert
 from reachset.models.predictor import Predictor
-from reachset.models.structure import LinearModel, TreeModel, Unconvertible
 
-__all__ = ["LinearModel", "Predictor", "TreeModel", "Unconvertible", "convert"]
+__all__ = ["Predictor"]

@@ -36,7 +36,7 @@ def in_row_order(answer: Any) -> NDArray[Any]:
     return np.asarray(answer)
 
 
-class Labels:
+class AnswerCheck:
     """The labels that a model declares or, failing that, has been seen to give."""
 
     def __init__(self, model: Any, favorable: Any) -> None:

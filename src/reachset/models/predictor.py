@@ -12,10 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from reachset.arrays import Bools, Floats
 from reachset.errors import ModelError
-from reachset.models.answers import Labels, blaming_the_model, in_row_order
+from reachset.models.answers import AnswerCheck, blaming_the_model, in_row_order
 from reachset.models.boosters import BoosterClassifier
-from reachset.models.columns import choose_feed
-from reachset.models.steps import learned_labels
 from reachset.models.wrappers import is_booster, unwrap
 
 
@@ -47,8 +45,10 @@ class Predictor:
                 "model with a predict method, or a function from a DataFrame to labels."
             )
         _refuse_unfitted(model)
-        self._labels = Labels(self._classifier, favorable)
+        self._labels = AnswerCheck(self._classifier, favorable)
         self.classes = self._labels.declared
+        from reachset.binding.columns import choose_feed
+
         self.feed = choose_feed(model, table, features, listed)
         self.columns = self.feed.columns
         self.note = self.feed.note
@@ -85,6 +85,8 @@ class Predictor:
 
     @cached_property
     def _learned_labels(self) -> dict[Hashable, tuple[Any, ...]]:
+        from reachset.readers.steps import learned_labels
+
         return learned_labels(self.model, self.columns)
 
     def _scale(self) -> str | None:

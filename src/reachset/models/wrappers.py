@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 
-from reachset.models.structure import Unconvertible
+from reachset.converted.structure import Unconvertible
 
 _LIBRARIES = ("sklearn", "xgboost", "lightgbm")
 _NO_PART_IN_PREDICTION = re.compile(

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import Spec, checker
-from reachset.actions.decoding import Decoder
-from reachset.actions.encoding import encode, locate
 from reachset.arrays import Bools, Floats, Ints
+from reachset.binding.decoding import Decoder
+from reachset.binding.encoding import encode, locate
 from reachset.errors import DataError, ReachsetError
 from reachset.sets.blocks import MAX_EDGES
 from reachset.sets.distinct import value_codes

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import Spec, checker
-from reachset.actions.decoding import Decoder
-from reachset.actions.encoding import encode
 from reachset.arrays import Bools, Ints
+from reachset.binding.decoding import Decoder
+from reachset.binding.encoding import encode
 from reachset.errors import DataError
-from reachset.sets.blocks import Block
+from reachset.sets.blocks import Block, split_into_blocks
 from reachset.sets.distinct import distinct_rows
 from reachset.sets.parts import Part
 from reachset.sets.reachable_set import ReachableSet, product_of
@@ -33,6 +33,12 @@ class ReachableSets:
         self.known_labels: dict[Hashable, Iterable[Any]] = {}
         """How labels are spelt outside this table. Fill it in before using `decoder`."""
         self._tied = [block for block in blocks if block.spec.constraints]
+
+    def under(self, spec: Spec, rows: Ints) -> "ReachableSets":
+        """The sets of some of these rows under other rules, with labels spelt as they are here."""
+        sets = ReachableSets(spec, split_into_blocks(spec), self.table.iloc[rows])
+        sets.known_labels = self.known_labels
+        return sets
 
     @cached_property
     def decoder(self) -> Decoder:

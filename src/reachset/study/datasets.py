@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from reachset.binding.cells import read_table
 from reachset.errors import DataError, did_you_mean
+from reachset.labels import Vocabulary
 from reachset.sets import ActionSet
 from reachset.study.config import Source
 from reachset.study.recipes import RECIPES, Examples
-from reachset.tables.columns import read_table
 from reachset.tables.groups import group_labels, parse_group
-from reachset.tables.labels import Labels
 
 _FOLDS = 5
 
@@ -68,7 +68,7 @@ def _as_given(source: Source, path: Path, actions: ActionSet) -> Examples:
             f"{path}, data row {outcomes.isna().argmax() + 1}: {label!r} is empty. "
             "Training needs every outcome: fill it in or remove the row."
         )
-    known = Labels(outcomes.drop_duplicates().tolist())
+    known = Vocabulary(outcomes.drop_duplicates().tolist())
     if (favorable := known.find(source.favorable)) is None:
         raise DataError(
             f"{path}: no row has {label!r} equal to {source.favorable!r}. "

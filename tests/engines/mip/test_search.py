@@ -12,10 +12,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from reachset.converted import TreeModel
 from reachset.engines import mip
 from reachset.engines.job import OUT_OF_TIME, Job, Outcome
 from reachset.engines.mip import search
-from reachset.models import Predictor, TreeModel, convert
+from reachset.models import Predictor
+from reachset.readers import convert
 from tests.shorthand import action_set, at_most, free, linear
 from tests.solvers import needs_gurobi, on_every_solver
 from tests.worlds import World

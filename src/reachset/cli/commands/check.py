@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from reachset.binding.cells import match_names, type_columns
 from reachset.cli import terminal
 from reachset.cli.requests import Reading
 from reachset.report.wording import counted, listing, set_size
 from reachset.sets import ActionSet
-from reachset.tables.columns import match_names, type_columns
 from reachset.tables.sheets import read_sheet
 
 

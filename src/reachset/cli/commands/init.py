@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from reachset.binding.cells import find_column, type_columns
 from reachset.cli import terminal
 from reachset.cli.requests import Reading
 from reachset.errors import DataError
-from reachset.tables.columns import find_column, type_columns
-from reachset.tables.labels import folded
+from reachset.labels import folded
 from reachset.tables.sheets import read_sheet
 
 MAX_VALUES = 50

@@ -31,7 +31,7 @@ def search_rows(
     graph: Graph,
     gain: Floats,
     base: Floats,
-    doubt: Floats,
+    error_bound: Floats,
     to_beat: Floats,
     budget: int,
     halt: Bools,
@@ -43,7 +43,7 @@ def search_rows(
     for at, row in enumerate(rows):
         first, target, edges = chain(graph, row)
         gains, costs = gain[edges], graph.cost[edges]
-        enough, hopeless = doubt[row] - base[row], -doubt[row] - base[row]
+        enough, hopeless = error_bound[row] - base[row], -error_bound[row] - base[row]
         best = lightest_path(first, target, -gains, depth)
         found.ending[at] = FINISHED
         if total(gains, best) < hopeless:

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.converted import LinearModel
 from reachset.engines.candidates import Search, settle
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.linear.branching import search_rows
 from reachset.engines.packing import Listing, Packed, pack
 from reachset.engines.views import edge_view
-from reachset.models import LinearModel
 
 DEFAULT_BUDGET = 1_000_000
 
@@ -25,8 +25,10 @@ def search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
     budget = job.budget or DEFAULT_BUDGET
     for packed in _graphs(job, rows):
         some = rows[packed.at]
-        graph, gain, base, doubt = _margins(job, packed.graph, some)
-        run = partial(search_rows, graph, gain, base, doubt, to_beat[packed.at], budget, job.halt)
+        graph, gain, base, error_bound = _margins(job, packed.graph, some)
+        run = partial(
+            search_rows, graph, gain, base, error_bound, to_beat[packed.at], budget, job.halt
+        )
         found = Findings(job.sets.starts[some], "linear")
         # A least cost may lie inside a range, where a thinned graph has no edge.
         uncovered = packed.tangled | (packed.thinned & job.cheapest)
@@ -49,17 +51,17 @@ def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
 def _graphs(job: Job, rows: Ints) -> Iterator[Packed]:
     assert isinstance(job.structure, LinearModel)
     whole_up_to = _WHOLE_UP_TO_FOR_LEAST_COST if job.cheapest else _WHOLE_UP_TO
-    return pack(job, rows, Listing(whole_up_to, job.structure.cuts))
+    return pack(job, rows, Listing(whole_up_to, job.structure.breakpoints))
 
 
 def _margins(job: Job, graph: Graph, rows: Ints) -> tuple[Graph, Floats, Floats, Floats]:
-    """The graph without idle edges, each edge's gain, and each row's fixed margin and doubt."""
+    """The graph without idle edges, each edge's gain, and each row's fixed margin and its error."""
     model = job.structure
     assert isinstance(model, LinearModel)
-    seen, line, input_layer = edge_view(job, graph, rows, model.inputs.transform)
+    shown, value_index, input_layer = edge_view(job, graph, rows, model.inputs.transform)
     moving, in_layer = input_layer >= 0, input_layer[:, None] == np.arange(len(graph.features))
-    terms = np.where(moving, seen * model.weights, 0.0)
-    gain, size = ((part @ in_layer)[line, graph.layer] for part in (terms, np.abs(terms)))
+    terms = np.where(moving, shown * model.weights, 0.0)
+    gain, size = ((part @ in_layer)[value_index, graph.layer] for part in (terms, np.abs(terms)))
     # Edges that add exactly nothing tie with each other, and need not all be tried.
     keep = graph.unrepeated(np.where(size == 0, -1, np.arange(len(size))))
     graph, gain, size = graph.kept(keep), gain[keep], size[keep]
@@ -67,4 +69,4 @@ def _margins(job: Job, graph: Graph, rows: Ints) -> tuple[Graph, Floats, Floats,
     base = fixed @ model.weights[~moving] + model.intercept
     largest = size[best_paths(graph, size)].sum(axis=1)
     largest += np.abs(fixed) @ np.abs(model.weights[~moving]) + abs(model.intercept)
-    return graph, gain, base, model.absolute_doubt + model.relative_doubt * largest
+    return graph, gain, base, model.absolute_error + model.relative_error * largest

@@ -4,10 +4,10 @@ import numpy as np
 
 from reachset.actions import TOLERANCE, Spec
 from reachset.arrays import Floats
+from reachset.converted import LinearModel
 from reachset.engines.mip.pieces import Column, Pieces
 from reachset.engines.mip.row_program import RowProgram
 from reachset.mip.program import Row, Terms, total, value_of
-from reachset.models import LinearModel
 
 _ROUNDING_32 = 2.0**-21
 _FINEST = 1 / 16
@@ -27,8 +27,8 @@ class LinearProgram(RowProgram):
         self.constant += self.margin.pop(self.one, 0.0)
         size = float(largest @ np.abs(model.weights)) + abs(model.intercept)
         # Twice, since the slopes come from rounded values too.
-        rounding = 2 * size * (model.relative_doubt + _ROUNDING_32 * pieces.single)
-        self.doubt = model.absolute_doubt + rounding
+        rounding = 2 * size * (model.relative_error + _ROUNDING_32 * pieces.single)
+        self.error_bound = model.absolute_error + rounding
         exact = rounding < _FINEST**2 / 2 and model.intercept % _FINEST**2 == 0
         self.grain = next((u * u for u in (1.0, _FINEST) if exact and self._counts_in(u)), 0.0)
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from reachset.actions import TOLERANCE
 from reachset.arrays import Floats, Ints
+from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.engines.job import Job
 from reachset.mip.encoding import Encoding, Measure, whole_problems
-from reachset.models import LinearModel, TreeModel, Unconvertible
 from reachset.sets.lattice import moved
 from reachset.sets.rules import Problem
 
@@ -114,7 +114,7 @@ def _columns(
         extent = encoding.program.extent(change.terms)
         try:
             labelled = feature.type in ("binary", "category") and change.grain
-            cuts = None if labelled else model.cuts(job.sets.decoder.columns[at])
+            cuts = None if labelled else model.breakpoints(job.sets.decoder.columns[at])
         except Unconvertible:
             if not change.grain or extent[1] - extent[0] > _MOST_VALUES:
                 raise

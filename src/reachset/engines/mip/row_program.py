@@ -17,9 +17,9 @@ class RowProgram(ABC):
     """Programs of one row have the same variables, whatever their leeway."""
 
     margin: Terms
-    """The margin is this plus `constant`, give or take `doubt`."""
+    """The margin is this plus `constant`, give or take `error_bound`."""
     constant: float
-    doubt: float
+    error_bound: float
     grain: float
     """If not 0, margins differ by multiples of this, and equal ones get the same answer."""
 
@@ -77,12 +77,12 @@ class RowProgram(ABC):
     @property
     def unsure(self) -> float:
         """Within this of zero, the program's margin does not tell what the model says."""
-        return self.doubt + self.slack
+        return self.error_bound + self.slack
 
     @property
     def clear(self) -> float:
         """A margin well past a tie. Solvers stumble on programs that a tie misses by a hair."""
-        return self.doubt + 1000 * self.slack
+        return self.error_bound + 1000 * self.slack
 
     def margin_at(self, values: Floats) -> float:
         return value_of(self.margin, values) + self.constant

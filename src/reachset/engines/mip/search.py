@@ -14,6 +14,7 @@ import numpy as np
 
 from reachset.actions import checker
 from reachset.arrays import Bools, Floats, Ints
+from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.engines.job import OUT_OF_TIME, Findings, Job, Outcome
 from reachset.engines.mip.linear import LinearProgram
 from reachset.engines.mip.pieces import Pieces, pieces_of
@@ -22,7 +23,6 @@ from reachset.engines.mip.trees import TreeProgram
 from reachset.errors import ModelError, SolverError
 from reachset.mip.program import Effort, Program, Solution, Status, Terms, value_of
 from reachset.mip.solving import OUT_OF_NODES, STOPPED, check_solver, solve
-from reachset.models import LinearModel, TreeModel, Unconvertible
 
 DEFAULT_BUDGET = 10_000
 """Branch-and-bound nodes for one row, over all its programs. Each program counts at least one."""

@@ -4,10 +4,10 @@ import numpy as np
 
 from reachset.actions import Spec
 from reachset.arrays import Bools, Floats
+from reachset.converted import TreeModel
 from reachset.engines.mip.pieces import Pieces
 from reachset.engines.mip.row_program import RowProgram
 from reachset.mip.program import Terms, total
-from reachset.models import TreeModel
 
 
 class TreeProgram(RowProgram):
@@ -23,7 +23,7 @@ class TreeProgram(RowProgram):
             levels = pieces.seen_in(column)[:, 0].T
             for read, by_piece in zip(column.inputs.tolist(), levels, strict=True):
                 self._levels[read] = position, by_piece
-        self.margin, self.constant, self.doubt = {}, model.intercept, model.doubt
+        self.margin, self.constant, self.error_bound = {}, model.intercept, model.error_bound
         self._leaves: list[int] = []
         trees, voting = len(model.roots) - 1, True
         for root in model.roots[:-1].tolist():

@@ -48,14 +48,14 @@ ANY, CHEAPEST, HIGHEST = range(3)
 
 class Task(NamedTuple):
     graph: Graph
-    inputs: EdgeView
+    edge_inputs: EdgeView
     levels: Ints
     """Each row's levels at its start."""
     forest: Forest
     tree_depth: int
     test_count: int
     intercept: float
-    doubt: float
+    error_bound: float
     goal: int
     to_beat: Floats
     budget: int
@@ -68,9 +68,9 @@ class _Row(NamedTuple):
     first: Ints
     target: Ints
     cost: Floats
-    line: Ints
+    value_index: Ints
     layer_first: Ints
-    seen: Ints
+    shown: Ints
     moving: Ints
     reach: Reach
     charges: Floats
@@ -94,7 +94,7 @@ def _search(task: Task, row: int, found: Candidates, at: int, stack: Forest) -> 
     first, target, cost = this.first, this.target, this.cost
     layers, tree_count = len(task.graph.features), len(task.forest.roots)
     levels = task.levels[row].copy()
-    floor = -np.inf if task.goal == HIGHEST else -task.doubt
+    floor = -np.inf if task.goal == HIGHEST else -task.error_bound
     ceiling = cost_ceiling(cost, task.to_beat[row])
 
     # One entry per depth of the search, which loses an edge at each. Depth 0 is the whole model.
@@ -145,11 +145,13 @@ def _search(task: Task, row: int, found: Candidates, at: int, stack: Forest) -> 
         weight = cost if trees == 0 or task.goal == CHEAPEST else charge
         path = lightest_path(first, target, masked(weight, alive), layers)
         for moving in this.moving:
-            levels[moving] = this.seen[this.line[path[this.reach.input_layer[moving]]], moving]
+            levels[moving] = this.shown[
+                this.value_index[path[this.reach.input_layer[moving]]], moving
+            ]
         margin = fixed + sum_at(forest, levels)
         if total(cost, path) > ceiling:
             continue
-        if margin > (floor if task.goal == HIGHEST else task.doubt):
+        if margin > (floor if task.goal == HIGHEST else task.error_bound):
             report_clear(found, at, edges, path)
             if task.goal == ANY:
                 break
@@ -176,7 +178,7 @@ def _search(task: Task, row: int, found: Candidates, at: int, stack: Forest) -> 
 
 @kernel
 def _prepare(task: Task, row: int) -> tuple[_Row, Ints]:
-    graph, view = task.graph, task.inputs
+    graph, view = task.graph, task.edge_inputs
     first, target, edges = chain(graph, row)
     layer_first = np.searchsorted(graph.layer[edges], np.arange(len(graph.features) + 1))
     moving = np.flatnonzero(view.input_layer >= 0)
@@ -185,7 +187,7 @@ def _prepare(task: Task, row: int) -> tuple[_Row, Ints]:
         task.levels[row].copy(), task.levels[row].copy(), view.input_layer, np.empty(by_side)
     )
     this = _Row(
-        first, target, graph.cost[edges], view.line[edges], layer_first, view.seen, moving, reach,
+        first, target, graph.cost[edges], view.value_index[edges], layer_first, view.shown, moving, reach,
         np.zeros(by_side), np.zeros(by_side), np.empty(task.test_count + 1),
     )  # fmt: skip
     return this, edges
@@ -195,7 +197,7 @@ def _prepare(task: Task, row: int) -> tuple[_Row, Ints]:
 def _keep_side(this: _Row, alive: Bools, input_: int, test: int, side: int) -> None:
     layer = this.reach.input_layer[input_]
     for edge in range(this.layer_first[layer], this.layer_first[layer + 1]):
-        alive[edge] &= (this.seen[this.line[edge], input_] <= test) == (side == LEFT_SIDE)
+        alive[edge] &= (this.shown[this.value_index[edge], input_] <= test) == (side == LEFT_SIDE)
 
 
 @kernel
@@ -213,7 +215,7 @@ def _update_reach(this: _Row, alive: Bools, with_surcharges: bool) -> float:
         low[input_], high[input_] = len(surcharge) + 1, -1
         for edge in edges:
             if alive[edge]:
-                level = this.seen[this.line[edge], input_]
+                level = this.shown[this.value_index[edge], input_]
                 low[input_], high[input_] = min(low[input_], level), max(high[input_], level)
         if not with_surcharges or low[input_] == high[input_]:
             continue
@@ -221,7 +223,7 @@ def _update_reach(this: _Row, alive: Bools, with_surcharges: bool) -> float:
         at_level[low[input_] : high[input_] + 1] = np.inf
         for edge in edges:
             if alive[edge]:
-                level = this.seen[this.line[edge], input_]
+                level = this.shown[this.value_index[edge], input_]
                 at_level[level] = min(at_level[level], this.cost[edge] - least[layer])
         from_below = from_above = np.inf
         for step in range(high[input_] - low[input_]):
@@ -254,5 +256,7 @@ def _read_regrets(this: _Row) -> tuple[Floats, int, int]:
         charges[low:high], losses[low:high] = 0.0, 0.0
         layer = this.reach.input_layer[input_]
         for edge in range(this.layer_first[layer], this.layer_first[layer + 1]):
-            charge[edge] += at_level[min(max(this.seen[this.line[edge], input_], low), high)]
+            charge[edge] += at_level[
+                min(max(this.shown[this.value_index[edge], input_], low), high)
+            ]
     return charge, best_input, best_test

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.converted import TreeModel
 from reachset.engines.candidates import FINISHED, Search, run_in_parallel, settle
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
@@ -14,7 +15,6 @@ from reachset.engines.trees.branching import ANY, CHEAPEST, HIGHEST, Task, searc
 from reachset.engines.trees.forests import forest_of
 from reachset.engines.trees.screening import Screen, screen_rows
 from reachset.engines.views import EdgeView, edge_view
-from reachset.models import TreeModel
 from reachset.sets.distinct import distinct_rows
 
 DEFAULT_BUDGET = 100_000
@@ -68,18 +68,20 @@ def _tasks(
     assert isinstance(model, TreeModel)
     forest, (effects, stakes, depth) = forest_of(model)
     up_to_level = np.concatenate([[0.0], np.cumsum(effects)])
-    for at, graph, _, tangled in pack(job, rows, Listing(_WHOLE_UP_TO, model.cuts)):
+    for at, graph, _, tangled in pack(job, rows, Listing(_WHOLE_UP_TO, model.breakpoints)):
         view = edge_view(job, graph, rows[at], model.levels)
         keep = graph.unrepeated(_effects(graph, view))
-        graph, view = graph.kept(keep), view._replace(line=view.line[keep])
+        graph, view = graph.kept(keep), view._replace(value_index=view.value_index[keep])
         levels = model.levels(job.frame(rows[at], job.sets.starts[rows[at]]))
         task = Task(
             graph, view, levels, forest, depth, len(effects), float(model.intercept),
-            float(model.doubt), goal, to_beat[at], job.budget or DEFAULT_BUDGET, job.halt,
+            float(model.error_bound), goal, to_beat[at], job.budget or DEFAULT_BUDGET, job.halt,
         )  # fmt: skip
         in_layer = view.input_layer[:, None] == np.arange(len(graph.features))
-        gain = (up_to_level[view.seen] @ in_layer)[view.line, graph.layer]
-        blank = ((view.seen < 0) @ in_layer)[view.line, graph.layer] & ~np.isnan(graph.value)
+        gain = (up_to_level[view.shown] @ in_layer)[view.value_index, graph.layer]
+        blank = ((view.shown < 0) @ in_layer)[view.value_index, graph.layer] & ~np.isnan(
+            graph.value
+        )
         # The bounds take an input to be missing either on every edge or on none.
         uncovered = tangled | blank[best_paths(graph, blank.astype(float))].any(axis=1)
         yield at, task, Screen(graph, view, gain, stakes), uncovered
@@ -87,10 +89,10 @@ def _tasks(
 
 def _effects(graph: Graph, view: EdgeView) -> Ints:
     """A number for each edge, equal where two edges of a layer lead to the same levels."""
-    kinds = np.zeros((len(view.seen), len(graph.features)), dtype=np.int64)
+    kinds = np.zeros((len(view.shown), len(graph.features)), dtype=np.int64)
     for layer in range(len(graph.features)):
-        _, kinds[:, layer] = distinct_rows(view.seen.T[view.input_layer == layer], len(kinds))
-    return kinds[view.line, graph.layer]
+        _, kinds[:, layer] = distinct_rows(view.shown.T[view.input_layer == layer], len(kinds))
+    return kinds[view.value_index, graph.layer]
 
 
 def _screen(job: Job, screen: Screen, task: Task, budget: int, findings: Findings) -> None:
@@ -110,7 +112,7 @@ def _screen(job: Job, screen: Screen, task: Task, budget: int, findings: Finding
 
 
 def approves(job: Job, rows: Ints, points: Floats) -> Bools:
-    """The real model's answers, which the compiled trees give wherever there is no doubt."""
+    """The real model's answers, which the compiled trees give outside their error bound."""
     model = job.structure
     assert isinstance(model, TreeModel)
     levels, margins = model.levels(job.frame(rows, points)), np.empty(len(rows))
@@ -119,6 +121,6 @@ def approves(job: Job, rows: Ints, points: Floats) -> Bools:
         margins[some] = model.margins_at(levels[some])
 
     job.in_parallel(work, len(rows), max(64, -(-len(rows) // job.threads)))
-    approved, near = margins > 0, np.abs(margins) <= model.doubt
+    approved, near = margins > 0, np.abs(margins) <= model.error_bound
     approved[near] = job.approves(rows[near], points[near])
     return approved

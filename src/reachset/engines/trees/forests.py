@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reachset.arrays import Floats, Ints
+from reachset.converted import TreeModel
 from reachset.jit import kernel
-from reachset.models import TreeModel
 
 INPUT, TEST, RIGHT, MISSING_LEFT = range(4)
 LEFT_SIDE, RIGHT_SIDE = range(2)

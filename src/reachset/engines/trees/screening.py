@@ -11,18 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.converted import TreeModel
 from reachset.engines.graph import Graph, chain, keep_within, lightest_path, masked
 from reachset.engines.job import Outcome
 from reachset.engines.views import EdgeView
 from reachset.jit import kernel
-from reachset.models import TreeModel
 
 _CELLS_AT_ONCE = 2_000_000
 
 
 class Screen(NamedTuple):
     graph: Graph
-    inputs: EdgeView
+    edge_inputs: EdgeView
     gain: Floats
     """What each edge is likely to add to the margin."""
     stakes: Floats
@@ -45,7 +45,7 @@ def screen_rows(
     screen: Screen, model: TreeModel, levels: Ints, budget: int, halt: Bools
 ) -> tuple[Ints, Ints]:
     """Each row's outcome within `budget` boxes and, where it is FOUND, the approved path."""
-    count, moving = len(levels), screen.inputs.input_layer >= 0
+    count, moving = len(levels), screen.edge_inputs.input_layer >= 0
     outcome = np.full(count, Outcome.NONE, dtype=np.int8)
     found = np.zeros((count, len(screen.graph.features)), dtype=np.int32)
     spent = np.ones(count, dtype=np.int64)
@@ -62,10 +62,10 @@ def screen_rows(
             waiting += [boxes.only(~early), boxes.only(early)]
             continue
         paths, points, inputs, tests = _tighten(screen, boxes.row, boxes.low, boxes.high)
-        hopeful = np.flatnonzero(model.ceilings(boxes.low, boxes.high) >= -model.doubt)
+        hopeful = np.flatnonzero(model.ceilings(boxes.low, boxes.high) >= -model.error_bound)
 
         tried = hopeful[boxes.untried[hopeful]]
-        approved = tried[model.margins_at(points[tried]) > model.doubt]
+        approved = tried[model.margins_at(points[tried]) > model.error_bound]
         winners, first = np.unique(boxes.row[approved], return_index=True)
         outcome[winners], found[winners] = Outcome.FOUND, paths[approved[first]]
 
@@ -94,7 +94,11 @@ def _tighten(screen: Screen, rows: Ints, low: Ints, high: Ints) -> tuple[Ints, I
     Returns its most promising path, that path's levels, and the input and test to halve it on.
     The input is -1 if no test divides the box.
     """
-    graph, seen, input_layer = screen.graph, screen.inputs.seen, screen.inputs.input_layer
+    graph, shown, input_layer = (
+        screen.graph,
+        screen.edge_inputs.shown,
+        screen.edge_inputs.input_layer,
+    )
     layers, moving = len(graph.features), np.flatnonzero(input_layer >= 0)
     paths, points = np.empty((len(rows), layers), np.int32), low.copy()
     inputs, tests = np.full(len(rows), -1), np.zeros(len(rows), np.int64)
@@ -103,23 +107,27 @@ def _tighten(screen: Screen, rows: Ints, low: Ints, high: Ints) -> tuple[Ints, I
         row = rows[box]
         first, target, edges = chain(graph, row)
         layer_first = np.searchsorted(graph.layer[edges], np.arange(layers + 1))
-        line, loss, free = screen.inputs.line[edges], -screen.gain[edges], np.zeros(len(edges))
+        value_index, loss, free = (
+            screen.edge_inputs.value_index[edges],
+            -screen.gain[edges],
+            np.zeros(len(edges)),
+        )
         alive = np.empty(len(edges), np.bool_)
         while box < len(rows) and rows[box] == row:
             alive[:] = True
             for k in moving:
                 for edge in range(layer_first[input_layer[k]], layer_first[input_layer[k] + 1]):
-                    alive[edge] &= low[box, k] <= seen[line[edge], k] <= high[box, k]
+                    alive[edge] &= low[box, k] <= shown[value_index[edge], k] <= high[box, k]
             keep_within(first, target, alive, free, 0.0)
             path = lightest_path(first, target, masked(loss, alive), layers)
             for layer in range(layers):
                 paths[box, layer] = edges[path[layer]]
             at_stake = -1.0
             for k in moving:
-                least = most = points[box, k] = seen[line[path[input_layer[k]]], k]
+                least = most = points[box, k] = shown[value_index[path[input_layer[k]]], k]
                 for edge in range(layer_first[input_layer[k]], layer_first[input_layer[k] + 1]):
                     if alive[edge]:
-                        level = seen[line[edge], k]
+                        level = shown[value_index[edge], k]
                         least, most = min(least, level), max(most, level)
                 low[box, k], high[box, k] = least, most
                 for test in range(least if least >= 0 else most, most):

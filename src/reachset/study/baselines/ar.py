@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gaussian_kde
 
-from reachset.actions.encoding import encode
 from reachset.arrays import Bools, Floats, Ints
+from reachset.binding.encoding import encode
+from reachset.converted import LinearModel, Unconvertible
 from reachset.errors import ModelError, SolverError
 from reachset.mip.program import Program, Status
 from reachset.mip.solving import solve
-from reachset.models import LinearModel, Predictor, Unconvertible, convert
+from reachset.models import Predictor
+from reachset.readers import convert
 from reachset.sets import ActionSet
 from reachset.sets.distinct import distinct_rows
 from reachset.study.baselines import NotApplicable

@@ -7,8 +7,9 @@ that error of the boundary go on to slower and surer judges, the last being the 
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.jit import kernel
-from reachset.models import LinearModel, TreeModel, Unconvertible, convert
+from reachset.readers import convert
 from reachset.study.baselines.dice_task import Task
 
 WIDEST_TABLE = 4096
@@ -30,7 +31,10 @@ class Approver:
         near = np.arange(len(positions))
         if self.screen is not None and len(positions):
             margins = self.screen.margins(positions, values)
-            approved, near = margins > 0, np.flatnonzero(~(np.abs(margins) > self.screen.doubt))
+            approved, near = (
+                margins > 0,
+                np.flatnonzero(~(np.abs(margins) > self.screen.error_bound)),
+            )
         if len(near):
             approved[near] = self.task.predictor.approves(
                 self.task.table(positions[near], values[near])
@@ -66,7 +70,7 @@ class _LinearScreen:
         self.base = own[:, sources < 0].sum(axis=1) + model.intercept
         self.terms = np.array([varied[:, sources == at].sum(axis=1) for at in range(grid.shape[1])])
         size = np.abs(np.vstack([varied, own])).max(axis=0).sum() + abs(model.intercept)
-        self.doubt = model.absolute_doubt + model.relative_doubt * float(size)
+        self.error_bound = model.absolute_error + model.relative_error * float(size)
 
     def margins(self, positions: Ints, values: Ints) -> Floats:
         return _add_terms(self.base[positions], self.terms, values, self.low)
@@ -88,14 +92,14 @@ class _TreeScreen:
 
     def __init__(self, task: Task, model: TreeModel, sources: Ints, grid: Ints, low: int) -> None:
         self.task, self.model, self.sources, self.low = task, model, sources, low
-        self.doubt = model.doubt
+        self.error_bound = model.error_bound
         self.row_levels = model.levels(task.rows)
         self.value_levels = model.levels(task.table(np.zeros(len(grid), dtype=int), grid)).T.copy()
         is_leaf = model.node_input < 0
         leaves, trees = model.node_value[is_leaf], len(model.roots) - 1
         self.unit = float(np.ptp(leaves)) / 255 or 1.0
         self.offset = model.intercept + trees * float(leaves.min())
-        self.error = trees * self.unit / 2 + 2 * model.doubt
+        self.error = trees * self.unit / 2 + 2 * model.error_bound
         # A node is its test and its right child, or -1 and its rounded value.
         self.nodes = np.column_stack([np.where(is_leaf, -1, model.node_test), model.node_right])
         self.nodes[is_leaf, 1] = np.rint((leaves - leaves.min()) / self.unit)

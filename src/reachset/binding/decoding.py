@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from reachset.actions.encoding import BINARY_WORDS, holds_numbers, locate, number_of
 from reachset.actions.features import Feature, label_key
 from reachset.actions.spec import Spec
 from reachset.arrays import Floats, Ints
+from reachset.binding.encoding import BINARY_WORDS, holds_numbers, locate, number_of
 from reachset.errors import DataError
 
 _MOST_CATEGORIES = 1000

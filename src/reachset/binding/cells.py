@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.errors import DataError, did_you_mean
-from reachset.tables.labels import Labels, folded
+from reachset.labels import Vocabulary, folded
 from reachset.tables.numbers import MISSING, Numerals, read_numbers
 from reachset.tables.sheets import Sheet, name_key, read_sheet
 
@@ -85,7 +85,7 @@ def type_columns(
     sheet: Sheet,
     features: Mapping[str, "Feature"],
     *,
-    labels: Mapping[str, Labels] | None = None,
+    labels: Mapping[str, Vocabulary] | None = None,
     inputs: Collection[str] = (),
     unused: Collection[str] = (),
     decimal: str | None = None,
@@ -95,7 +95,7 @@ def type_columns(
     `inputs` are the columns that the model is known to take, and `labels` the spellings that
     it needs. Columns in `unused` stay as they are, so nothing in them can stop a run.
     """
-    listed = {name: Labels(one.values) for name, one in features.items() if one.values}
+    listed = {name: Vocabulary(one.values) for name, one in features.items() if one.values}
     labels = listed | dict(labels or {})
     typed: dict[str, pd.Series] = {}
     numbers: dict[str, Numerals] = {}
@@ -157,7 +157,7 @@ def _note_slips(sheet: Sheet, name: str, numerals: Numerals) -> None:
 
 
 def _binary(sheet: Sheet, name: str, numerals: Numerals) -> pd.Series:
-    bits = Labels([0, 1])
+    bits = Vocabulary([0, 1])
     meaning = {cell: bits.find(cell) for cell in numerals.text.unique()}
     values = numerals.text.map(meaning).astype("float64")
     if (wrong := values.isna().to_numpy() & ~numerals.missing).any():
@@ -170,7 +170,7 @@ def _binary(sheet: Sheet, name: str, numerals: Numerals) -> pd.Series:
     return values if numerals.missing.any() else values.astype("int64")
 
 
-def _labelled(sheet: Sheet, name: str, labels: Labels, owner: str) -> pd.Series:
+def _labelled(sheet: Sheet, name: str, labels: Vocabulary, owner: str) -> pd.Series:
     """Each cell as the label that it stands for. One that stands for none stays, with a note."""
     cells = sheet.cells[name]
     text = cells.astype("string[pyarrow]").fillna("")

@@ -11,13 +11,13 @@ import pandas as pd
 from scipy import sparse
 
 from reachset.arrays import Floats
-from reachset.models.assembly import Nodes, SetSplit, assemble, with_set_inputs, without_blanks
+from reachset.converted.structure import ROUNDING_32, LinearModel, TreeModel, Unconvertible
 from reachset.models.boosters import LOGISTIC_OBJECTIVES
-from reachset.models.inputs import TracedInputs, as_floats, category_positions, with_codes
-from reachset.models.links import ROUNDING_32, Link
-from reachset.models.structure import LinearModel, TreeModel, Unconvertible
-from reachset.models.traces import to_float32
 from reachset.models.wrappers import is_booster
+from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs, without_blanks
+from reachset.readers.inputs import TracedInputs, as_floats, category_positions, with_codes
+from reachset.readers.links import Link
+from reachset.readers.traces import to_float32
 
 
 def read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel, Link]:
@@ -35,10 +35,10 @@ def read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel,
     # The base score is stored as a probability, and its odds are worked out in float32.
     prior = np.float32(settings["base_score"].strip("[]"))
     base = -float(np.log(np.float64(np.float32(1) / prior - np.float32(1))))
-    base_doubt = 4 * ROUNDING_32 * abs(base)
+    base_error = 4 * ROUNDING_32 * abs(base)
     link = Link(logistic=True, error=8 * ROUNDING_32)
     if body["name"] == "gblinear":
-        return _linear(body["model"], inputs, base, base_doubt), link
+        return _linear(body["model"], inputs, base, base_error), link
     trees = body["model"]["trees"]
     # The classifier stops at the best round of early stopping; a bare Booster does not.
     if not bare and "best_iteration" in learner["attributes"]:
@@ -46,7 +46,7 @@ def read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel,
         trees = trees[: body["model"]["iteration_indptr"][rounds]]
     blanks_move = sparse.issparse(inputs.preprocess(inputs.example)) or not np.isnan(missing)
     model = _trees(trees, inputs, base, blanks_move)
-    return replace(model, doubt=model.doubt + base_doubt), link
+    return replace(model, error_bound=model.error_bound + base_error), link
 
 
 def _categories(booster: Any) -> dict[int, list[Any]]:
@@ -84,7 +84,7 @@ def _as_xgboost_reads(
     return inputs.read_by(read, traces).without_cuts(coded)
 
 
-def _linear(body: Any, inputs: TracedInputs, base: float, base_doubt: float) -> LinearModel:
+def _linear(body: Any, inputs: TracedInputs, base: float, base_error: float) -> LinearModel:
     stored = to_float32(np.array(body["weights"], dtype=np.float64))
     weights, bias = stored[:-1], float(stored[-1])
 
@@ -94,7 +94,7 @@ def _linear(body: Any, inputs: TracedInputs, base: float, base_doubt: float) -> 
 
     relative = (len(weights) + 6) * ROUNDING_32 * (1 + 2 * ROUNDING_32 * len(weights))
     # The bias and the base may cancel in the intercept, after each has caused its rounding.
-    absolute = base_doubt + relative * (abs(bias) + abs(base))
+    absolute = base_error + relative * (abs(bias) + abs(base))
     return LinearModel(
         inputs.read_by(read, inputs.traces), weights, bias + base, relative, absolute
     )

@@ -27,7 +27,7 @@ def _meaning(label: object) -> Hashable:
     return _TRUTH.get(text, text)
 
 
-class Labels:
+class Vocabulary:
     """Known labels, found by their exact text, or else by a looser one that fits only one."""
 
     def __init__(self, labels: Iterable[Any]) -> None:

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.converted.structure import ROUNDING_64, TreeModel, Unconvertible
 from reachset.jit import kernel
-from reachset.models.inputs import TracedInputs
-from reachset.models.links import ROUNDING_64
-from reachset.models.structure import TreeModel, Unconvertible
+from reachset.readers.inputs import TracedInputs
 
 
 @dataclass
@@ -129,7 +128,7 @@ def assemble(
         node_missing_left=nodes.missing_left[order].astype(bool, copy=False),
         node_value=value,
         intercept=intercept,
-        doubt=float(theirs + ours),
+        error_bound=float(theirs + ours),
     )
 
 

@@ -6,11 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from reachset.arrays import Floats
-from reachset.models.structure import Unconvertible
-
-ROUNDING_64 = 2.0**-53
-ROUNDING_32 = 2.0**-24
-"""The most that one operation can be off by, as a share of its result."""
+from reachset.converted.structure import ROUNDING_64, Unconvertible
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class Link:
         return np.asarray(expit(scaled) if self.logistic else np.clip(0.5 + scaled, 0, 1))
 
     def boundary(self, threshold: float) -> tuple[float, float]:
-        """The raw score at which the probability is `threshold`, and the doubt around it."""
+        """The raw score at which the probability is `threshold`, and its error bound."""
         around = threshold + np.array([-self.error, 0, self.error])
         if (self.logistic or self.clipped) and not 0 < around[0] <= around[2] < 1:
             raise Unconvertible(f"at a threshold of {threshold}, only rounding decides")

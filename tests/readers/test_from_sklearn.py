@@ -7,8 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from reachset.models import LinearModel, TreeModel, Unconvertible
-from tests.models.agreement import NUMBERS, assert_exact, converted, people
+from reachset.converted import LinearModel, TreeModel, Unconvertible
+from tests.readers.agreement import NUMBERS, assert_exact, converted, people
 
 Histogram = ensemble.HistGradientBoostingClassifier
 Boosting = ensemble.GradientBoostingClassifier
@@ -92,15 +92,15 @@ def test_a_tied_vote_lies_within_doubt():
         predictor, model = converted(forest, table, favorable=favorable)
         assert len(tied) > 0
         assert np.all(predictor.approves(tied) == (favorable == 0))
-        assert np.abs(model.margins(tied)).max() <= model.doubt < 1e-13
+        assert np.abs(model.margins(tied)).max() <= model.error_bound < 1e-13
 
 
 def test_a_cut_is_the_last_float64_that_rounds_to_the_left():
     table = pd.DataFrame({"x": [1.0, 2.0]})
     fitted = tree.DecisionTreeClassifier().fit(table, [0, 1])
     _, model = converted(fitted, table)
-    assert model.cuts("x").tolist() == [1.5 + 2.0**-24]
-    assert model.cuts("other").size == 0
+    assert model.breakpoints("x").tolist() == [1.5 + 2.0**-24]
+    assert model.breakpoints("other").size == 0
     sides = pd.DataFrame({"x": [1.5 + 2.0**-24, np.nextafter(1.5 + 2.0**-24, 2)]})
     assert fitted.predict(sides).tolist() == [0, 1]
 

@@ -11,12 +11,18 @@ from sklearn.linear_model._base import LinearClassifierMixin
 from sklearn.tree import DecisionTreeClassifier
 
 from reachset.arrays import Floats
-from reachset.models.assembly import Nodes, SetSplit, assemble, with_set_inputs
-from reachset.models.inputs import TracedInputs, as_floats
-from reachset.models.links import ROUNDING_32, ROUNDING_64, Link
-from reachset.models.steps import trace_encoder
-from reachset.models.structure import LinearModel, TreeModel, Unconvertible
-from reachset.models.traces import to_float32
+from reachset.converted.structure import (
+    ROUNDING_32,
+    ROUNDING_64,
+    LinearModel,
+    TreeModel,
+    Unconvertible,
+)
+from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs
+from reachset.readers.inputs import TracedInputs, as_floats
+from reachset.readers.links import Link
+from reachset.readers.steps import trace_encoder
+from reachset.readers.traces import to_float32
 
 
 def read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel, Link | None]:
@@ -39,7 +45,7 @@ def _linear(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel, Link | N
     rounding = ROUNDING_32 if estimator.coef_.dtype == np.float32 else ROUNDING_64
     intercept = float(np.ravel(estimator.intercept_)[0])
     relative = (len(weights) + 4) * 2 * rounding
-    model = LinearModel(inputs, weights, intercept, relative, absolute_doubt=0.0)
+    model = LinearModel(inputs, weights, intercept, relative, absolute_error=0.0)
     if not hasattr(estimator, "predict_proba"):
         return model, None
     if getattr(estimator, "loss", None) == "modified_huber":

@@ -12,8 +12,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset.models import Predictor, Unconvertible, steps
-from tests.models.agreement import NUMBERS, assert_exact, converted, people
+from reachset.converted import Unconvertible
+from reachset.models import Predictor
+from reachset.readers import steps
+from tests.readers.agreement import NUMBERS, assert_exact, converted, people
 
 ESTIMATORS = {
     "linear": RidgeClassifier,
@@ -103,7 +105,7 @@ def test_sparse_steps(kind):
 def test_an_encoded_number_is_cut_on_both_sides():
     table = pd.DataFrame({"x": [0, 2, 2, 7]})
     fitted = make_pipeline(pre.OneHotEncoder(), RidgeClassifier()).fit(table, [0, 1, 1, 0])
-    cuts = converted(fitted, table)[1].cuts("x")
+    cuts = converted(fitted, table)[1].breakpoints("x")
     assert cuts.tolist() == [end for v in (0, 2, 7) for end in (np.nextafter(v, -np.inf), v)]
 
 
@@ -119,7 +121,7 @@ def test_cuts_that_the_real_steps_contradict_are_refused(monkeypatch):
     fitted = make_pipeline(pre.StandardScaler(), ESTIMATORS["float64"]()).fit(table[NUMBERS], y)
     monkeypatch.setattr(steps, "_over", lambda scale: lambda values: values / scale * (1 + 1e-14))
     with pytest.raises(Unconvertible, match="split points of 'debt' could not be traced"):
-        converted(fitted, table)[1].cuts("debt")
+        converted(fitted, table)[1].breakpoints("debt")
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import MissingIndicator, SimpleImputer
 
-from reachset.models.structure import Unconvertible
-from reachset.models.traces import Rising, Trace, to_float32
+from reachset.converted.structure import Unconvertible
 from reachset.models.wrappers import require_unaltered, unwrap
+from reachset.readers.traces import Rising, Trace, to_float32
 
 
 def trace_steps(steps: Sequence[Any], columns: Sequence[Hashable]) -> list[Trace]:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from reachset.actions import Feature
 from reachset.errors import ActionSetError, DataError
+from reachset.labels import Vocabulary
 from reachset.models import Predictor
-from reachset.tables.labels import Labels
 from reachset.tables.numbers import MISSING
 from reachset.tables.sheets import Sheet, name_key
 
@@ -21,14 +21,14 @@ _BINARY_PAIRS = [
 
 def labels_for_model(
     sheet: Sheet, predictor: Predictor, features: Mapping[str, Feature]
-) -> dict[str, Labels]:
+) -> dict[str, Vocabulary]:
     """For each column that reaches an encoder, the labels as which its cells must be read."""
     wanted = {}
     for name in map(str, predictor.columns):
         if (known := predictor.labels_of(name)) is None:
             continue
         # An encoder that never learned "NA" was fitted on a table that read it as missing.
-        learned, feature = Labels([*known, None]), features.get(name)
+        learned, feature = Vocabulary([*known, None]), features.get(name)
         are_text = any(isinstance(label, str) for label in learned.known)
         if feature is None:
             wanted[name] = learned
@@ -44,7 +44,7 @@ def labels_for_model(
     return wanted
 
 
-def _category_labels(sheet: Sheet, name: str, feature: Feature, learned: Labels) -> Labels:
+def _category_labels(sheet: Sheet, name: str, feature: Feature, learned: Vocabulary) -> Vocabulary:
     labels, unseen = [], []
     for at, value in enumerate(feature.values or ()):
         label = learned.find(value)
@@ -64,13 +64,13 @@ def _category_labels(sheet: Sheet, name: str, feature: Feature, learned: Labels)
     if len(unseen) == len(labels):
         raise ActionSetError(
             f"feature {name!r}: the model was fitted on {learned}, and on none of the action "
-            f"set's values ({Labels(unseen)}). List the model's."
+            f"set's values ({Vocabulary(unseen)}). List the model's."
         )
     if unseen and not feature.actionable:  # The audit itself tells of those that can be reached.
         sheet.notes.append(
-            f"Feature {name!r}: the model was fitted on {learned}, and never saw {Labels(unseen)}."
+            f"Feature {name!r}: the model was fitted on {learned}, and never saw {Vocabulary(unseen)}."
         )
-    listed = Labels([*labels, None])
+    listed = Vocabulary([*labels, None])
     for cell in sheet.cells[name].dropna().unique():
         meant, merged = learned.find(cell), listed.find(cell)
         if meant is not None and merged is not None and meant != merged:
@@ -106,12 +106,12 @@ def refuse_text_for_xgboost(sheet: Sheet, table: pd.DataFrame, predictor: Predic
 
 def favorable_label(text: str, labels: list[Any]) -> Any:
     """The model's label that the user typed. If it has none, the nearest type, for the error."""
-    found = Labels(labels).find(text)
+    found = Vocabulary(labels).find(text)
     if any(isinstance(label, str) for label in labels):
         # Whether "yes" is the good outcome is not ours to guess from the default, 1.
         same = found is not None and str(found).strip().casefold() == text.strip().casefold()
         return found if same else text
     if found is not None:
         return found
-    bit = Labels([0, 1]).find(text)
+    bit = Vocabulary([0, 1]).find(text)
     return bit if bit is not None else int(text) if text.removeprefix("-").isdecimal() else text

@@ -1,44 +1,14 @@
 """Which of a table's columns a model reads, and in what order and form."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 
 from reachset.errors import DataError, ModelError, did_you_mean
+from reachset.models.feed import Feed
 from reachset.models.wrappers import is_booster, library_of, unwrap
-
-
-@dataclass(frozen=True)
-class Feed:
-    """Turns a table into what the model takes."""
-
-    columns: tuple[Hashable, ...]
-    as_array: bool = False
-    note: str = ""
-
-    def select(self, table: pd.DataFrame) -> pd.DataFrame:
-        if tuple(table.columns.tolist()) == self.columns:
-            return table
-        return table[list(self.columns)]
-
-    def __call__(self, table: pd.DataFrame) -> Any:
-        """Always a copy, since a function or a scaler may write into what it is given."""
-        if self.as_array:
-            return _as_array(self.select(table))
-        copy = self.select(table).copy()
-        copy.index = pd.RangeIndex(len(copy))
-        return copy
-
-
-def _as_array(table: pd.DataFrame) -> Any:
-    array = table.to_numpy(copy=True)
-    # Numbers beside booleans or nullable integers come out as objects, which models misread.
-    if array.dtype == object and all(map(pd.api.types.is_numeric_dtype, table.dtypes)):
-        return table.to_numpy(dtype=float, na_value=float("nan"))
-    return array
 
 
 def choose_feed(

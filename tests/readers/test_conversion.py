@@ -9,8 +9,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from reachset.models import Predictor, Unconvertible, convert
-from tests.models.agreement import assert_agrees, converted, doubt_of, people
+from reachset.converted import Unconvertible
+from reachset.models import Predictor
+from reachset.readers import convert
+from tests.readers.agreement import assert_agrees, converted, error_bound_of, people
 
 TABLE, Y = people()
 X = TABLE[["debt", "visits"]]
@@ -98,7 +100,7 @@ def test_thresholds_of_zero_and_one(threshold):
         converted(LogisticRegression().fit(X, Y), TABLE, threshold=threshold)
     forest = RandomForestClassifier(7, random_state=0).fit(X, Y)
     predictor, model = converted(forest, TABLE, threshold=threshold)
-    assert np.array_equal(model.margins(TABLE) >= -model.doubt, predictor.approves(TABLE))
+    assert np.array_equal(model.margins(TABLE) >= -model.error_bound, predictor.approves(TABLE))
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -111,6 +113,6 @@ def test_doubt_holds_on_the_boundary_itself(threshold, favorable, dtype):
     shifts = [sign * 10.0**power for sign in (-1, 1) for power in range(-17, 1)]
     points = pd.concat([X.assign(debt=edge + shift) for shift in shifts]).astype(dtype)
     margins = model.margins(points)
-    sure = np.abs(margins) > doubt_of(model, points)
+    sure = np.abs(margins) > error_bound_of(model, points)
     assert 0 < sure.mean() < 1
     assert np.array_equal(margins[sure] > 0, predictor.approves(points)[sure])

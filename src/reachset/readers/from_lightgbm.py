@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Floats, Ints
-from reachset.models.assembly import Nodes, SetSplit, assemble, with_set_inputs
+from reachset.converted.structure import TreeModel, Unconvertible
 from reachset.models.boosters import LOGISTIC_OBJECTIVES
-from reachset.models.inputs import TracedInputs, as_floats, category_positions, with_codes
-from reachset.models.links import Link
-from reachset.models.structure import TreeModel, Unconvertible
-from reachset.models.traces import to_float32
 from reachset.models.wrappers import is_booster
+from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs
+from reachset.readers.inputs import TracedInputs, as_floats, category_positions, with_codes
+from reachset.readers.links import Link
+from reachset.readers.traces import to_float32
 
 _ZERO_BAND = float(np.float32(1e-35))
 _EXACT_IN_FLOAT32 = 2**24

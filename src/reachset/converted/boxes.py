@@ -11,8 +11,8 @@ Both kinds of step have the form that `sweep` computes.
 import numpy as np
 
 from reachset.arrays import Bools, Ints
+from reachset.converted.sweep import ALL_ROW, NONE_ROW, Program, flipped_bit
 from reachset.jit import kernel
-from reachset.models.sweep import ALL_ROW, NONE_ROW, Program, flipped_bit
 
 _UNUSED_ROW, _REACHED_ROW, _FIRST_SPLIT_ROW = range(ALL_ROW + 1, ALL_ROW + 4)
 

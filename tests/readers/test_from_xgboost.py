@@ -6,9 +6,10 @@ from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from reachset.converted import Unconvertible
 from reachset.errors import DataError, ModelError
-from reachset.models import Predictor, Unconvertible
-from tests.models.agreement import NUMBERS, assert_exact, converted, people
+from reachset.models import Predictor
+from tests.readers.agreement import NUMBERS, assert_exact, converted, people
 
 
 def classifier(**settings):
@@ -67,7 +68,7 @@ def test_pandas_categories_are_matched_by_label(max_cat_to_onehot):
         assert model.inputs.sources.count("home") > 1
         assert_exact(predictor, model, table, ["income"])
     with pytest.raises(Unconvertible, match="takes 'visits' as a category"):
-        model.cuts("visits")
+        model.breakpoints("visits")
 
 
 def test_category_labels_outside_ascii_are_not_converted():
@@ -100,7 +101,7 @@ def test_doubt_covers_float32_sums_over_many_trees():
     fitted = classifier(n_estimators=400, min_child_weight=0).fit(table[NUMBERS], y)
     _, model = converted(fitted, table)
     gaps = np.abs(model.margins(table) - fitted.predict(table[NUMBERS], output_margin=True))
-    assert 0 < gaps.max() <= model.doubt < 2e-3
+    assert 0 < gaps.max() <= model.error_bound < 2e-3
 
 
 def test_doubt_covers_the_points_where_a_linear_booster_changes_its_answer():

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from reachset.models import Predictor, TreeModel, convert
+from reachset.converted import TreeModel
+from reachset.models import Predictor
+from reachset.readers import convert
 
 NUMBERS = ["income", "debt", "age", "visits"]
 
@@ -49,20 +51,20 @@ def with_values(table, column, values, seed=0):
     return points
 
 
-def doubt_of(model, points):
+def error_bound_of(model, points):
     if isinstance(model, TreeModel):
-        return model.doubt
+        return model.error_bound
     size = np.abs(model.inputs.transform(points)) @ np.abs(model.weights) + abs(model.intercept)
-    return model.absolute_doubt + model.relative_doubt * size
+    return model.absolute_error + model.relative_error * size
 
 
 def assert_agrees(predictor, model, points):
     """`convert` compares scores with the real model's; here it is given the harder points."""
     convert(predictor, points)
-    margins, doubt = model.margins(points), doubt_of(model, points)
-    sure = np.abs(margins) > doubt
+    margins, error_bound = model.margins(points), error_bound_of(model, points)
+    sure = np.abs(margins) > error_bound
     assert sure.mean() > 0.5
-    assert np.max(doubt) < 1e-3
+    assert np.max(error_bound) < 1e-3
     assert np.array_equal(margins[sure] > 0, predictor.approves(points)[sure])
 
 
@@ -71,7 +73,7 @@ def pieces(model, table, column):
 
     The inner points include the table's own values, since one of them may stand for "missing".
     """
-    cuts = model.cuts(column)
+    cuts = model.breakpoints(column)
     assert np.all(np.diff(cuts) > 0)
     cuts = cuts[np.abs(cuts) < 1e12]
     reach = 2 * max(np.abs(cuts).max(initial=0), table[column].abs().max())

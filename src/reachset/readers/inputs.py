@@ -10,11 +10,11 @@ import pandas as pd
 from scipy import sparse
 
 from reachset.arrays import Floats
+from reachset.converted.structure import Unconvertible
 from reachset.errors import ModelError
 from reachset.models.answers import blaming_the_model
-from reachset.models.columns import Feed
-from reachset.models.structure import Unconvertible
-from reachset.models.traces import Trace, pull_back
+from reachset.models.feed import Feed
+from reachset.readers.traces import Trace, pull_back
 
 _CELLS_AT_ONCE = 1 << 21
 
@@ -91,7 +91,7 @@ class TracedInputs:
         with blaming_the_model():
             return self.read(data)
 
-    def cuts(self, column: Hashable, tests: Mapping[int, Floats]) -> Floats:
+    def breakpoints(self, column: Hashable, tests: Mapping[int, Floats]) -> Floats:
         if column in self.uncut:
             raise Unconvertible(f"the model takes {column!r} as a category, not as a number")
         own = {k: trace for k, trace in enumerate(self.traces) if trace.source == column}

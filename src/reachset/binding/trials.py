@@ -12,11 +12,11 @@ from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from reachset.actions import Feature
+from reachset.binding.cells import as_typed
 from reachset.errors import DataError, ModelError
+from reachset.labels import Vocabulary, folded
 from reachset.models import Predictor
 from reachset.models.wrappers import unwrap
-from reachset.tables.columns import as_typed
-from reachset.tables.labels import Labels, folded
 from reachset.tables.numbers import Numerals
 from reachset.tables.sheets import Sheet
 
@@ -32,7 +32,7 @@ def try_other_readings(
 ) -> None:
     """Stop if the reading matters and ours is in doubt. Lesser doubts go into the sheet's notes."""
     trial = table.head(_TRIAL_ROWS)
-    learned = Labels(sorted(set(_text_learned(predictor.model))))
+    learned = Vocabulary(sorted(set(_text_learned(predictor.model))))
     for name in map(str, predictor.columns):
         cells = sheet.cells[name].head(_TRIAL_ROWS)
         if predictor.labels_of(name) is not None or pd.api.types.infer_dtype(cells) != "string":
@@ -95,7 +95,7 @@ def _about_numbers(typed: pd.Series, feature: Feature | None) -> _Doubts:
         yield typed, words
 
 
-def _about_text(typed: pd.Series, read: pd.Series, learned: Labels) -> _Doubts:
+def _about_text(typed: pd.Series, read: pd.Series, learned: Vocabulary) -> _Doubts:
     near = {
         ours: theirs
         for ours in read.dropna().unique()

@@ -6,8 +6,8 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset.models import descent, sweep
-from tests.models.agreement import NUMBERS, converted, people
+from reachset.converted import descent, sweep
+from tests.readers.agreement import NUMBERS, converted, people
 
 
 @pytest.fixture(scope="module")

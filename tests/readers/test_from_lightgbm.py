@@ -3,9 +3,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from reachset.converted import Unconvertible
 from reachset.errors import DataError
-from reachset.models import Predictor, Unconvertible
-from tests.models.agreement import (
+from reachset.models import Predictor
+from tests.readers.agreement import (
     NUMBERS,
     assert_agrees,
     assert_exact,
@@ -90,7 +91,7 @@ def test_large_integers_are_rounded_only_in_an_array(bare):
     predictor, model = converted(fitted, table, listed=["x"])
     assert_agrees(predictor, model, table)
     changes = np.diff(model.levels(table)[:, 0]) != 0
-    assert np.all(np.diff(model.cuts("x").searchsorted(table.x))[changes] > 0)
+    assert np.all(np.diff(model.breakpoints("x").searchsorted(table.x))[changes] > 0)
 
 
 def test_spaces_in_column_names():

@@ -1,19 +1,23 @@
 """Linear and tree models as plain arrays, which is all that the fast engines know of a model.
 
 Both give a *margin*: the model's raw score, turned and shifted so that it approves above zero
-and denies below. Within `doubt` of zero, rounding decides, and only the real model may be asked.
+and denies below. Within `error_bound` of zero, rounding decides, and only the real model may be asked.
 """
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.models import boxes, descent, sweep
+from reachset.converted import boxes, descent, sweep
+
+ROUNDING_64 = 2.0**-53
+ROUNDING_32 = 2.0**-24
+"""The most that one operation can be off by, as a share of its result."""
 
 
 class Unconvertible(Exception):
@@ -30,7 +34,7 @@ class Inputs(Protocol):
     def transform(self, table: pd.DataFrame) -> Floats:
         """Rows by inputs, exactly as the estimator sees them, its float32 rounding included."""
 
-    def cuts(self, column: Hashable, tests: Mapping[int, Floats]) -> Floats:
+    def breakpoints(self, column: Hashable, tests: Mapping[int, Floats]) -> Floats:
         """Where an input jumps, bends or crosses one of its sorted thresholds in `tests`."""
 
 
@@ -38,22 +42,35 @@ class Inputs(Protocol):
 class LinearModel:
     """margin = inputs @ weights + intercept. An input that the model skips as missing is 0."""
 
+    engine: ClassVar[str] = "linear"
+
     inputs: Inputs
     weights: Floats
     intercept: float
-    relative_doubt: float
-    absolute_doubt: float
-    """doubt = absolute_doubt + relative_doubt * (|inputs| @ |weights| + |intercept|)."""
-    _cuts: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
+    relative_error: float
+    absolute_error: float
+    """error_bound = absolute_error + relative_error * (|inputs| @ |weights| + |intercept|)."""
+    _breakpoints: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
 
     def margins(self, table: pd.DataFrame) -> Floats:
         return self.inputs.transform(table) @ self.weights + self.intercept
 
-    def cuts(self, column: Hashable) -> Floats:
+    def error_bounds(self, table: pd.DataFrame) -> Floats:
+        size = np.abs(self.inputs.transform(table)) @ np.abs(self.weights) + abs(self.intercept)
+        return self.absolute_error + self.relative_error * size
+
+    def turned(self, sign: float, boundary: float, error: float) -> Self:
+        """The model whose margin is sign * this one - boundary, given the boundary's own error."""
+        # The shift may cancel the intercept, whose own size still causes rounding in the library.
+        error += self.absolute_error + self.relative_error * abs(boundary)
+        intercept = sign * self.intercept - boundary
+        return replace(self, weights=sign * self.weights, intercept=intercept, absolute_error=error)
+
+    def breakpoints(self, column: Hashable) -> Floats:
         """Sorted values of a numeric column; the margin is affine on each (cut, next cut]."""
-        if column not in self._cuts:
-            self._cuts[column] = self.inputs.cuts(column, {})
-        return self._cuts[column]
+        if column not in self._breakpoints:
+            self._breakpoints[column] = self.inputs.breakpoints(column, {})
+        return self._breakpoints[column]
 
 
 @dataclass(frozen=True)
@@ -66,6 +83,8 @@ class TreeModel:
     the first of its tests that it passes (one past its last test if it passes none; -1 if it is
     missing). So a node sends a point left when `level <= test`.
     """
+
+    engine: ClassVar[str] = "trees"
 
     inputs: Inputs
     first_test: Ints
@@ -84,8 +103,8 @@ class TreeModel:
     node_value: Floats
     """At a leaf, what it adds to the margin."""
     intercept: float
-    doubt: float
-    _cuts: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
+    error_bound: float
+    _breakpoints: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
 
     def levels(self, table: pd.DataFrame) -> Ints:
         """int32, rows by inputs."""
@@ -113,16 +132,25 @@ class TreeModel:
     def margins(self, table: pd.DataFrame) -> Floats:
         return self.margins_at(self.levels(table))
 
-    def cuts(self, column: Hashable) -> Floats:
+    def error_bounds(self, table: pd.DataFrame) -> Floats:
+        return np.full(len(table), self.error_bound)
+
+    def turned(self, sign: float, boundary: float, error: float) -> Self:
+        """The model whose margin is sign * this one - boundary, given the boundary's own error."""
+        error += self.error_bound + len(self.roots) * ROUNDING_64 * abs(boundary)
+        values, intercept = sign * self.node_value, sign * self.intercept - boundary
+        return replace(self, node_value=values, intercept=intercept, error_bound=error)
+
+    def breakpoints(self, column: Hashable) -> Floats:
         """Sorted values of a numeric column; no level changes within any (cut, next cut]."""
-        if column not in self._cuts:
+        if column not in self._breakpoints:
             tests = {
                 k: self.thresholds[self.first_test[k] : self.first_test[k + 1]]
                 for k, source in enumerate(self.inputs.sources)
                 if source == column
             }
-            self._cuts[column] = self.inputs.cuts(column, tests)
-        return self._cuts[column]
+            self._breakpoints[column] = self.inputs.breakpoints(column, tests)
+        return self._breakpoints[column]
 
     @property
     def _nodes(self) -> tuple[Ints, Ints, Ints, Ints, Bools, Floats]:
@@ -146,3 +174,6 @@ class TreeModel:
         return boxes.compile_boxes(
             self._program, self.roots, self.node_input >= 0, self.node_right, len(self.thresholds)
         )
+
+
+Structure: TypeAlias = LinearModel | TreeModel
