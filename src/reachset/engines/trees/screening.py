@@ -12,7 +12,7 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import TreeModel
-from reachset.engines.graph import Graph, chain, keep_within, lightest_path, masked
+from reachset.engines.graph import Graph, best_paths, chain, keep_within, lightest_path, masked
 from reachset.engines.job import Outcome
 from reachset.engines.views import EdgeView
 from reachset.jit import kernel
@@ -44,10 +44,13 @@ class _Boxes(NamedTuple):
 def screen_rows(
     screen: Screen, model: TreeModel, levels: Ints, budget: int, halt: Bools
 ) -> tuple[Ints, Ints]:
-    """Each row's outcome within `budget` boxes and, where it is FOUND, the approved path."""
+    """Each row's outcome within `budget` boxes, and a path to one of its points.
+
+    That is the first approved point, or else the best one tried, or else the most promising.
+    """
     count, moving = len(levels), screen.edge_inputs.input_layer >= 0
     outcome = np.full(count, Outcome.NONE, dtype=np.int8)
-    found = np.zeros((count, len(screen.graph.features)), dtype=np.int32)
+    best_path, best_margin = best_paths(screen.graph, screen.gain), np.full(count, -np.inf)
     spent = np.ones(count, dtype=np.int64)
     low, high = levels.copy(), levels.copy()
     low[:, moving], high[:, moving] = -1, np.iinfo(np.int32).max
@@ -65,9 +68,10 @@ def screen_rows(
         hopeful = np.flatnonzero(model.ceilings(boxes.low, boxes.high) >= -model.error_bound)
 
         tried = hopeful[boxes.untried[hopeful]]
-        approved = tried[model.margins_at(points[tried]) > model.error_bound]
-        winners, first = np.unique(boxes.row[approved], return_index=True)
-        outcome[winners], found[winners] = Outcome.FOUND, paths[approved[first]]
+        margins = model.margins_at(points[tried])
+        margins[margins > model.error_bound] = np.inf  # One approved point is as good as another.
+        _keep_best(best_path, best_margin, boxes.row[tried], paths[tried], margins)
+        outcome[best_margin == np.inf] = Outcome.FOUND
 
         hopeful = hopeful[outcome[boxes.row[hopeful]] == Outcome.NONE]
         spent += 2 * np.bincount(boxes.row[hopeful], minlength=count)
@@ -76,7 +80,17 @@ def screen_rows(
         split = hopeful[outcome[boxes.row[hopeful]] == Outcome.NONE]
         point_passes = points[split, inputs[split]] <= tests[split]
         waiting.append(_halves(boxes.only(split), inputs[split], tests[split], point_passes))
-    return outcome, found
+    return outcome, best_path
+
+
+def _keep_best(
+    best_path: Ints, best_margin: Floats, rows: Ints, paths: Ints, margins: Floats
+) -> None:
+    """Among a row's equal margins, the first stays."""
+    order = np.lexsort((-margins, rows))
+    best = order[np.unique(rows[order], return_index=True)[1]]
+    better = best[margins[best] > best_margin[rows[best]]]
+    best_path[rows[better]], best_margin[rows[better]] = paths[better], margins[better]
 
 
 def _halves(boxes: _Boxes, inputs: Ints, tests: Ints, point_passes: Bools) -> _Boxes:
