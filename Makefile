@@ -5,7 +5,10 @@ ARGS ?=
 
 BIN := .venv/bin
 INSTALLED := .venv/installed
+INSTALLED_DEV := .venv/installed-dev
+OLDEST := .venv-oldest
 SNAKEMAKE := $(BIN)/snakemake --cores $(CORES)
+PYTEST := pytest --numprocesses 2 --dist loadfile
 
 # Snakemake knows the results folder, and prints the headline table when it succeeds.
 all: $(INSTALLED)
@@ -17,34 +20,56 @@ quick: $(INSTALLED)
 extended: $(INSTALLED)
 	$(SNAKEMAKE) --configfile config.extended.yaml $(ARGS)
 
-test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+test: $(INSTALLED_DEV)
+	$(BIN)/$(PYTEST)
+
+# The library and the command, on the lowest versions that pyproject.toml allows.
+test-oldest: $(OLDEST)/installed
+	$(OLDEST)/bin/$(PYTEST) $(addprefix --ignore=tests/,benchmarks docs study workflow)
 
 bench: $(INSTALLED)
 	$(SNAKEMAKE) results/models/heloc/lr.joblib results/models/heloc/rf.joblib
 	$(BIN)/python -m benchmarks
 
-lint: $(INSTALLED)
+lint: $(INSTALLED_DEV)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile workflow/rules
 
+COMPILE := printf 'hatchling>=1.27\neditables>=0.3\n' | .venv-lock/bin/uv pip compile pyproject.toml - \
+	--quiet --python-version 3.11 --no-header --no-annotate
 # One version of each package for every Python, so that all give the same numbers. xgboost asks
 # for NCCL, 300 MB that only training on several GPUs loads.
+EVERYWHERE := --universal --fork-strategy fewest --no-emit-package nvidia-nccl-cu12
+
+# The first two keep the versions that they hold, as far as pyproject.toml allows.
 lock:
 	$(PYTHON) -m venv .venv-lock
 	.venv-lock/bin/pip install --quiet uv
-	printf 'hatchling\neditables\n' | .venv-lock/bin/uv pip compile pyproject.toml - --quiet \
-		--extra paper --extra dev --universal --python-version 3.11 --fork-strategy fewest \
-		--no-emit-package nvidia-nccl-cu12 --no-header --no-annotate -o requirements.lock
+	$(COMPILE) $(EVERYWHERE) --extra paper --extra dev -o requirements-dev.lock
+	$(COMPILE) $(EVERYWHERE) --extra paper --constraints requirements-dev.lock -o requirements.lock
+	$(COMPILE) --extra test --resolution lowest-direct --upgrade --only-binary :all: \
+		--python-platform linux -o requirements-oldest.lock
+
+define install
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-deps -r $<
+	$(@D)/bin/pip install --quiet --no-deps --no-build-isolation -e .
+	touch $@
+endef
 
 $(INSTALLED): requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Try: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-deps -r requirements.lock
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation -e .
+	$(install)
+
+$(INSTALLED_DEV): requirements-dev.lock $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps -r $<
 	touch $@
 
-.PHONY: all quick extended test bench lint lock
+$(OLDEST)/installed: requirements-oldest.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 11) or sys.exit("The oldest libraries need Python 3.11. Try: make test-oldest PYTHON=python3.11")'
+	$(install)
+
+.PHONY: all quick extended test test-oldest bench lint lock
