@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from reachset.actions import checker
+from reachset.actions.lattice import moved, own_range, with_side_effects
 from reachset.arrays import Ints
 from reachset.auditing.options import Options
 from reachset.converted import LinearModel, TreeModel, Unconvertible
@@ -17,7 +18,6 @@ from reachset.engines.job import Job
 from reachset.models import Predictor
 from reachset.readers import convert
 from reachset.sets import ReachableSets
-from reachset.sets.lattice import moved, own_range, with_side_effects
 
 _ROWS_CHECKED = 128
 

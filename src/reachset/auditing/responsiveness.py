@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from reachset.actions import TOLERANCE, Spec, checker
+from reachset.actions.lattice import moved, with_side_effects
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.choice import fast_approves
 from reachset.engines.job import Job
 from reachset.sets import Block
-from reachset.sets.lattice import moved, with_side_effects
 from reachset.sets.parts import Part, Region, TooThinToSample
 
 LISTED_UP_TO = 1024

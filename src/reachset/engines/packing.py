@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from reachset.actions import Feature
+from reachset.actions.lattice import moved, own_range
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.graph import Graph
 from reachset.engines.job import Job
 from reachset.sets import Block, ReachableSets
 from reachset.sets.diagram import Diagram
-from reachset.sets.lattice import moved, own_range
 
 _EDGES_AT_ONCE = 2_000_000
 _CELLS_AT_ONCE = 10_000_000

@@ -6,10 +6,10 @@ from typing import TypeAlias
 import numpy as np
 
 from reachset.actions import TOLERANCE, checker
+from reachset.actions.lattice import moved, with_side_effects
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.job import Job
 from reachset.sets import Block
-from reachset.sets.lattice import moved, with_side_effects
 
 Oracle: TypeAlias = Callable[[Job, Ints, Floats], Bools]
 

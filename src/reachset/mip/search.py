@@ -11,6 +11,7 @@ import pandas as pd
 
 from reachset.actions import TOLERANCE
 from reachset.actions.features import SMALLEST_STEP
+from reachset.actions.lattice import moved, with_side_effects
 from reachset.arrays import Floats
 from reachset.binding.encoding import encode
 from reachset.errors import DataError, ReachsetError, SolverError
@@ -19,7 +20,6 @@ from reachset.mip.program import Program, Status
 from reachset.mip.solving import solve
 from reachset.sets import ActionSet, Block, ReachableSets
 from reachset.sets.distinct import distinct_rows
-from reachset.sets.lattice import moved, with_side_effects
 from reachset.sets.reachable_set import Row, table_of
 from reachset.sets.rules import Problem
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import TOLERANCE, Constraint, Feature, Spec, yaml_file
+from reachset.actions.lattice import moved, own_range
 from reachset.actions.validation import validate
 from reachset.arrays import Bools
 from reachset.binding.encoding import encode, locate
 from reachset.sets.blocks import Block, split_into_blocks
-from reachset.sets.lattice import moved, own_range
 from reachset.sets.reachable_set import ReachableSet, Row, reaches, table_of
 from reachset.sets.reachable_sets import ReachableSets
 

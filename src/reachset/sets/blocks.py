@@ -8,9 +8,9 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from reachset.actions import Spec
+from reachset.actions.lattice import own_range
 from reachset.arrays import Floats, Ints
 from reachset.sets.diagram import Diagram, build_diagram
-from reachset.sets.lattice import own_range
 from reachset.sets.parts import Line, Part, Region
 from reachset.sets.rules import Problem, problems_of
 

@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from reachset.actions.lattice import tidied
 from reachset.arrays import Bools, Floats, Ints
-from reachset.sets.lattice import tidied
 from reachset.sets.paths import paths_at, random_paths
 from reachset.sets.rules import Problem
 

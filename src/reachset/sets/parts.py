@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from reachset.actions.lattice import with_side_effects
 from reachset.arrays import Bools, Floats, Ints
 from reachset.errors import ReachsetError
 from reachset.sets.diagram import Diagram
-from reachset.sets.lattice import with_side_effects
 from reachset.sets.rules import Problem
 
 _DRAWS_PER_ROUND = 4096

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import Spec, checker
+from reachset.actions.lattice import moved
 from reachset.arrays import Bools, Floats, Ints
 from reachset.binding.decoding import Decoder
 from reachset.binding.encoding import encode, locate
 from reachset.errors import DataError, ReachsetError
 from reachset.sets.blocks import MAX_EDGES
 from reachset.sets.distinct import value_codes
-from reachset.sets.lattice import moved
 from reachset.sets.parts import Part, Region
 
 Row: TypeAlias = "Mapping[Any, Any] | pd.Series[Any]"

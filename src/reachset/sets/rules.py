@@ -23,8 +23,8 @@ from reachset.actions import (
     Thermometer,
 )
 from reachset.actions.fields import closed
+from reachset.actions.lattice import own_range
 from reachset.arrays import Floats
-from reachset.sets.lattice import own_range
 
 INF = math.inf
 

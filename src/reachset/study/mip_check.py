@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reachset.actions.lattice import with_side_effects
 from reachset.arrays import Floats
 from reachset.mip.search import actions_by_norm, every_action
 from reachset.sets import ActionSet, Block, ReachableSets
 from reachset.sets.diagram import Diagram
-from reachset.sets.lattice import with_side_effects
 from reachset.sets.parts import Part
 from reachset.sets.rules import Problem
 

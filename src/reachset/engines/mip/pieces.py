@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from reachset.actions import TOLERANCE
+from reachset.actions.lattice import moved
 from reachset.arrays import Floats, Ints
 from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.engines.job import Job
 from reachset.mip.encoding import Encoding, Measure, whole_problems
-from reachset.sets.lattice import moved
 from reachset.sets.rules import Problem
 
 _MOST_VALUES = 1000

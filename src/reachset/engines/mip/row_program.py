@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from reachset.actions import Spec
+from reachset.actions.lattice import moved, with_side_effects
 from reachset.arrays import Bools, Floats
 from reachset.engines.mip.pieces import Column, Pieces
 from reachset.mip.encoding import Encoding
 from reachset.mip.program import FEASIBILITY, Program, Terms, total, value_of
-from reachset.sets.lattice import moved, with_side_effects
 
 
 class RowProgram(ABC):

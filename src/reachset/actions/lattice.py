@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reachset.actions import TOLERANCE, Feature
+from reachset.actions.features import TOLERANCE, Feature
 from reachset.arrays import Floats
 
 
