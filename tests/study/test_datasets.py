@@ -1,7 +1,7 @@
 import pytest
 
 from reachset import ActionSet, ReachsetError
-from reachset.study.config import Source
+from reachset.study.config import DataFile
 from reachset.study.datasets import prepare
 
 ACTIONS = ActionSet.from_dict({"features": {"age": {"type": "integer"}}})
@@ -13,7 +13,7 @@ TABLE = "id;Age;sex;repaid\n" + "".join(
 def prepared(tmp_path, text=TABLE, **keys):
     path = tmp_path / "loans.csv"
     path.write_text(text)
-    source = Source(**{"file": str(path), "label": "repaid", "favorable": "yes"} | keys)
+    source = DataFile(**{"file": str(path), "label": "repaid", "favorable": "yes"} | keys)
     return prepare(source, path, ACTIONS)
 
 

@@ -2,13 +2,13 @@ from pathlib import Path
 
 from reachset import ActionSet
 from reachset.files import replacing
-from reachset.study.config import Source
+from reachset.study.config import DataFile
 from reachset.study.datasets import prepare
 from reachset.study.jobs import logged
 
 with logged(snakemake):
     actions = ActionSet.from_yaml(snakemake.input.actions)
-    X, y, groups = prepare(Source(**snakemake.params.source), Path(snakemake.input.raw), actions)
+    X, y, groups = prepare(DataFile(**snakemake.params.source), Path(snakemake.input.raw), actions)
     for name, table in {"features": X, "labels": y.to_frame(), "groups": groups}.items():
         with replacing(snakemake.output[name]) as partial:
             table.to_parquet(partial)

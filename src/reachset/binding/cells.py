@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from reachset.errors import DataError, did_you_mean
+from reachset.errors import DataError
 from reachset.labels import Vocabulary, folded
 from reachset.tables.numbers import MISSING, Numerals, read_numbers
-from reachset.tables.sheets import Sheet, name_key, read_sheet
+from reachset.tables.sheets import Sheet, find_column, name_key, read_sheet
 
 if TYPE_CHECKING:
     from reachset.actions import Feature
+
+__all__ = ["as_typed", "find_column", "match_names", "read_table", "type_columns"]
 
 _MOST_SPELLINGS = 1_000
 
@@ -27,35 +29,23 @@ def read_table(
     names: Iterable[str] = (),
     encoding: str = "utf-8",
     decimal: str | None = None,
+    missing: Collection[str] | None = None,
+    dates: Collection[str] | None = None,
+    unused: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Read a CSV or Parquet file that must hold an action set's `features` and the other `names`.
+    """Read a file that must hold an action set's `features` and the other `names`.
 
     `decimal` is "." or ","; without it, the file must leave no doubt. What was read in a way
     that the user should know about comes as a warning.
     """
     features = features or {}
     names = [*features, *names]
-    sheet = read_sheet(path, encoding=encoding, names=names)
+    sheet = read_sheet(path, encoding=encoding, names=names, missing=missing, dates=dates)
     match_names(sheet, names)
-    table = type_columns(sheet, features, decimal=decimal)
+    table = type_columns(sheet, features, unused=unused, decimal=decimal)
     for note in sheet.notes:
         warnings.warn(note, stacklevel=2)
     return table
-
-
-def find_column(sheet: Sheet, name: str) -> str:
-    """The column called `name`, give or take letter case and spaces."""
-    columns = list(sheet.cells.columns)
-    found = [name] if name in columns else [c for c in columns if name_key(c) == name_key(name)]
-    if len(found) > 1:
-        raise DataError(
-            f"{sheet.path}: both {found[0]!r} and {found[1]!r} could be {name!r}. Rename one."
-        )
-    if not found:
-        shown = ", ".join(repr(column[:40]) for column in columns[:12])
-        hint = did_you_mean(name, columns) or f" It has {shown}{' and more' * (len(columns) > 12)}."
-        raise DataError(f"{sheet.path}: there is no column {name!r}.{hint}")
-    return found[0]
 
 
 def match_names(sheet: Sheet, names: Iterable[str], optional: Iterable[str] = ()) -> None:
@@ -121,7 +111,7 @@ def type_columns(
 def _is_text(sheet: Sheet, cells: pd.Series, *, wanted_as_number: bool) -> bool:
     """Parquet's own types stand, unless the action set needs a number where there is text."""
     if sheet.lines is not None:
-        return True
+        return cells.dtype.kind != "M" or wanted_as_number
     return wanted_as_number and not pd.api.types.is_numeric_dtype(cells)
 
 

@@ -105,7 +105,7 @@ def audit(request: Request, out: opt.Out) -> None:
     "--favorable approve --row 12"
 )
 @as_options
-def explain(request: Request, row: opt.Row, out: opt.OptionalOut = None) -> None:
+def explain(request: Request, row: opt.Person, out: opt.OptionalOut = None) -> None:
     """Audit one person, and say what they could do or why they cannot."""
     from reachset.cli.commands.explain import run
 

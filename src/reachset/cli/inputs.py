@@ -21,7 +21,7 @@ from reachset.models.answers import blaming_the_model, declared_labels
 from reachset.report import Source
 from reachset.sets import ActionSet
 from reachset.tables.groups import group_labels, parse_group
-from reachset.tables.sheets import Sheet, read_sheet
+from reachset.tables.sheets import Sheet
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Inputs:
 def load(request: Request) -> Inputs:
     actions = ActionSet.from_yaml(request.actions)
     listed = list(actions.features)
-    sheet = read_sheet(request.data, encoding=request.encoding, names=listed)
+    sheet = request.sheet(listed)
     model, model_file = load_model(request.model, request.trust or ())
     model_names = list(map(str, getattr(model, "feature_names_in_", ())))
     match_names(sheet, listed, optional=model_names)

@@ -1,6 +1,7 @@
 """The command's arguments and options, with their help."""
 
 import math
+import threading
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -44,6 +45,8 @@ def _share(text: str) -> float:
 def _seconds(text: str) -> float:
     if not 0 < _number(text) < math.inf:
         raise typer.BadParameter(f"{text!r} is not a positive number of seconds.")
+    if float(text) > threading.TIMEOUT_MAX:
+        raise typer.BadParameter(f"{text} seconds is too long to time. Leave it out for no limit.")
     return float(text)
 
 
@@ -53,7 +56,9 @@ def _option(panel: str, name: str, metavar: str | None, text: str, **more: Any) 
 
 _TABLE, _MODEL, _SEARCH, _RESULT = "The table", "The model", "The search", "The results"
 
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="CSV or Parquet, a row per person.")]
+Data = Annotated[
+    Path, typer.Argument(metavar="DATA", help="CSV, Parquet or .xlsx, a row per person.")
+]
 Actions = Annotated[
     Path, _option(_TABLE, "--actions", "FILE", "The action set: what people can change (YAML).")
 ]
@@ -62,6 +67,14 @@ Encoding = Annotated[
 ]
 Decimal = Annotated[
     Mark | None, _option(_TABLE, "--decimal", "MARK", "point or comma, if 1,234 leaves doubt.")
+]
+Missing = Annotated[
+    list[str] | None,
+    _option(_TABLE, "--missing", "TEXT", "A cell that means missing, such as -9. May be repeated."),
+]
+Dates = Annotated[
+    list[str] | None,
+    _option(_TABLE, "--dates", "COLUMN", "A column to read as dates. May be repeated."),
 ]
 Id = Annotated[str | None, _option(_TABLE, "--id", "COLUMN", "The column that names each person.")]
 Label = Annotated[
@@ -147,6 +160,6 @@ Why = Annotated[
         _RESULT, "--why/--no-why", " ", "Work out best scores, responsiveness and lock-out causes."
     ),
 ]
-Row = Annotated[
+Person = Annotated[
     str, _option(_TABLE, "--row", "N", "The ID, with --id. Otherwise 1 is the first row of data.")
 ]

@@ -2,11 +2,14 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reachset.cli import options as opt
+
+if TYPE_CHECKING:
+    from reachset.tables.sheets import Sheet
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +19,15 @@ class Reading:
     data: opt.Data
     encoding: opt.Encoding = "utf-8"
     decimal: opt.Decimal = None
+    missing: opt.Missing = None
+    dates: opt.Dates = None
+
+    def sheet(self, names: Iterable[str]) -> "Sheet":
+        from reachset.tables.sheets import read_sheet  # Late, so that --help is quick.
+
+        return read_sheet(
+            self.data, encoding=self.encoding, names=names, missing=self.missing, dates=self.dates
+        )
 
     @property
     def decimal_mark(self) -> str | None:

@@ -24,9 +24,13 @@ DatasetName: TypeAlias = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$"
 # `--config models=lr` is short for `models=[lr]`.
 _ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 _ONCE_EACH = AfterValidator(lambda names: list(dict.fromkeys(names)))
+# YAML reads `missing: -9` as a number.
+_AS_TEXTS = BeforeValidator(
+    lambda given: [str(one) for one in (given if isinstance(given, list) else [given])]
+)
 
 
-class Source(Section):
+class DataFile(Section):
     """How a file becomes features, labels and groups."""
 
     file: str
@@ -37,18 +41,21 @@ class Source(Section):
     groups: Annotated[list[str], _ONE_OR_MORE, _ONCE_EACH] = Field(default_factory=list)
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
+    missing: Annotated[list[str], _AS_TEXTS] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _check_label(self) -> Self:
         given = [self.label is not None, self.favorable is not None]
         if self.recipe and any(given):
             raise ValueError("a recipe makes its own labels. Remove 'label' and 'favorable'.")
+        if self.recipe and self.missing:
+            raise ValueError("a recipe knows its own missing values. Remove 'missing'.")
         if not self.recipe and not all(given):
             raise ValueError("give 'label', the outcome's column, and its 'favorable' value.")
         return self
 
 
-class Dataset(Source):
+class Dataset(DataFile):
     actions: str
     note: str = ""
     variant_of: DatasetName | None = None
@@ -135,7 +142,7 @@ class Config(Section):
 
     def source(self, dataset: str) -> dict[str, Any]:
         """The slice of config that a dataset's features depend on."""
-        return self.datasets[dataset].model_dump(include=set(Source.model_fields))
+        return self.datasets[dataset].model_dump(include=set(DataFile.model_fields))
 
     def training(self, dataset: str, model: ModelName) -> dict[str, Any]:
         """The slice that a model depends on. Hyperparameters of None ask for a search."""

@@ -8,7 +8,7 @@ from reachset.binding.cells import read_table
 from reachset.errors import DataError, did_you_mean
 from reachset.labels import Vocabulary
 from reachset.sets import ActionSet
-from reachset.study.config import Source
+from reachset.study.config import DataFile
 from reachset.study.recipes import RECIPES, Examples
 from reachset.tables.groups import group_labels, parse_group
 
@@ -16,7 +16,7 @@ _FOLDS = 5
 
 
 def prepare(
-    source: Source, path: Path, actions: ActionSet
+    source: DataFile, path: Path, actions: ActionSet
 ) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame]:
     """Features, labels (1 is favorable), and a column of group names for each of `groups`."""
     table, labels = _by_recipe(source, path) if source.recipe else _as_given(source, path, actions)
@@ -42,7 +42,7 @@ def prepare(
     return features, labels, groups
 
 
-def _by_recipe(source: Source, path: Path) -> Examples:
+def _by_recipe(source: DataFile, path: Path) -> Examples:
     try:
         return RECIPES[str(source.recipe)](path)
     except (KeyError, TypeError, ValueError) as error:
@@ -52,7 +52,7 @@ def _by_recipe(source: Source, path: Path) -> Examples:
         ) from error
 
 
-def _as_given(source: Source, path: Path, actions: ActionSet) -> Examples:
+def _as_given(source: DataFile, path: Path, actions: ActionSet) -> Examples:
     label = str(source.label)
     grouped = [parse_group(spec)[0] for spec in source.groups]
     table = read_table(
@@ -61,6 +61,8 @@ def _as_given(source: Source, path: Path, actions: ActionSet) -> Examples:
         names=[label, *source.leave_out, *grouped],
         encoding=source.encoding,
         decimal=source.decimal,
+        missing=source.missing,
+        unused=set(source.leave_out).difference([label], grouped),
     ).reset_index(drop=True)
     outcomes = table[label]
     if outcomes.isna().any():

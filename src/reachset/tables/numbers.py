@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.errors import DataError
+from reachset.tables.markers import without_markers
 from reachset.tables.sheets import Sheet
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"])
@@ -48,7 +49,10 @@ def read_numbers(
     """Each column as int64 or float64. One column can settle what 1,234 means in another."""
     seen = set().union(*(numerals.marks for numerals in columns.values()))
     return {
-        name: _parse(sheet, name, numerals, decimal or _decimal_mark(sheet, name, numerals, seen))
+        name: without_markers(
+            _parse(sheet, name, numerals, decimal or _decimal_mark(sheet, name, numerals, seen)),
+            sheet.missing,
+        )
         for name, numerals in columns.items()
     }
 
@@ -80,7 +84,7 @@ def _parse(sheet: Sheet, name: str, numerals: Numerals, mark: str) -> pd.Series:
         remedy = (
             f"The rest of the column is read with {mark!r} as the decimal mark; use one throughout."
             if numerals.numeric[row]
-            else "Write it without units or words, or leave the cell empty if it is missing."
+            else "Write it without units or words, or name it with --missing if it means missing."
         )
         raise DataError(
             f"{sheet.place(row, name)}: {numerals.text.iloc[row][:40]!r} is not a number. {remedy}"

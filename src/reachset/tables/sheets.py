@@ -5,15 +5,18 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from reachset.errors import DataError
+from reachset.errors import DataError, did_you_mean
+from reachset.tables.dates import read_dates
+from reachset.tables.markers import without_markers
 
 MAX_BYTES = 2**30
 MAX_COLUMNS = 2_000
@@ -35,6 +38,8 @@ class Sheet:
     delimiter: str | None = None
     notes: list[str] = field(default_factory=list)
     """What was read in a way that the user should know about."""
+    missing: Collection[str] = ()
+    """What the user says stands for a missing value."""
 
     def place(self, row: int, column: str) -> str:
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
@@ -46,8 +51,33 @@ def name_key(name: object) -> str:
     return re.sub(r"[\s_\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
-def read_sheet(path: str | Path, *, encoding: str = "utf-8", names: Iterable[str] = ()) -> Sheet:
-    """Read a file. `names` are columns that it should have, which tell a header from a title."""
+def find_column(sheet: Sheet, name: str) -> str:
+    """The column called `name`, give or take letter case and spaces."""
+    columns = list(sheet.cells.columns)
+    found = [name] if name in columns else [c for c in columns if name_key(c) == name_key(name)]
+    if len(found) > 1:
+        raise DataError(
+            f"{sheet.path}: both {found[0]!r} and {found[1]!r} could be {name!r}. Rename one."
+        )
+    if not found:
+        shown = ", ".join(repr(column[:40]) for column in columns[:12])
+        hint = did_you_mean(name, columns) or f" It has {shown}{' and more' * (len(columns) > 12)}."
+        raise DataError(f"{sheet.path}: there is no column {name!r}.{hint}")
+    return found[0]
+
+
+def read_sheet(
+    path: str | Path,
+    *,
+    encoding: str = "utf-8",
+    names: Iterable[str] = (),
+    missing: Collection[str] | None = None,
+    dates: Collection[str] | None = None,
+) -> Sheet:
+    """Read a file. `names` are columns that it should have, which tell a header from a title.
+
+    Cells that hold one of `missing` are emptied, and the columns in `dates` are read as dates.
+    """
     path = Path(path)
     if path.suffix.lower() in _OTHER_FORMATS:
         raise DataError(f"{path}: cannot read {path.suffix} files. Save it as CSV or Parquet.")
@@ -66,6 +96,13 @@ def read_sheet(path: str | Path, *, encoding: str = "utf-8", names: Iterable[str
         raise DataError(f"{path}: cannot read it ({error.strerror or error}).") from error
     if sheet.cells.empty:
         raise DataError(f"{path}: there are no rows under the header.")
+    sheet.missing = missing or ()
+    for name in sheet.cells.columns if missing else ():
+        sheet.cells[name] = without_markers(sheet.cells[name], sheet.missing)
+    for name in (find_column(sheet, name) for name in dates or ()):
+        if sheet.cells[name].dtype.kind != "M":
+            text = sheet.cells[name].astype("string[pyarrow]").fillna("").str.strip()
+            sheet.cells[name] = read_dates(text, partial(sheet.place, column=name))
     return sheet
 
 

@@ -7,13 +7,12 @@ from reachset.cli import terminal
 from reachset.cli.requests import Reading
 from reachset.report.wording import counted, listing, set_size
 from reachset.sets import ActionSet
-from reachset.tables.sheets import read_sheet
 
 
 def run(reading: Reading, path: Path) -> None:
     actions = ActionSet.from_yaml(path)
     features = actions.features
-    sheet = read_sheet(reading.data, encoding=reading.encoding, names=features)
+    sheet = reading.sheet(features)
     match_names(sheet, features)
     unlisted = [name for name in sheet.cells.columns if name not in features]
     table = type_columns(sheet, features, unused=unlisted, decimal=reading.decimal_mark)

@@ -13,7 +13,6 @@ from reachset.cli import terminal
 from reachset.cli.requests import Reading
 from reachset.errors import DataError
 from reachset.labels import folded
-from reachset.tables.sheets import read_sheet
 
 MAX_VALUES = 50
 _NOT_PLAIN = {"true", "false", "yes", "no", "y", "n", "on", "off", "null"}
@@ -31,7 +30,7 @@ _HEADER = """\
 
 
 def run(reading: Reading, label: str | None) -> None:
-    sheet = read_sheet(reading.data, encoding=reading.encoding, names=[label] if label else [])
+    sheet = reading.sheet([label] if label else [])
     outcome = find_column(sheet, label) if label else None
     table = type_columns(
         sheet, {}, unused=[outcome] if outcome else [], decimal=reading.decimal_mark
