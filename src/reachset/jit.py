@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -16,7 +16,13 @@ def kernel(function: Function) -> Function:
     # Numba caches a kernel with those it calls, but watches only its own file. The name is in the
     # cache's key, so this makes an edit to any kernel count.
     function.__qualname__ += f"_{_digest_of_kernels()}"
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy")
+    try:
+        return cast(Function, jit(cache=True))
+    except RuntimeError:
+        # No folder of Numba's can be written to, so each process compiles anew. A cache is code,
+        # and must not go to a temporary folder where another user could plant one.
+        return cast(Function, jit(cache=False))
 
 
 @cache
