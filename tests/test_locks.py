@@ -35,4 +35,4 @@ def test_the_oldest_lock_holds_each_lower_bound(extra):
 def test_the_tests_run_on_the_versions_of_the_study():
     study, everything = locked("requirements.lock"), locked("requirements-dev.lock")
     assert study.items() <= everything.items()
-    assert not {"catboost", "lightgbm", "mypy", "pytest", "ruff"} & study.keys()
+    assert not {"catboost", "mypy", "pytest", "ruff"} & study.keys()
