@@ -7,7 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+def parts(path: Path) -> list[Path]:
+    """A file itself, or a folder's files without those that Parquet readers skip (_SUCCESS)."""
+    if not path.is_dir():
+        return [path]
+    inside = sorted(one.relative_to(path) for one in path.rglob("*") if one.is_file())
+    return [path / one for one in inside if not any(name[0] in "._" for name in one.parts)]
+
+
 def sha256(path: Path) -> str:
+    """A folder's is that of the list of its parts, as `sha256sum` prints it."""
+    if path.is_dir():
+        lines = [f"{sha256(one)}  {one.relative_to(path).as_posix()}\n" for one in parts(path)]
+        return hashlib.sha256("".join(lines).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

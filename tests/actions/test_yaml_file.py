@@ -67,3 +67,16 @@ def test_a_faulty_file_is_refused_with_the_cause(load, content, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(ActionSetError, match=r"absent\.yaml: cannot be read"):
         ActionSet.from_yaml(tmp_path / "absent.yaml")
+
+
+def test_a_no_break_space_anywhere_is_harmless_or_named(load):
+    clean, faults = load(CLEAN).to_dict(), 0
+    before_labels = CLEAN.index("[no")
+    for at in (at for at, char in enumerate(CLEAN[:before_labels]) if char == " "):
+        line = CLEAN.count("\n", 0, at) + 1
+        try:
+            assert load(f"{CLEAN[:at]}\u00a0{CLEAN[at + 1 :]}").to_dict() == clean
+        except ActionSetError as error:
+            faults += 1
+            assert f"line {line}: YAML does not take a no-break" in str(error)
+    assert faults

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -42,3 +44,21 @@ def test_other_files_are_left_alone(tmp_path):
     (tmp_path / "mine.txt").write_text("mine")
     fill(tmp_path, "new")
     assert contents(tmp_path) == dict.fromkeys(FILES, "new") | {"mine.txt": "mine"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="folders cannot be locked")
+def test_only_a_killed_runs_scratch_folder_is_removed(tmp_path):
+    writer = (
+        "import pathlib, sys; from reachset.cli.folder import replacing_files\n"
+        "with replacing_files(pathlib.Path(sys.argv[1])): print(flush=True); input()"
+    )
+    command = [sys.executable, "-c", writer, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        fill(tmp_path, "old")
+        assert len(list(tmp_path.glob(".reachset-*"))) == 1
+        other.kill()
+        other.wait()
+    assert len(list(tmp_path.glob(".reachset-*"))) == 1
+    fill(tmp_path, "new")
+    assert contents(tmp_path) == dict.fromkeys(FILES, "new")

@@ -1,4 +1,8 @@
+import random
+from pathlib import Path
+
 import pandas as pd
+import pytest
 
 from reachset import ActionSet
 from reachset.cli.commands.init import draft
@@ -77,3 +81,44 @@ def test_any_text_reads_back_as_itself(tmp_path):
     actions = loaded(draft(table, None), tmp_path)
     assert list(actions.features) == texts
     assert actions.features["null"].values == tuple(sorted(texts))
+
+
+ODD_NAMES = ["savings ", " age", "Net Income", "net_income", "a: b", "é", "null", "x\u00a0y", "a.1"]
+ODD_CELLS = [
+    [" Private", " State-gov", " ?"],
+    ["a ", "a", "A", "b\u00a0"],
+    ["yes", "No", " no", ""],
+    ["yes", "no"],
+    ["True", "false", ""],
+    ["007", "7", "1.0"],
+    ["NA", "None", "gold", ""],
+    ["1", "2.5", "-9", "NA"],
+    ["1", "2", "3", "Exempt"],
+    ["$1,200", "$5", ""],
+    ["14.90%", "5%"],
+    ["2024-01-31", "2024-02-01"],
+    ["=1+1", "a\nb", '"', " "],
+    [0, 1, None],
+    [True, False, None],
+    [1, 2**40, -3],
+    [1, 2**62, 5],
+    [0.5, 1e300, 1e-300],
+    [0.5, float("inf"), 2.0],
+]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_whatever_is_drafted_is_accepted(reachset, lender, verdicts, seed):
+    rng = random.Random(seed)
+    pools = dict(zip(rng.sample(ODD_NAMES, 4), rng.sample(ODD_CELLS, 4), strict=True))
+    table = pd.DataFrame({name: rng.choices(pool, k=12) for name, pool in pools.items()})
+    table["plain"] = range(12)
+    if seed % 2:
+        table.astype({rng.choice(list(pools)): "category"}).to_parquet(data := "odd.parquet")
+    else:
+        table.to_csv(data := "odd.csv", index=False)
+    data += rng.choice(["", " --missing ? --missing -9"])
+    Path("draft.yaml").write_text(reachset(f"init {data}").out, encoding="utf-8")
+    assert "No row breaks" in reachset(f"check {data} --actions draft.yaml").out
+    reachset(f"audit {data} --actions draft.yaml --model lender:nobody --no-why --out out")
+    assert verdicts()["verdict"].tolist() == ["no_recourse"] * 12

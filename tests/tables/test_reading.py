@@ -3,7 +3,8 @@ import pytest
 
 from reachset import ActionSet, ReachsetError
 from reachset.binding.cells import read_table
-from reachset.tables import sheets
+from reachset.files import sha256
+from reachset.tables import limits
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -71,7 +72,7 @@ REFUSED = [
     (CLEAN.replace(",None", ""), r"line 3: 3 cells"),
     (CLEAN.replace("id,", "car,"), r"line 1: 2 columns are called 'car'"),
     (CLEAN.replace("id,", "Car,").replace(",car", ",CAR"), "both 'Car' and 'CAR' could be 'car'"),
-    (CLEAN.replace("-2.25", "$5"), r"line 3, column 'net_income': '\$5' is not a number"),
+    (CLEAN.replace("-2.25", "5 kg"), r"line 3, column 'net_income': '5 kg' is not a.*--missing"),
     (CLEAN.replace("-2.25", '"2,25"'), r"line 2, .*'1234.5' is not a number.*one throughout"),
     (CLEAN.replace(",0,", ",maybe,"), r"line 3, column 'car': 'maybe' is not 0/1"),
     (CLEAN.replace("None", '"None'), r"line 3: .*quotation mark"),
@@ -127,6 +128,8 @@ def test_the_encoding_is_an_option(read, encoding):
     ("text", "note"),
     [
         ("Title\na,b\n1,2\n", "the header is line 2"),
+        ("a,b\n14.90%,1\n", "kept as text.*14.9 or 0.149"),
+        ("a,b\n2024-01-31,1\n", "kept as text.*--dates"),
         ("a,b\nnorth,1\nNORTH,2\n", "both 'north' and 'NORTH'"),
         ("a,b\n1,1\n2,2\n(3),3\n", r"line 4, column 'a': '\(3\)' is not a number"),
     ],
@@ -143,7 +146,12 @@ def test_parquet_keeps_its_types(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("a.parquet", "not a readable Parquet"), ("a.xlsx", "Save it as CSV")]
+    ("name", "message"),
+    [
+        ("a.parquet", "not a readable Parquet"),
+        ("a.xlsx", "Save it as CSV"),
+        ("a.arff", "cannot read .arff"),
+    ],
 )
 def test_other_contents_are_refused(tmp_path, name, message):
     (tmp_path / name).write_text(CLEAN)
@@ -153,11 +161,155 @@ def test_other_contents_are_refused(tmp_path, name, message):
 
 def test_limits(read, tmp_path, monkeypatch):
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(sheets.MAX_BYTES + 1)
+        file.truncate(limits.MAX_BYTES + 1)
     with pytest.raises(ReachsetError, match="bytes is over the limit"):
         read_table(tmp_path / "huge.csv")
     with pytest.raises(ReachsetError, match="2,001 columns is over the limit"):
         read(",".join(f"c{at}" for at in range(2001)), {})
-    monkeypatch.setattr(sheets, "MAX_CELLS", 1000)
+    monkeypatch.setattr(limits, "MAX_CELLS", 1000)
     with pytest.raises(ReachsetError, match="limit of 1,000 cells"):
         read("a,b\n" + "1,2\n" * 250_000, {})
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip", "tar.gz"])
+def test_a_compressed_file_is_read_and_held_to_the_limit(tmp_path, monkeypatch, suffix):
+    path = tmp_path / f"people.csv.{suffix}"
+    EXPECTED.to_csv(path, index=False)
+    pd.testing.assert_frame_equal(read_table(path, FEATURES), EXPECTED)
+    pd.concat([EXPECTED] * 1000).to_csv(path, index=False)
+    monkeypatch.setattr(limits, "MAX_BYTES", 20_000)
+    assert path.stat().st_size < limits.MAX_BYTES
+    with pytest.raises(ReachsetError, match="bytes is over the limit"):
+        read_table(path)
+    path.write_bytes(path.read_bytes()[:60])
+    with pytest.raises(ReachsetError, match="cannot read it"):
+        read_table(path)
+
+
+def test_a_workbook(tmp_path, monkeypatch):
+    pytest.importorskip("openpyxl")
+    path = tmp_path / "people.xlsx"
+    with pd.ExcelWriter(path) as book:
+        EXPECTED.to_excel(book, sheet_name="March", index=False, startrow=2, startcol=1)
+        EXPECTED.head(1).to_excel(book, sheet_name="April")
+        book.sheets["March"]["A1"] = "Applicants"
+    with pytest.warns(UserWarning, match="only the first sheet, 'March'"):
+        pd.testing.assert_frame_equal(read_table(path, FEATURES), EXPECTED)
+    pd.DataFrame({"a": [1.234], "b": ["0,5"]}).to_excel(path, index=False)
+    assert read_table(path).iloc[0].tolist() == [1.234, 0.5]
+    EXPECTED.assign(net_income=[1, "#DIV/0!", 2]).to_excel(path, index=False)
+    with pytest.raises(ReachsetError, match="line 3, column 'net_income': '#DIV/0!'"):
+        read_table(path, FEATURES)
+    monkeypatch.setattr(limits, "MAX_BYTES", path.stat().st_size)
+    with pytest.raises(ReachsetError, match="bytes is over the limit"):
+        read_table(path)
+
+
+def test_a_parquet_folder_and_its_hash(tmp_path):
+    EXPECTED.to_parquet(tmp_path, partition_cols=["car"])
+    before = sha256(tmp_path)
+    (tmp_path / "_SUCCESS").touch()
+    table = read_table(tmp_path, FEATURES).sort_values("id", ignore_index=True)
+    assert table[EXPECTED.columns].to_csv() == EXPECTED.to_csv()
+    assert sha256(tmp_path) == before
+    (tmp_path / "car=0").rename(tmp_path / "car=2")
+    assert sha256(tmp_path) != before
+    EXPECTED[["id"]].to_parquet(tmp_path / "car=2" / "more.parquet")
+    with pytest.raises(ReachsetError, match="different columns"):
+        read_table(tmp_path)
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(ReachsetError, match="Delta"):
+        read_table(tmp_path)
+
+
+AMOUNT = {"net_income": FEATURES["net_income"]}
+
+
+def column(*cells):
+    return "net_income,b\n" + "".join(f'"{cell}",1\n' for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["$1,200", "$5"], [1200, 5]),
+        (["-$1,200.50", "$-5", "7"], [-1200.5, -5, 7]),
+        (["1.200,50\u00a0€", "5 €"], [1200.5, 5]),
+    ],
+)
+def test_amounts(read, cells, numbers):
+    assert read(column(*cells), AMOUNT)["net_income"].tolist() == numbers
+    with pytest.warns(UserWarning, match="kept as text.*list the column"):
+        assert read(column(*cells), {})["net_income"].tolist() == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["€1.200"], "--decimal"),
+        (["1,659 €"], "--decimal"),
+        (["$5", "€5"], "line 3.*'€5' is not a number"),
+        (["$5", "$"], r"line 3.*'\$' is not a number"),
+        (["1$2"], "is not a number"),
+        (["14.90%"], "14.9 or 0.149"),
+        (["1\x002"], "line 2: a NUL"),
+    ],
+)
+def test_amounts_in_doubt_are_refused(read, cells, message):
+    with pytest.raises(ReachsetError, match=message):
+        read(column(*cells), AMOUNT)
+
+
+def test_a_long_cell(read):
+    assert read(column("x" * 140_000), {})["net_income"][0] == "x" * 140_000
+
+
+@pytest.mark.parametrize("marker", ["-9", "-9.0"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_markers_for_missing_values(tmp_path, marker, suffix):
+    table = pd.DataFrame(
+        {
+            "whole": [-9, -90],
+            "real": [-9.0, -9.5],
+            "narrow": pd.Series([99.9, 2], dtype="float32" if suffix == "parquet" else float),
+            "nullable": pd.array([-9, 9], "Int8"),
+            "text": [" ?", "a?"],
+            "label": pd.Categorical(["?", "a"]),
+            "code": pd.Categorical([-9, 1]),
+        }
+    )
+    if suffix == "xlsx":
+        pytest.importorskip("openpyxl")
+    path = tmp_path / f"people.{suffix}"
+    getattr(table, f"to_{suffix.replace('xlsx', 'excel')}")(path, index=False)
+    found = read_table(path, missing=[marker, "?", "99.9"]).assign(other=0)
+    assert found.iloc[-1].tolist() == [*table.iloc[1], 0]
+    assert found.iloc[0].isna().tolist() == [True] * 7 + [False]
+
+
+def test_a_marker_is_matched_once_the_decimal_mark_is_known(read):
+    found = read(column("-9.000", "-9.000,0", "-9,000"), AMOUNT, decimal=",", missing=["-9"])
+    assert found["net_income"].fillna(0).tolist() == [-9000, -9000, 0]
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M", "%d %b %Y", "%Y%m%d", "%Y/%m/%d"]
+)
+def test_dates(read, form):
+    days = pd.to_datetime(["2024-02-01", "2024-01-31"])
+    found = read(column(*days.strftime(form), "?"), {}, dates=["Net Income"], missing=["?"])
+    assert found["net_income"].tolist() == [*days, pd.NaT]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["01/01/2024", "01/02/2024"], "line 3.*day or the month first"),
+        (["31/01/2024", "01/31/2024"], "line 3.*not a date"),
+        (["2024-01-31", "2024-13-01"], "line 3.*not a date"),
+        *(([cell], "line 2.*not a date") for cell in ["01/02/24", "45123", "now", "May 5"]),
+    ],
+)
+def test_a_date_is_not_guessed(read, cells, message):
+    with pytest.raises(ReachsetError, match=message):
+        read(column(*cells), {}, dates=["net_income"])

@@ -1,7 +1,9 @@
 """Read an action-set file as YAML 1.2, in which `no` and `yes` are text."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
@@ -13,6 +15,8 @@ MAX_BYTES = 500_000
 MAX_DEPTH = 12
 MAX_VALUES = 250_000
 """After aliases are expanded."""
+_ODD_SPACE = re.compile(r"[^\S \t\r\n]|\u200b")
+_Built = TypeVar("_Built")
 
 
 class _AsTyped(SafeConstructor):
@@ -27,7 +31,8 @@ _AsTyped.add_constructor("tag:yaml.org,2002:int", _AsTyped.integer)
 _AsTyped.add_constructor("tag:yaml.org,2002:timestamp", _AsTyped.construct_yaml_str)
 
 
-def read(path: Path) -> Any:
+def read(path: Path, build: Callable[[Any, str], _Built]) -> _Built:
+    """What `build` makes of the file's content and its name."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -35,6 +40,20 @@ def read(path: Path) -> Any:
         raise ActionSetError(f"{path}: cannot be read: {error.strerror}.") from None
     if len(content) > MAX_BYTES:
         raise ActionSetError(f"{path}: an action-set file may hold at most {MAX_BYTES:,} bytes.")
+    try:
+        return build(_load(content, path), str(path))
+    except ActionSetError as error:
+        # Pasted from a web page, such a space is invisible and the fault shows somewhere else.
+        for number, line in enumerate(content.decode(errors="replace").split("\n"), 1):
+            if odd := _ODD_SPACE.search(line.partition("#")[0]):
+                raise ActionSetError(
+                    f"{error}\n{path}, line {number}: YAML does not take a no-break or other "
+                    f"special space (U+{ord(odd[0]):04X}) for a space. Type a plain one there."
+                ) from None
+        raise
+
+
+def _load(content: bytes, path: Path) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _AsTyped
     try:

@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 __all__ = ["as_typed", "find_column", "match_names", "read_table", "type_columns"]
 
 _MOST_SPELLINGS = 1_000
+_LOOKALIKES = {
+    r"[-+]?[\d.,]+\s?%": "numbers, write them as it does, such as 14.9 or 0.149 for 14.9%",
+    r"-?[$€£¥₹]\s?-?[\d.,]+|-?[\d.,\s]+[$€£¥₹]": "numbers, list the column in the action set",
+    r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}([ T].*)?": "dates, name the column with --dates",
+}
 
 
 def read_table(
@@ -78,12 +83,14 @@ def type_columns(
     labels: Mapping[str, Vocabulary] | None = None,
     inputs: Collection[str] = (),
     unused: Collection[str] = (),
+    numeric: Collection[str] = (),
     decimal: str | None = None,
 ) -> pd.DataFrame:
     """Give each column its type: from the action set, from the model, or else from its cells.
 
     `inputs` are the columns that the model is known to take, and `labels` the spellings that
-    it needs. Columns in `unused` stay as they are, so nothing in them can stop a run.
+    it needs. Columns in `unused` stay as they are, so nothing in them can stop a run. Those in
+    `numeric` must be numbers, listed or not.
     """
     listed = {name: Vocabulary(one.values) for name, one in features.items() if one.values}
     labels = listed | dict(labels or {})
@@ -92,14 +99,17 @@ def type_columns(
     for name in sheet.cells.columns:
         cells = sheet.cells[name]
         kind = features[name].type if name in features else None
+        is_number = kind is not None or name in numeric
         if name in labels:
             owner = "action set" if name in listed else "model"
             typed[name] = _labelled(sheet, name, labels[name], owner)
-        elif name in unused or not _is_text(sheet, cells, wanted_as_number=kind is not None):
+        elif name in unused or not _is_text(sheet, cells, wanted_as_number=is_number):
             typed[name] = cells
         elif kind == "binary" and (numerals := Numerals(cells)).words.any():
             typed[name] = _binary(sheet, name, numerals)
-        elif _are_numbers(numerals := Numerals(cells), name in inputs) or kind is not None:
+        elif is_number:
+            numbers[name] = Numerals(cells, amounts=True)
+        elif _are_numbers(numerals := Numerals(cells), name in inputs):
             numbers[name] = numerals
         else:
             typed[name] = _text_or_truth(cells)
@@ -135,8 +145,14 @@ def _note_slips(sheet: Sheet, name: str, numerals: Numerals) -> None:
         row = int(numerals.words.argmax())
         sheet.notes.append(
             f"{sheet.place(row, name)}: {numerals.text.iloc[row][:40]!r} is not a number, so the "
-            "whole column is kept as text."
+            "whole column is kept as text. If it means missing, name it with --missing."
         )
+    first = numerals.text.iloc[int(numerals.words.argmax())]
+    for pattern, remedy in _LOOKALIKES.items():
+        if re.fullmatch(pattern, first[:40]):
+            sheet.notes.append(
+                f"Column {name!r} is kept as text, such as {first!r}. If the model takes {remedy}."
+            )
     spellings: dict[str, str] = {}
     for text in numerals.text.unique()[:_MOST_SPELLINGS]:
         if (other := spellings.setdefault(folded(text), text)) != text:
@@ -154,7 +170,8 @@ def _binary(sheet: Sheet, name: str, numerals: Numerals) -> pd.Series:
         row = int(wrong.argmax())
         raise DataError(
             f"{sheet.place(row, name)}: {numerals.text.iloc[row][:40]!r} is not 0/1, yes/no or "
-            "true/false. Correct it, or make the feature a category in the action set."
+            "true/false. Correct it, name it with --missing if it means missing, or make the "
+            "feature a category in the action set."
         )
     sheet.notes.append(f"Column {name!r} is binary, so its words were read as 1 and 0.")
     return values if numerals.missing.any() else values.astype("int64")
@@ -186,8 +203,8 @@ def _labelled(sheet: Sheet, name: str, labels: Vocabulary, owner: str) -> pd.Ser
         )
         none_fit = len(strangers) == sum(not pd.isna(value) for value in meaning.values())
         if none_fit or any(meaning[cell] is None for cell in strangers):
-            raise DataError(f"{fault}. Write the column with those values.")
-        hint = " If it means missing, leave the cell empty." * (strangers[0].strip() in MISSING)
+            raise DataError(f"{fault}. Write the column with those values, or use --missing.")
+        hint = " If it means missing, name it with --missing." * (strangers[0].strip() in MISSING)
         sheet.notes.append(f"{fault}. Rows with such a value: {strange.sum():,}.{hint}")
     values = pd.Series(text.to_numpy(object), index=cells.index).map(meaning)
     if are_text and values.isna().all():

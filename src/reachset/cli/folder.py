@@ -1,9 +1,12 @@
 """An audit's output folder, whose four files are replaced together or not at all."""
 
 import json
+import os
+import shutil
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from reachset.errors import ReachsetError
@@ -11,6 +14,7 @@ from reachset.errors import ReachsetError
 VERDICTS, COUNTERFACTUALS = "verdicts.csv", "counterfactuals.csv"
 REPORT, SUMMARY = "report.html", "summary.json"
 FILES = (VERDICTS, COUNTERFACTUALS, REPORT, SUMMARY)
+_SCRATCH = ".reachset-"
 FORMAT = 1
 """Raised whenever a column or key of these files is removed or changes its meaning."""
 
@@ -26,7 +30,7 @@ def refuse_unwritable(folder: Path, inputs: Iterable[Path]) -> None:
             if target.is_dir() or target.resolve() in read:
                 what = "a folder" if target.is_dir() else "one of the inputs"
                 raise ReachsetError(f"--out {folder}: {target} is {what}. Choose another folder.")
-        tempfile.TemporaryDirectory(dir=nearest, prefix=".reachset-").cleanup()
+        tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise _unwritable(folder, error) from error
 
@@ -44,11 +48,29 @@ def replacing_files(folder: Path) -> Iterator[Path]:
     """Yield a scratch folder. If the block succeeds, its FILES replace those in `folder`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".reachset-") as scratch:
+        with _swept(folder), tempfile.TemporaryDirectory(dir=folder, prefix=_SCRATCH) as scratch:
             yield Path(scratch)
             _swap(Path(scratch), folder)
     except OSError as error:
         raise _unwritable(folder, error) from error
+
+
+@contextmanager
+def _swept(folder: Path) -> Iterator[None]:
+    """Remove the scratch folders of killed runs. A living run holds a shared lock on `folder`."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # Where folders cannot be locked, nothing is removed.
+                handle = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, handle)
+                with suppress(BlockingIOError):
+                    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    for scratch in folder.glob(f"{_SCRATCH}*"):
+                        shutil.rmtree(scratch, ignore_errors=True)
+                fcntl.flock(handle, fcntl.LOCK_SH)
+        yield
 
 
 def _swap(scratch: Path, folder: Path) -> None:

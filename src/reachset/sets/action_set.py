@@ -35,7 +35,7 @@ class ActionSet:
 
     @classmethod
     def from_yaml(cls, path: str | Path) -> "ActionSet":
-        return cls(validate(yaml_file.read(Path(path)), str(path)), str(path))
+        return cls(yaml_file.read(Path(path), validate), str(path))
 
     @classmethod
     def from_dict(cls, mapping: Mapping[str, Any]) -> "ActionSet":

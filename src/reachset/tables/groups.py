@@ -43,7 +43,7 @@ def group_labels(table: pd.DataFrame, spec: str) -> pd.Series:
     if edges:
         if not pd.api.types.is_numeric_dtype(values):
             raise DataError(
-                f"group {spec!r}: column {column!r} holds text, which cannot be cut into bands. "
+                f"group {spec!r}: column {column!r} holds text or dates, and bands need numbers. "
                 "Leave out the colon and the edges."
             )
         numbers = values.to_numpy("float64", na_value=np.nan)
@@ -64,6 +64,7 @@ def group_labels(table: pd.DataFrame, spec: str) -> pd.Series:
                 f"group {spec!r}: {len(distinct):,} different values is over the limit of "
                 f"{MAX_GROUPS}. Cut a number into bands, as in {column}:25,40,60."
             )
+        distinct = distinct.astype(str) if isinstance(distinct, pd.DatetimeIndex) else distinct
         names = [f"{one:.15g}" if isinstance(one, float) else str(one) for one in distinct]
     names.append(NOT_GIVEN)
     labels = pd.Categorical(np.array(names)[codes], list(dict.fromkeys(names)), ordered=True)

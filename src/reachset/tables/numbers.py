@@ -1,5 +1,6 @@
 """Read numbers as people type them, and refuse those that can be read in two ways."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,7 +14,9 @@ MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL
 """What stands for a missing value among numbers. Among text, only an empty cell does."""
 
 _OTHER_MARK = {".": ",", ",": "."}
-_SPACERS = " \u00a0\u202f'\u2019"
+_SPACES = " \u00a0\u202f"
+_SPACERS = f"{_SPACES}'\u2019"
+_CURRENCY = "[$€£¥₹]"
 
 
 def _pattern(mark: str) -> str:
@@ -25,8 +28,14 @@ def _pattern(mark: str) -> str:
 class Numerals:
     """The cells of a text column, and with which decimal mark each of them is a number."""
 
-    def __init__(self, cells: pd.Series) -> None:
+    def __init__(self, cells: pd.Series, *, amounts: bool = False) -> None:
+        """With `amounts`, a currency sign is dropped, if the column has only one."""
         self.text = cells.astype("string[pyarrow]").fillna("").str.strip()
+        self.currency = ""
+        if amounts and (signed := self.text[self.text.str.contains(_CURRENCY)]).size:
+            sign = re.findall(_CURRENCY, signed.iloc[0])[0]
+            beside = f"^([-+\u2212]?)[{sign}][{_SPACES}]?([-.,0-9])|([0-9])[{_SPACES}]?[{sign}]$"
+            self.currency, self.text = sign, self.text.str.replace(beside, r"\1\2\3", regex=True)
         self.missing = self.text.isin(MISSING).to_numpy(bool)
         self.fits = {mark: self.text.str.fullmatch(_pattern(mark)).to_numpy(bool) for mark in ".,"}
         self.numeric = self.fits["."] | self.fits[","]
@@ -49,10 +58,7 @@ def read_numbers(
     """Each column as int64 or float64. One column can settle what 1,234 means in another."""
     seen = set().union(*(numerals.marks for numerals in columns.values()))
     return {
-        name: without_markers(
-            _parse(sheet, name, numerals, decimal or _decimal_mark(sheet, name, numerals, seen)),
-            sheet.missing,
-        )
+        name: _parse(sheet, name, numerals, decimal or _decimal_mark(sheet, name, numerals, seen))
         for name, numerals in columns.items()
     }
 
@@ -62,8 +68,10 @@ def _decimal_mark(sheet: Sheet, name: str, numerals: Numerals, seen: set[str]) -
         return max(sorted(own), key=lambda mark: numerals.fits[mark].sum())
     if len(seen) == 1:
         return next(iter(seen))
+    if numerals.currency in ("$", "£") and not numerals.text.str.contains("[.]").any():
+        return "."  # $1,200
     # Commas between cells, and none in any number, is the plain form that programs write.
-    plain = sheet.delimiter in (",", None) and "," not in seen
+    plain = sheet.delimiter in (",", None) and "," not in seen and not numerals.currency
     doubtful = numerals.text.str.contains("," if plain else "[.,]").to_numpy(bool)
     doubtful = doubtful & numerals.numeric
     if not doubtful.any():
@@ -81,17 +89,16 @@ def _parse(sheet: Sheet, name: str, numerals: Numerals, mark: str) -> pd.Series:
     wrong = ~numerals.fits[mark] & ~numerals.missing
     if wrong.any():
         row = int(wrong.argmax())
-        remedy = (
-            f"The rest of the column is read with {mark!r} as the decimal mark; use one throughout."
-            if numerals.numeric[row]
-            else "Write it without units or words, or name it with --missing if it means missing."
-        )
-        raise DataError(
-            f"{sheet.place(row, name)}: {numerals.text.iloc[row][:40]!r} is not a number. {remedy}"
-        )
+        cell = str(sheet.cells[name].iloc[row]).strip()[:40]
+        remedy = "Write it without units or words, or name it with --missing if it means missing."
+        if numerals.numeric[row]:
+            remedy = f"The column is read with {mark!r} as the decimal mark; use one throughout."
+        elif cell.endswith("%"):
+            remedy = "Write it as the model takes it, such as 14.9 or 0.149 for 14.9%."
+        raise DataError(f"{sheet.place(row, name)}: {cell!r} is not a number. {remedy}")
     text = numerals.text.str.replace(f"[{_OTHER_MARK[mark]}{_SPACERS}]|^[+]", "", regex=True)
     text = text.str.replace(mark, ".").str.replace("\u2212", "-").mask(numerals.missing)
     if not numerals.missing.any() and text.str.fullmatch(r"-?[0-9]{1,18}").all():
-        return text.astype("int64[pyarrow]").astype("int64")
+        return without_markers(text.astype("int64[pyarrow]").astype("int64"), sheet.missing)
     values = text.astype("float64[pyarrow]").to_numpy("float64", na_value=np.nan)
-    return pd.Series(values, index=text.index)
+    return without_markers(pd.Series(values, index=text.index), sheet.missing)

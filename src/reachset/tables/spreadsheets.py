@@ -19,7 +19,7 @@ def _guarded(cell: object) -> object:
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     safe = table.copy()
     for name in table.columns:
-        if not pd.api.types.is_numeric_dtype(table[name]):
+        if table[name].dtype.kind not in "biufM":
             cells = [_guarded(cell) for cell in table[name].tolist()]
             safe[name] = pd.Series(cells, index=table.index, dtype=object)
     # With this line ending, cells that hold either of its characters are quoted.

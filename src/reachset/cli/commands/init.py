@@ -13,6 +13,7 @@ from reachset.cli import terminal
 from reachset.cli.requests import Reading
 from reachset.errors import DataError
 from reachset.labels import folded
+from reachset.tables.numbers import Numerals
 
 MAX_VALUES = 50
 _NOT_PLAIN = {"true", "false", "yes", "no", "y", "n", "on", "off", "null"}
@@ -32,12 +33,19 @@ _HEADER = """\
 def run(reading: Reading, label: str | None) -> None:
     sheet = reading.sheet([label] if label else [])
     outcome = find_column(sheet, label) if label else None
-    table = type_columns(
-        sheet, {}, unused=[outcome] if outcome else [], decimal=reading.decimal_mark
-    )
+    amounts = [
+        name for name in sheet.cells.columns if sheet.lines and _are_amounts(sheet.cells[name])
+    ]
+    unused = [outcome] if outcome else []
+    table = type_columns(sheet, {}, unused=unused, numeric=amounts, decimal=reading.decimal_mark)
     for note in sheet.notes:
         terminal.note(note)
     print(draft(table, outcome), end="")
+
+
+def _are_amounts(cells: pd.Series) -> bool:
+    numerals = Numerals(cells.drop_duplicates(), amounts=True)
+    return bool(numerals.currency and numerals.numeric.any() and not numerals.words.any())
 
 
 def draft(table: pd.DataFrame, label: str | None) -> str:
