@@ -2,6 +2,17 @@
 # The nodes must share this folder, .venv included.
 executor: slurm
 jobs: 100
+# The plugin runs two Snakemake processes, of about 140 MB each, inside every job. So each job asks
+# for at least 300 MB more than its rule declares for a local run.
+set-resources:
+  train: &training
+    mem_mb: "300 + threads * (900 if wildcards.model == 'rf' else 550)"
+  resplit: *training
+  audit: &asking
+    mem_mb: "800 + int(4 * input.size_mb)"
+  baselines: *asking
+  check_model: *asking
+  lockout_causes: *asking
 default-resources:
   mem_mb: 1000
   runtime: 60 # minutes

@@ -17,6 +17,9 @@ rule download:
     log:
         f"{LOGS}/download.log",
     localrule: True
+    # First and alone, so that a failure does not have to wait for `compile` to end.
+    priority: 2
+    threads: workflow.resource_settings.cores or 1
     script:
         "../scripts/download.py"
 

@@ -4,4 +4,8 @@ from reachset.study.download import download
 from reachset.study.jobs import logged
 
 with logged(snakemake):
-    download([Path(file) for file in snakemake.output])
+    paths = [Path(file) for file in snakemake.output]
+    # Snakemake removes a failed job's empty folders, and the remedy is to copy files into these.
+    for path in paths:
+        path.with_name(".keep").touch()
+    download(paths)

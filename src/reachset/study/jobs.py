@@ -1,7 +1,7 @@
 """What the workflow's scripts have in common: a log, and their files."""
 
-import resource
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -20,7 +20,7 @@ from reachset.study.shards import in_shard
 @contextmanager
 def logged(job: Any) -> Iterator[None]:
     """Send output to the log. A user's mistake ends the job with its message and no traceback."""
-    with Path(job.log[0]).open("w", 1) as log, redirect_stdout(log), redirect_stderr(log):
+    with Path(job.log[0]).open("w", 1, "utf-8") as log, redirect_stdout(log), redirect_stderr(log):
         try:
             yield
         except ReachsetError as error:
@@ -29,9 +29,16 @@ def logged(job: Any) -> Iterator[None]:
         except Exception:
             traceback.print_exc()
             sys.exit(1)
-        used = resource.getrusage(resource.RUSAGE_SELF)
-        megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        print(f"Used {used.ru_utime + used.ru_stime:.1f} CPU-seconds and {megabytes:.0f} MB.")
+        print(f"Used {time.process_time():.1f} CPU-seconds{_and_peak_memory()}.")
+
+
+def _and_peak_memory() -> str:
+    if sys.platform == "win32":  # It has no `resource`.
+        return ""
+    from resource import RUSAGE_SELF, getrusage
+
+    megabyte = 2**20 if sys.platform == "darwin" else 2**10
+    return f" and {getrusage(RUSAGE_SELF).ru_maxrss / megabyte:.0f} MB"
 
 
 def save(job: Any, table: pd.DataFrame, path: str) -> None:
