@@ -23,9 +23,11 @@ extended: $(INSTALLED)
 test: $(INSTALLED_DEV)
 	$(BIN)/$(PYTEST)
 
-# The library and the command, on the lowest versions that pyproject.toml allows.
+# The library and the command, on the lowest versions that pyproject.toml allows. Two versions
+# of Numba would overwrite each other's kernels, so these have a folder of their own.
 test-oldest: $(OLDEST)/installed
-	$(OLDEST)/bin/$(PYTEST) $(addprefix --ignore=tests/,benchmarks docs study workflow)
+	NUMBA_CACHE_DIR=$(CURDIR)/$(OLDEST)/kernels $(OLDEST)/bin/$(PYTEST) \
+		$(addprefix --ignore=tests/,benchmarks docs study workflow)
 
 bench: $(INSTALLED)
 	$(SNAKEMAKE) results/models/heloc/lr.joblib results/models/heloc/rf.joblib
