@@ -1,0 +1,3 @@
+# german alone. These keys are laid over config.yaml's.
+results: results/quick
+only: [german]

@@ -1,0 +1,48 @@
+# The paper's study. docs/pipeline.md explains every key.
+results: results
+seed: 2338
+
+only: [] # names from `datasets` to run; empty runs them all
+models: [lr, xgb, rf] # also xgb_trees
+action_sets: [actual, separable, simple]
+baselines: [ar, dice]
+
+tune: false # true searches for hyperparameters instead of using those below
+generator: factored # or mip
+solver: highs # or gurobi
+dice_backend: batched # or dice-ml, which takes hours
+budget: null # the most work for one row; null is the library's default
+
+# Cross-checks, any of which fails the run.
+mip_sample: 12 # distinct blocks of each dataset, enumerated again by the MIP
+dice_sample: 2 # rows for each model and action set, given to the real dice-ml
+theorem4: true
+
+shard_rows: 2000 # distinct denied rows in one job
+threads: 1 # for each audit and search
+
+datasets:
+  heloc:
+    file: data/raw/fico_raw.csv
+    recipe: heloc
+    actions: data/action_sets/heloc.yaml
+    hyperparameters: # the winners of the authors' search
+      xgb: {n_estimators: 1244, learning_rate: 0.15}
+      rf: {n_estimators: 866, max_depth: 78, min_samples_split: 10, min_samples_leaf: 4}
+  german:
+    file: data/raw/german_raw.csv
+    recipe: german
+    actions: data/action_sets/german.yaml
+    hyperparameters:
+      xgb: {n_estimators: 1811, learning_rate: 0.2}
+      rf:
+        {n_estimators: 1433, max_depth: 26, min_samples_split: 10, min_samples_leaf: 2,
+         max_features: log2}
+  givemecredit:
+    file: data/raw/givemecredit_raw.csv
+    recipe: givemecredit
+    actions: data/action_sets/givemecredit.yaml
+    balance: true
+    hyperparameters:
+      xgb: {n_estimators: 1622, learning_rate: 0.01}
+      rf: {n_estimators: 1055, max_depth: 68}
