@@ -16,9 +16,9 @@ rule download:
         sorted({str(path) for path in RAW.values() if not path.exists()}),
     log:
         f"{LOGS}/download.log",
-    localrule: True
     # First and alone, so that a failure does not have to wait for `compile` to end.
     priority: 2
+    localrule: True
     threads: workflow.resource_settings.cores or 1
     script:
         "../scripts/download.py"
@@ -43,6 +43,8 @@ rule features:
     params:
         source=lambda wildcards: STUDY.source(wildcards.dataset),
         column_types=column_types,
-        code=code("study/recipes.py", "study/datasets.py", "tables/*.py", "binding/cells.py", "labels.py"),
+        code=code(
+            "study/recipes.py", "study/datasets.py", "tables/*.py", "binding/cells.py", "labels.py"
+        ),
     script:
         "../scripts/features.py"
