@@ -9,6 +9,7 @@ from reachset.auditing.options import Options
 from reachset.auditing.result import AuditResult
 from reachset.auditing.run import run
 from reachset.binding.encoding import locate
+from reachset.clock import Clock
 from reachset.errors import ReachsetError
 from reachset.models import Predictor
 from reachset.sets import ActionSet
@@ -25,7 +26,7 @@ def audit(
     budget: int | None = None,
     *,
     features: Sequence[Hashable] | None = None,
-    time_limit: float | None = None,
+    time_limit: float | Clock | None = None,
     threads: int | None = None,
     solver: str = "highs",
     progress: Callable[[int, int], None] | None = None,
@@ -42,7 +43,7 @@ def audit(
         cheapest: Return actions of proved least cost.
         budget: The most points predicted, or search nodes visited, for one row.
         features: The column order of a model that was fitted on a bare array.
-        time_limit: Seconds of search for the whole audit; rows left open are `unknown`.
+        time_limit: Seconds for the whole call, or a running `Clock`; rows left open are `unknown`.
         threads: By default, one per core.
         solver: "highs" or "gurobi", for the rows that need a MIP.
         progress: Called with (done, total), counted in distinct denied rows.

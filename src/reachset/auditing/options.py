@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from numbers import Real
 
+from reachset.clock import Clock
 from reachset.errors import ReachsetError, did_you_mean
 
 ENGINES = ("auto", "exhaustive", "linear", "trees", "mip")
@@ -16,9 +17,11 @@ class Options:
     engine: str
     cheapest: bool
     budget: int | None
-    time_limit: float | None
+    time_limit: float | Clock | None
     threads: int
     solver: str
+    clock: Clock
+    """The audit's own, which runs from when the options were checked."""
 
     @classmethod
     def checked(
@@ -26,7 +29,7 @@ class Options:
         engine: str,
         cheapest: bool,
         budget: int | None,
-        time_limit: float | None,
+        time_limit: float | Clock | None,
         threads: int | None,
         solver: str,
     ) -> "Options":
@@ -34,17 +37,20 @@ class Options:
             if given not in known:
                 hint = did_you_mean(given, known) or f" Choose from {', '.join(known)}."
                 raise ReachsetError(f"Unknown {name} {given!r}.{hint}")
-        if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
-            raise ReachsetError(f"time_limit is {time_limit!r}. Give a positive number of seconds.")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         return cls(
             engine,
             bool(cheapest),
             _count("budget", budget),
-            None if time_limit == math.inf else time_limit,
+            time_limit,
             _count("threads", threads) or cores or 1,
             solver,
+            clock_for(time_limit),
         )
+
+
+def clock_for(time_limit: float | Clock | None) -> Clock:
+    return time_limit if isinstance(time_limit, Clock) else Clock(time_limit)
 
 
 def _count(name: str, given: float | None) -> int | None:

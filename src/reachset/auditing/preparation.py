@@ -1,20 +1,13 @@
 """From the user's model and options to a job for the engines."""
 
-import threading
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 
 from reachset.actions import checker
 from reachset.actions.lattice import moved, own_range, with_side_effects
 from reachset.arrays import Ints
-from reachset.auditing.options import Options
-from reachset.converted import LinearModel, TreeModel, Unconvertible
-from reachset.engines.choice import natural_engine
-from reachset.engines.job import Job
+from reachset.converted import Structure, Unconvertible
 from reachset.models import Predictor
 from reachset.readers import convert
 from reachset.sets import ReachableSets
@@ -24,7 +17,7 @@ _ROWS_CHECKED = 128
 
 def structure_of(
     predictor: Predictor, sets: ReachableSets, denied: Ints, engine: str
-) -> LinearModel | TreeModel | None:
+) -> Structure | None:
     """The converted model, once it agrees with the real one. Raises `Unconvertible`."""
     if engine == "exhaustive" or not len(denied):
         return None
@@ -42,41 +35,9 @@ def structure_of(
         allowed = checker.allows(block.spec, starts, ends)
         points[_ROWS_CHECKED:, block.columns] = np.where(allowed[:, None], ends, starts)
     structure = convert(predictor, sets.decoder.frame(rows, points, predictor.columns))
-    if engine in ("linear", "trees") and engine != natural_engine(structure):
-        raise Unconvertible(f"it is one for the {natural_engine(structure)} engine")
+    if engine in ("linear", "trees") and engine != structure.engine:
+        raise Unconvertible(f"it is one for the {structure.engine} engine")
     return structure
-
-
-def job_for(
-    sets: ReachableSets,
-    predictor: Predictor,
-    structure: LinearModel | TreeModel | None,
-    options: Options,
-) -> Job:
-    return Job(
-        sets,
-        predictor,
-        structure,
-        cheapest=options.cheapest,
-        budget=options.budget,
-        solver=options.solver,
-        threads=options.threads,
-    )
-
-
-@contextmanager
-def on_the_clock(job: Job, seconds: float | None) -> Iterator[Job]:
-    """The job with a fresh halt flag, which is set when the time is up."""
-    halt = np.zeros(1, dtype=bool)
-    if seconds is None:
-        yield replace(job, halt=halt)
-        return
-    timer = threading.Timer(seconds, halt.fill, [True])
-    timer.start()
-    try:
-        yield replace(job, halt=halt, deadline=time.monotonic() + seconds)
-    finally:
-        timer.cancel()
 
 
 def unseen_labels(predictor: Predictor, sets: ReachableSets) -> Iterator[str]:

@@ -24,29 +24,37 @@ def responsiveness(job: Job, rows: Ints) -> Floats:
     """Rows by features: the share approved of the feature's trials.
 
     A trial is an action that changes the feature, and no other unless the constraints need it.
+    Stops short of the last row if the job is halted.
     """
     tried, approved = np.zeros((2, len(rows), len(job.sets.spec.features)))
-    for block in job.sets.blocks:
-        for at, features, ends in _batches(job, block, rows):
-            points = job.sets.starts[rows[at]]
-            points[:, block.columns] = ends
-            np.add.at(tried, (at, block.columns[features]), 1)
-            np.add.at(approved, (at, block.columns[features]), fast_approves(job, rows[at], points))
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[first : first + _ROWS_AT_ONCE]
+        for block in job.sets.blocks:
+            for at, features, ends in _batches(job, block, some):
+                points = job.sets.starts[some[at]]
+                points[:, block.columns] = ends
+                cells = first + at, block.columns[features]
+                np.add.at(tried, cells, 1)
+                np.add.at(approved, cells, fast_approves(job, some[at], points))
+        if job.halt[0]:
+            tried, approved = tried[:first], approved[:first]
+            break
     return np.asarray(approved / np.where(tried > 0, tried, np.nan))
 
 
 def _batches(job: Job, block: Block, rows: Ints) -> Iterator[tuple[Ints, Ints, Floats]]:
     """For each trial: a position among `rows`, the feature in the block, and the block's end."""
-    for first in range(0, len(rows), _ROWS_AT_ONCE):
-        examples, kinds = job.sets.distinct_starts(block, rows[first : first + _ROWS_AT_ONCE])
-        trials = [
-            _trials(block.spec, job.sets.starts[row, block.columns], part)
-            for row, part in zip(examples, job.sets.parts(block, examples), strict=True)
-        ]
-        at = first + np.repeat(np.arange(len(kinds)), [len(trials[kind][0]) for kind in kinds])
-        features = np.concatenate([trials[kind][0] for kind in kinds])
-        ends = np.concatenate([trials[kind][1] for kind in kinds])
-        for done in range(0, len(at), _POINTS_AT_ONCE):
+    examples, kinds = job.sets.distinct_starts(block, rows)
+    parts, trials = job.sets.parts(block, examples), []
+    for row in examples:
+        if job.halt[0]:
+            return
+        trials.append(_trials(block.spec, job.sets.starts[row, block.columns], next(parts)))
+    at = np.repeat(np.arange(len(kinds)), [len(trials[kind][0]) for kind in kinds])
+    features = np.concatenate([trials[kind][0] for kind in kinds])
+    ends = np.concatenate([trials[kind][1] for kind in kinds])
+    for done in range(0, len(at), _POINTS_AT_ONCE):
+        if not job.halt[0]:
             batch = slice(done, done + _POINTS_AT_ONCE)
             yield at[batch], features[batch], ends[batch]
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from reachset.arrays import Floats, Ints
 from reachset.auditing import lifting, responsiveness, summary
-from reachset.auditing.preparation import on_the_clock
+from reachset.auditing.options import clock_for
 from reachset.auditing.run import Run
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
 from reachset.binding.encoding import encode
@@ -22,26 +22,31 @@ from reachset.sets import ActionSet
 
 Positions: TypeAlias = Sequence[int] | Ints | None
 
+_UNCOUNTED = "The time limit was reached before every reachable set was counted."
+
 
 class AuditResult:
     """Verdicts and actions, and explanations that are worked out when asked for.
 
     Each explanation is a further search. Its `rows`, positions counted from 0, keep it to some
-    of the people, and its `budget` lowers the audit's.
+    of the people, and its `budget` lowers the audit's. A time limit in seconds starts anew for
+    each; a `Clock` runs on.
     """
 
     def __init__(self, actions: ActionSet, run: Run) -> None:
         self.actions = actions
         self.table = run.job.sets.table
         """The rows that were audited."""
-        self.notes = run.notes
+        sizes = run.job.sets.sizes(stop=run.options.clock.is_up)
+        cut_short = run.options.clock.is_up() and sizes[run.job.sets.valid].isna().any()
+        self.notes = (*run.notes, _UNCOUNTED) if cut_short else run.notes
         """Remarks on the whole audit, such as why no fast engine ran."""
         self._run = run
         self._codes = run.verdicts.code[run.entry]
         found, entry = run.verdicts, run.entry
         columns = {
             "verdict": np.array(VERDICTS, dtype=object)[self._codes],
-            "reachable": run.job.sets.sizes().to_numpy(),
+            "reachable": sizes.to_numpy(),
             "cost": found.cost[entry],
             "engine": found.engine[entry],
             "note": found.note[entry],
@@ -94,10 +99,12 @@ class AuditResult:
 
         The actions are those that change the feature, and no other unless a constraint needs it.
         The share is NaN where there is none, and sampled where a block has over 1,024 points.
+        Rows that the time limit leaves unfinished are left out.
         """
         chosen, distinct, kinds = self._rows_with([RECOURSE, NO_RECOURSE, UNKNOWN], rows)
-        with on_the_clock(self._run.job, None) as job:
+        with self._timed(None) as job:
             shares = responsiveness.responsiveness(job, distinct)
+        chosen, kinds = chosen[kinds < len(shares)], kinds[kinds < len(shares)]
         table = pd.DataFrame(shares[kinds], self.table.index[chosen], [*job.sets.decoder.columns])
         return table.loc[:, self.actions.spec.actionable]
 
@@ -130,7 +137,7 @@ class AuditResult:
             if not isinstance(budget, int | np.integer) or budget < 1:
                 raise ReachsetError(f"budget is {budget!r}. Give a whole number of at least 1.")
             job = replace(job, budget=min(budget, job.budget or budget))
-        return on_the_clock(job, self._run.options.time_limit)
+        return job.on(clock_for(self._run.options.time_limit))
 
     def _rows_with(self, codes: list[int], among: Positions) -> tuple[Ints, Ints, Ints]:
         """The rows with these verdicts, the distinct ones among them, and which each row is."""

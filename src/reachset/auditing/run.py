@@ -8,9 +8,9 @@ import numpy as np
 
 from reachset.arrays import Ints
 from reachset.auditing.options import Options
-from reachset.auditing.preparation import job_for, on_the_clock, structure_of, unseen_labels
+from reachset.auditing.preparation import structure_of, unseen_labels
 from reachset.auditing.verdicts import APPROVED, INVALID, Verdicts
-from reachset.converted import Unconvertible
+from reachset.converted import Structure, Unconvertible
 from reachset.engines.job import Job
 from reachset.errors import ModelError
 from reachset.models import Predictor
@@ -57,19 +57,28 @@ def run(
         denied[at : at + _ROWS_AT_ONCE] = ~predictor.approves(some)
     notes = [*filter(None, [predictor.note]), *unseen_labels(predictor, sets)]
 
-    def decided_by(job: Job) -> Run:
+    def decided_by(structure: Structure | None) -> Run:
+        job = Job(
+            sets,
+            predictor,
+            structure,
+            cheapest=options.cheapest,
+            budget=options.budget,
+            solver=options.solver,
+            threads=options.threads,
+        )
         verdicts = Verdicts(job, rows, denied)
-        with on_the_clock(job, options.time_limit) as timed:
+        with job.on(options.clock) as timed:
             verdicts.decide(timed, options.engine == "mip", progress)
         return Run(job, options, verdicts, entry, tuple(notes))
 
     try:
         structure = structure_of(predictor, sets, rows[denied & sets.valid[rows]], options.engine)
-        return decided_by(job_for(sets, predictor, structure, options))
+        return decided_by(structure)
     except Unconvertible as reason:
         if options.engine != "auto":
             raise ModelError(
                 f"The {options.engine} engine cannot take this model: {reason}. Use 'auto'."
             ) from None
         notes.append(f"The exhaustive engine ran, as no faster one applies: {reason}.")
-    return decided_by(job_for(sets, predictor, None, options))
+    return decided_by(None)

@@ -1,8 +1,9 @@
 """What an engine is given, and what it hands back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.converted import LinearModel, TreeModel
+from reachset.clock import Clock
+from reachset.converted import Structure
 from reachset.models import Predictor
 from reachset.sets import ReachableSets
 
@@ -55,7 +57,7 @@ class Job:
 
     sets: ReachableSets
     predictor: Predictor
-    structure: LinearModel | TreeModel | None
+    structure: Structure | None
     cheapest: bool = False
     trimmed: bool = True
     """Whether actions are rid of needless changes. Off when only the verdicts matter."""
@@ -63,12 +65,17 @@ class Job:
     """Per row, in points predicted or search nodes. None is the engine's own default."""
     solver: str = "highs"
     threads: int = 1
-    deadline: float = np.inf
-    """On the clock of `time.monotonic`."""
+    clock: Clock = field(default_factory=Clock)
     halt: Bools = field(default_factory=lambda: np.zeros(1, dtype=bool))
-    """Set at the deadline and on Ctrl-C. It is an array so that kernels can watch it."""
+    """Set when the time is up and on Ctrl-C. It is an array so that kernels can watch it."""
     advance: Callable[[int], None] = tell_nobody
     """Told how many more rows are done."""
+
+    @contextmanager
+    def on(self, clock: Clock) -> Iterator["Job"]:
+        """The same job, to be halted by this clock."""
+        with clock.alarm() as halt:
+            yield replace(self, clock=clock, halt=halt)
 
     def frame(self, rows: Ints, points: Floats) -> pd.DataFrame:
         """What the model is shown for row `rows[i]` moved to `points[i]`."""

@@ -12,7 +12,9 @@ from reachset.engines.graph import Graph
 from reachset.engines.job import Job
 from reachset.sets import Block, ReachableSets
 from reachset.sets.diagram import Diagram
+from reachset.sets.parts import Part
 
+_SHARE_OF_TIME = 1 / 3
 _EDGES_AT_ONCE = 2_000_000
 _CELLS_AT_ONCE = 10_000_000
 """A converted model is shown a whole row for each value that an edge can give."""
@@ -31,9 +33,9 @@ class Packed(NamedTuple):
     at: Ints
     """Which of the rows asked for are in this graph."""
     graph: Graph
-    thinned: Bools
+    partly_listed: Bools
     """Rows with a range that is not listed in full."""
-    tangled: Bools
+    has_no_diagram: Bools
     """Rows with a block that has no diagram. The graph holds that block still."""
 
 
@@ -49,40 +51,64 @@ class _Pieces(NamedTuple):
     partial: Bools
 
 
-class _TooManyEdges(Exception):
-    pass
+class _TooLarge(Exception):
+    """The graph has too many edges, or takes too much of the time that is left."""
 
 
 def pack(job: Job, rows: Ints, listing: Listing) -> Iterator[Packed]:
-    """Stops short of the last row if the job is halted."""
+    """Under a time limit, rows with large diagrams come last. Stops short if the job is halted."""
+    everyone, timed = np.arange(len(rows)), job.clock.left < np.inf
+    hard = [everyone[:0]]
+    for packed in _in_turn(job, rows, everyone, listing, quick=timed):
+        if timed and packed.has_no_diagram.any():
+            hard.append(packed.at[packed.has_no_diagram])
+            yield from _in_turn(job, rows, packed.at[~packed.has_no_diagram], listing, quick=False)
+        else:
+            yield packed
+    yield from _in_turn(job, rows, np.concatenate(hard), listing, quick=False)
+
+
+def _in_turn(job: Job, rows: Ints, at: Ints, listing: Listing, quick: bool) -> Iterator[Packed]:
     width = max(job.sets.starts.shape[1], len(job.structure.inputs.sources)) if job.structure else 1
     room = min(_EDGES_AT_ONCE, _CELLS_AT_ONCE // width)
-    done, at_once = 0, len(rows)
-    while done < len(rows) and not job.halt[0]:
-        at = np.arange(done, min(done + at_once, len(rows)))
+    at_once = len(at)
+    while len(at) and not job.halt[0]:
+        some = at[:at_once]
         try:
-            packed = _pack(job.sets, rows, at, listing, room if len(at) > 1 else np.inf)
-        except _TooManyEdges:
-            at_once = max(1, len(at) // 4)
+            packed = _pack(job, rows, some, listing, room if len(some) > 1 else np.inf, quick)
+        except _TooLarge:
+            at_once = max(1, len(some) // 4)
             continue
-        done += len(at)
+        at = at[len(some) :]
         yield packed
 
 
-def _pack(sets: ReachableSets, rows: Ints, at: Ints, listing: Listing, room: float) -> Packed:
+def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: bool) -> Packed:
+    sets = job.sets
+    # A graph is of use only if there is time to search it.
+    time_to_keep = job.clock.left * (1 - _SHARE_OF_TIME) if len(at) > 1 else 0.0
+
+    def in_time(parts: Iterator[Part]) -> Iterator[Part]:
+        for part in parts:
+            if job.halt[0] or job.clock.left < time_to_keep:
+                raise _TooLarge
+            yield part
+
     pieces = np.empty((len(at), len(sets.blocks)), dtype=np.int64)
-    thinned, tangled = np.zeros((2, len(at)), dtype=bool)
+    partly_listed, has_no_diagram = np.zeros((2, len(at)), dtype=bool)
     none = np.zeros(0, dtype=np.int64)
     built = [_Pieces(none, none, none, np.zeros(0), np.zeros(0), none, np.zeros(0, dtype=bool))]
     piece_count = node_count = depth = 0
     for number, block in enumerate(sets.blocks):
         examples, kinds = sets.distinct_starts(block, rows[at])
         if block.spec.constraints:
-            new = _diagrams(sets, block, examples, room)
-            tangled |= new.partial[kinds]
+            new = _diagrams(
+                sets, block, examples, in_time(sets.parts(block, examples, quick)), room
+            )
+            has_no_diagram |= new.partial[kinds]
         else:
             new = _lines(sets, block, examples, listing, room)
-            thinned |= new.partial[kinds]
+            partly_listed |= new.partial[kinds]
         built.append(new._replace(source=new.source + node_count, layer=new.layer + depth))
         pieces[:, number] = piece_count + kinds
         piece_count += len(examples)
@@ -101,20 +127,22 @@ def _pack(sets: ReachableSets, rows: Ints, at: Ints, listing: Listing, room: flo
         whole.layer[order],
         np.concatenate([none, *(block.columns for block in sets.blocks)]),
     )
-    return Packed(at, graph, thinned, tangled)
+    return Packed(at, graph, partly_listed, has_no_diagram)
 
 
-def _diagrams(sets: ReachableSets, block: Block, rows: Ints, room: float) -> _Pieces:
+def _diagrams(
+    sets: ReachableSets, block: Block, rows: Ints, parts: Iterator[Part], room: float
+) -> _Pieces:
     layers = np.arange(len(block.columns))
     still = Diagram(
         np.append(layers, [len(layers)] * 2), layers + 1, layers, *np.zeros((2, len(layers)))
     )
     diagrams = []
-    for part in sets.parts(block, rows):
+    for part in parts:
         diagrams.append(part if isinstance(part, Diagram) else still)
         room -= len(diagrams[-1].target)
         if room < 0:
-            raise _TooManyEdges
+            raise _TooLarge
     target, layer, own, change = (
         np.concatenate([getattr(diagram, name) for diagram in diagrams])
         for name in ("target", "layer", "own", "change")
@@ -180,6 +208,6 @@ def _landmarks(
 def _runs(lengths: Ints, room: float) -> tuple[Ints, Ints]:
     """For runs of these lengths laid end to end: each item's run, and its place in the run."""
     if lengths.sum() > room:
-        raise _TooManyEdges
+        raise _TooLarge
     run = np.repeat(np.arange(len(lengths)), lengths)
     return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]

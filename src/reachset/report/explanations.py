@@ -51,14 +51,11 @@ def explain(
     budget = max(LEAST_BUDGET, SHARED_BUDGET // max(1, len(locked)))
     # With nobody locked out there is no cause to look for.
     both = np.union1d(locked, helped) if len(locked) else locked
+    # Scoring every point of a set costs no more than the proof did.
+    scores = result.best_scores(budget=None if is_exhaustive else budget)
+    shares = result.responsiveness(rows=drawn(sample, "recourse", "no_recourse", "unknown"))
+    # The slowest comes last, since all three may share one clock.
     causes = result.lockout_causes(
         rows=both, budget=budget, population=population, progress=progress
     )
-    return Explanations(
-        # Scoring every point of a set costs no more than the proof did.
-        result.best_scores(budget=None if is_exhaustive else budget),
-        result.responsiveness(rows=drawn(sample, "recourse", "no_recourse", "unknown")),
-        causes,
-        locked,
-        np.intersect1d(helped, both),
-    )
+    return Explanations(scores, shares, causes, locked, np.intersect1d(helped, both))

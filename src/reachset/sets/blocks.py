@@ -1,6 +1,7 @@
 """Blocks: the groups of features that constraints tie together, and each one's set."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from reachset.sets.rules import Problem, problems_of
 MAX_EDGES = 300_000
 """A block whose diagram would be larger is left to the MIP or to sampling."""
 
+_QUICK_EDGES = 10_000
 _REMEMBERED_EDGES = 4_000_000
 
 
@@ -46,28 +48,30 @@ class Block:
         still = Problem(zeros, zeros, tuple(f.unit for f in self.spec.features.values()), ())
         return [next(problems) if complete else still for complete in whole]
 
-    def parts(self, starts: Floats) -> list[Part]:
-        """The block's set from each valid start."""
+    def parts(self, starts: Floats, quick: bool = False) -> Iterator[Part]:
+        """The block's set from each valid start. With `quick`, no large diagram is built."""
         if not self.spec.constraints:
             (feature,) = self.spec.features.values()
             low, high = own_range(feature, starts[:, 0])
-            return [
+            return (
                 Line(*ends, feature.unit) for ends in zip(low.tolist(), high.tolist(), strict=True)
-            ]
-        return [
-            self._diagram(problem) or Region(self.names, problem, self.spec.effect)
+            )
+        return (
+            self._diagram(problem, quick) or Region(self.names, problem, self.spec.effect)
             for problem in self.problems(starts)
-        ]
+        )
 
-    def _diagram(self, problem: Problem) -> Diagram | None:
+    def _diagram(self, problem: Problem, quick: bool) -> Diagram | None:
         if problem.continuous:
             return None
         if problem in self._diagrams:
             return self._diagrams[problem]
         if self._edges > _REMEMBERED_EDGES:
             self._diagrams, self._edges = {}, 0
-        diagram = self._diagrams[problem] = build_diagram(problem, self.spec.effect, MAX_EDGES)
-        self._edges += 100 + (len(diagram.target) if diagram else 0)
+        diagram = build_diagram(problem, self.spec.effect, _QUICK_EDGES if quick else MAX_EDGES)
+        if diagram or not quick:
+            self._diagrams[problem] = diagram
+            self._edges += 100 + (len(diagram.target) if diagram else 0)
         return diagram
 
 

@@ -1,7 +1,7 @@
 """The reachable sets of a whole table."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -32,7 +32,6 @@ class ReachableSets:
         self.table = table.copy(deep=False)
         self.known_labels: dict[Hashable, Iterable[Any]] = {}
         """How labels are spelt outside this table. Fill it in before using `decoder`."""
-        self._tied = [block for block in blocks if block.spec.constraints]
 
     def under(self, spec: Spec, rows: Ints) -> "ReachableSets":
         """The sets of some of these rows under other rules, with labels spelt as they are here."""
@@ -62,8 +61,8 @@ class ReachableSets:
         return np.asarray(self.violations == "")
 
     def held(self) -> Iterator[tuple[Block, Bools]]:
-        """Each constrained block, and the rows in which a missing value holds it still."""
-        for block in self._tied:
+        """Each constrained block that can move, and the rows in which a missing value holds it."""
+        for block in (block for block in self.blocks if block.spec.constraints):
             yield block, np.asarray(np.isnan(self.starts[:, block.columns]).any(axis=1))
 
     def distinct_starts(self, block: Block, rows: Ints) -> tuple[Ints, Ints]:
@@ -71,27 +70,33 @@ class ReachableSets:
         first, kinds = distinct_rows((self.starts[:, at][rows] for at in block.columns), len(rows))
         return rows[first], kinds
 
-    def parts(self, block: Block, rows: Ints) -> Iterator[Part]:
+    def parts(self, block: Block, rows: Ints, quick: bool = False) -> Iterator[Part]:
         """The block's set for each of these valid rows, a few in memory at a time."""
         for at in range(0, len(rows), _STARTS_AT_ONCE):
             yield from block.parts(
-                self.starts[np.ix_(rows[at : at + _STARTS_AT_ONCE], block.columns)]
+                self.starts[np.ix_(rows[at : at + _STARTS_AT_ONCE], block.columns)], quick
             )
 
     def parts_of(self, row: int) -> list[tuple[Ints, Part]]:
         """Each block's columns and set, for one valid row."""
-        return [(b.columns, b.parts(self.starts[[row]][:, b.columns])[0]) for b in self.blocks]
+        return [(b.columns, next(b.parts(self.starts[[row]][:, b.columns]))) for b in self.blocks]
 
-    def _block_sizes(self) -> Iterator[tuple[Block, list[int | float | None], Ints]]:
+    def _block_sizes(
+        self, stop: Callable[[], bool] = bool
+    ) -> Iterator[tuple[Block, list[int | float | None], Ints]]:
         for block in self.blocks:
             examples, kinds = self.distinct_starts(block, np.flatnonzero(self.valid))
-            yield block, [part.size for part in self.parts(block, examples)], kinds
+            parts = self.parts(block, examples)
+            yield block, [None if stop() else next(parts).size for _ in examples], kinds
 
-    def sizes(self) -> "pd.Series[Any]":
-        """Each set's exact size; `math.inf` if continuous; None if invalid or too tangled."""
+    def sizes(self, stop: Callable[[], bool] = bool) -> "pd.Series[Any]":
+        """Each set's exact size; `math.inf` if continuous; None if invalid or not counted.
+
+        Counting ends once `stop()` is true.
+        """
         totals: list[int | float | None] = [1]
         total_of = np.zeros(self.valid.sum(), dtype=np.int64)
-        for _, sizes, kinds in self._block_sizes():
+        for _, sizes, kinds in self._block_sizes(stop):
             distinct = list(dict.fromkeys(sizes))
             position = {size: at for at, size in enumerate(distinct)}
             size_of = np.array([position[size] for size in sizes], dtype=np.int64)[kinds]

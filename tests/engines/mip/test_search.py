@@ -1,5 +1,4 @@
 import threading
-import time
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from reachset.clock import Clock
 from reachset.converted import TreeModel
 from reachset.engines import mip
 from reachset.engines.job import OUT_OF_TIME, Job, Outcome
@@ -277,7 +277,7 @@ def test_a_spent_budget_is_undecided(solver):
 
 @on_every_solver
 def test_the_deadline_and_the_halt_flag_stop_a_running_solver(solver):
-    found = decide(*knapsack(), budget=10**12, deadline=time.monotonic() + 0.1, solver=solver)
+    found = decide(*knapsack(), budget=10**12, clock=Clock(0.1), solver=solver)
     assert (found.outcome[0], found.note[0]) == (UNDECIDED, OUT_OF_TIME)
     halt = np.zeros(1, dtype=bool)
     threading.Timer(0.1, halt.fill, [True]).start()

@@ -68,7 +68,7 @@ class _Tour:
         self.findings = Findings(job.sets.starts[rows], "exhaustive")
         self.budget = job.budget or DEFAULT_BUDGET
         self.sizes = np.array([path_count(self.graph, at) for at in range(len(rows))])
-        self.listed = ~(packed.thinned | packed.tangled)
+        self.listed = ~(packed.partly_listed | packed.has_no_diagram)
         self.covered = self.listed & (self.sizes <= self.budget)
         self.asked = np.zeros(len(rows), dtype=np.int64)
         self.toured = np.zeros(len(rows), dtype=np.int64)

@@ -30,8 +30,8 @@ def search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
             search_rows, graph, gain, base, error_bound, to_beat[packed.at], budget, job.halt
         )
         found = Findings(job.sets.starts[some], "linear")
-        # A least cost may lie inside a range, where a thinned graph has no edge.
-        uncovered = packed.tangled | (packed.thinned & job.cheapest)
+        # A least cost may lie inside a range, where a partly_listed graph has no edge.
+        uncovered = packed.has_no_diagram | (packed.partly_listed & job.cheapest)
         open_ = np.flatnonzero(~(uncovered & job.cheapest))
         settle(job, Search(graph, run, 2048, budget), some, open_, found)
         found.outcome[uncovered & (found.outcome == Outcome.NONE)] = Outcome.UNDECIDED
@@ -42,9 +42,9 @@ def search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
 def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
     """Each row's point of greatest margin, and whether it is proved so."""
     points, proved = job.sets.starts[rows], np.zeros(len(rows), dtype=bool)
-    for at, graph, _, tangled in _graphs(job, rows):
+    for at, graph, _, has_no_diagram in _graphs(job, rows):
         graph, gain, _, _ = _margins(job, graph, rows[at])
-        points[at], proved[at] = graph.points(points[at], best_paths(graph, gain)), ~tangled
+        points[at], proved[at] = graph.points(points[at], best_paths(graph, gain)), ~has_no_diagram
     return points, proved
 
 

@@ -48,7 +48,7 @@ def decide(job: Job, rows: Ints, known_cost: Floats) -> Findings:
     assert job.structure is not None
     findings = Findings(job.sets.starts[rows], "mip")
     for first in range(0, len(rows), _ROWS_AT_ONCE):
-        if job.halt[0] or time.monotonic() >= job.deadline:
+        if job.halt[0] or job.clock.is_up():
             findings.note[first:] = OUT_OF_TIME
             break
         batch = np.arange(first, min(first + _ROWS_AT_ONCE, len(rows)))
@@ -167,7 +167,8 @@ class _Search:
 
     def _solve(self, program: Program, *, to_the_end: bool = False) -> Solution:
         job = self._job
-        effort = Effort(self._nodes, job.deadline, job.halt, not (job.cheapest or to_the_end))
+        deadline = time.monotonic() + job.clock.left
+        effort = Effort(self._nodes, deadline, job.halt, not (job.cheapest or to_the_end))
         solution = solve(program, job.solver, effort)
         self._nodes -= solution.nodes
         if solution.status is Status.UNKNOWN:

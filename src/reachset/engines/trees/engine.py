@@ -68,7 +68,7 @@ def _tasks(
     assert isinstance(model, TreeModel)
     forest, (effects, stakes, depth) = forest_of(model)
     up_to_level = np.concatenate([[0.0], np.cumsum(effects)])
-    for at, graph, _, tangled in pack(job, rows, Listing(_WHOLE_UP_TO, model.breakpoints)):
+    for at, graph, _, has_no_diagram in pack(job, rows, Listing(_WHOLE_UP_TO, model.breakpoints)):
         view = edge_view(job, graph, rows[at], model.levels)
         keep = graph.unrepeated(_effects(graph, view))
         graph, view = graph.kept(keep), view._replace(value_index=view.value_index[keep])
@@ -83,7 +83,7 @@ def _tasks(
             graph.value
         )
         # The bounds take an input to be missing either on every edge or on none.
-        uncovered = tangled | blank[best_paths(graph, blank.astype(float))].any(axis=1)
+        uncovered = has_no_diagram | blank[best_paths(graph, blank.astype(float))].any(axis=1)
         yield at, task, Screen(graph, view, gain, stakes), uncovered
 
 
