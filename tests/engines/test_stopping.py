@@ -8,9 +8,10 @@ from sklearn.linear_model import LogisticRegression
 
 from reachset import ActionSet, ReachsetError, audit
 from reachset.engines import packing
-from reachset.engines.choice import decide
-from reachset.engines.job import OUT_OF_TIME, Outcome
+from reachset.engines.choice import search
+from reachset.engines.job import Outcome
 
+OUT_OF_TIME = "the time limit was reached"
 FLAGS = [f"flag_{k}" for k in range(11)]
 ACTIONS = ActionSet.from_dict(
     {"features": {name: {"type": "binary", "actionable": True} for name in FLAGS}}
@@ -68,9 +69,9 @@ def test_no_engine_clears_a_row_once_time_is_up(study, engine, packed, monkeypat
     job = audit(model, rows, ACTIONS, engine=engine)._run.job
     job.halt[0], pack = not packed, packing._pack
     monkeypatch.setattr(packing, "_pack", lambda *given: job.halt.fill(True) or pack(*given))
-    findings = decide(job, np.arange(len(rows)), by_mip=False)
+    findings = search(job, engine, np.arange(len(rows)))
     assert set(findings.outcome) == {Outcome.UNDECIDED}
-    assert set(findings.note) == {OUT_OF_TIME}
+    assert set(map(str, findings.note)) == {OUT_OF_TIME}
 
 
 def test_the_time_limit_ends_a_search_that_has_no_other_end():

@@ -5,7 +5,7 @@ import highspy
 import pytest
 
 from reachset.errors import SolverError
-from reachset.mip.program import Program, Row, Status
+from reachset.mip.program import Inequality, Program, Status
 from reachset.mip.solving import solve
 from tests.solvers import on_every_solver
 
@@ -27,7 +27,7 @@ def test_solved_and_infeasible(solver):
 def test_a_big_m_lets_nothing_leak_through_a_switch(solver):
     program = Program()
     amount, fee = program.variable(0, 1e8), program.variable()
-    program.require_any([[Row({amount: 1}, high=0)], [Row({fee: 1}, low=1)]])
+    program.require_any([[Inequality({amount: 1}, high=0)], [Inequality({fee: 1}, low=1)]])
     program.require({amount: 1, fee: -1e-3}, low=0.5)
     program.objective = {fee: 10, amount: 1}
     assert solve(program, solver).values[:2].tolist() == [1, 1]

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from reachset.actions import Linkage
+from reachset.actions import Constraint, Linkage
 from reachset.arrays import Bools, Floats, Ints
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, Verdicts
 from reachset.converted import Unconvertible
-from reachset.engines.job import OUT_OF_TIME, Job
+from reachset.engines.job import Job
 from reachset.errors import ReachsetError
+from reachset.reasons import Reason
 from reachset.sets import ActionSet
 
 COLUMNS = ("kind", "rule", "freed", "still_locked", "undecided", "newly_locked", "note")
@@ -44,7 +45,7 @@ def lockout_causes(
     """`population` holds encoded rows, whose range stands in for a lifted feature's open bounds."""
     lifts = list(_lifts(actions, population))
     locked = people.locked
-    lines = []
+    records = []
     for done, lift in enumerate(lifts):
         if progress:
             progress(done, len(lifts))
@@ -55,7 +56,7 @@ def lockout_causes(
         except (ReachsetError, Unconvertible) as reason:
             note = f"cannot be lifted: {str(reason).removeprefix('action set, ')}"
         if job.halt[0] and (codes[asked] == UNKNOWN).any():
-            note = OUT_OF_TIME
+            note = Reason.OUT_OF_TIME.note().words
         freed, still, everyone, newly = (
             people.weights[among].sum()
             for among in (
@@ -65,11 +66,15 @@ def lockout_causes(
                 ~locked & (codes == NO_RECOURSE),
             )
         )
-        lines.append((lift.kind, lift.rule, freed, still, everyone - freed - still, newly, note))
+        records.append((lift.kind, lift.rule, freed, still, everyone - freed - still, newly, note))
     if progress:
         progress(len(lifts), len(lifts))
-    table = pd.DataFrame(lines, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[2:-1], int))
+    table = pd.DataFrame(records, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[2:-1], int))
     return table.sort_values("freed", ascending=False, kind="stable", ignore_index=True)
+
+
+def constraint_name(number: int, rule: Constraint) -> str:
+    return f"constraint {number} ({rule.kind} on {', '.join(rule.names)})"
 
 
 def _verdicts_under(mapping: dict[str, Any], job: Job, rows: Ints) -> Ints:
@@ -78,7 +83,7 @@ def _verdicts_under(mapping: dict[str, Any], job: Job, rows: Ints) -> Ints:
     sets = job.sets.under(ActionSet.from_dict(mapping).spec, rows)
     job = replace(job, sets=sets, cheapest=False, trimmed=False)
     verdicts = Verdicts(job, np.arange(len(sets)), np.ones(len(sets), dtype=bool))
-    verdicts.decide(job, by_mip=False, progress=None)
+    verdicts.decide(job, job.engine, progress=None)
     return verdicts.code
 
 
@@ -86,28 +91,28 @@ def _lifts(actions: ActionSet, population: Floats) -> Iterator[_Lift]:
     whole = actions.to_dict()
     for at, rule in enumerate(actions.constraints):
         others = whole["constraints"][:at] + whole["constraints"][at + 1 :]
-        text = f"constraint {at + 1} ({rule.kind} on {', '.join(rule.names)})"
+        text = constraint_name(at + 1, rule)
         # Without a linkage its side effect is gone too, and that may have helped.
         yield _Lift(
             "constraint", text, whole | {"constraints": others}, "", isinstance(rule, Linkage)
         )
-    for (name, feature), seen in zip(actions.features.items(), population.T, strict=True):
+    for (name, feature), observed in zip(actions.features.items(), population.T, strict=True):
         if not feature.actionable:
             text = f"{name} cannot be changed"
-            yield _Lift("fixed", text, *_loosened(actions, name, {"actionable": True}, seen))
+            yield _Lift("fixed", text, *_loosened(actions, name, {"actionable": True}, observed))
         elif feature.direction:
             text = f"{name} can only go {feature.direction}"
-            yield _Lift("direction", text, *_loosened(actions, name, {"direction": None}, seen))
+            yield _Lift("direction", text, *_loosened(actions, name, {"direction": None}, observed))
 
 
 def _loosened(
-    actions: ActionSet, name: str, keys: dict[str, Any], seen: Floats
+    actions: ActionSet, name: str, keys: dict[str, Any], observed: Floats
 ) -> tuple[dict[str, Any], str]:
     """The action set with these keys changed, and a note if the data had to supply a bound."""
     feature, whole = actions.features[name], actions.to_dict()
     entry = whole["features"][name] = whole["features"][name] | keys
-    seen = seen[np.isfinite(seen)]
-    least, most = (float(seen.min()), float(seen.max())) if len(seen) else (0.0, 0.0)
+    observed = observed[np.isfinite(observed)]
+    least, most = (float(observed.min()), float(observed.max())) if len(observed) else (0.0, 0.0)
     given_low, given_high = feature.bounds or (None, None)
     falls, rises = entry.get("direction") != "up", entry.get("direction") != "down"
     low = least if falls and np.isinf(feature.limits[0]) and not feature.max_decrease else None

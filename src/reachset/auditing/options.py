@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from numbers import Real
 
 from reachset.clock import Clock
+from reachset.engines import choice
 from reachset.errors import ReachsetError, did_you_mean
+from reachset.mip.solving import SOLVERS
 
-ENGINES = ("auto", "exhaustive", "linear", "trees", "mip")
-SOLVERS = ("highs", "gurobi")
+ENGINES = ("auto", *choice.ENGINES)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from reachset.actions import TOLERANCE, Spec, checker
 from reachset.actions.lattice import moved, with_side_effects
 from reachset.arrays import Bools, Floats, Ints
-from reachset.engines.choice import fast_approves
+from reachset.engines.choice import approves
 from reachset.engines.job import Job
 from reachset.sets import Block
 from reachset.sets.parts import Part, Region, TooThinToSample
@@ -35,7 +35,7 @@ def responsiveness(job: Job, rows: Ints) -> Floats:
                 points[:, block.columns] = ends
                 cells = first + at, block.columns[features]
                 np.add.at(tried, cells, 1)
-                np.add.at(approved, cells, fast_approves(job, some[at], points))
+                np.add.at(approved, cells, approves(job, some[at], points))
         if job.halt[0]:
             tried, approved = tried[:first], approved[:first]
             break

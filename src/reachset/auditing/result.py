@@ -63,6 +63,11 @@ class AuditResult:
         ends = self._run.verdicts.ends[place[self._run.entry[rows]]]
         return self._run.job.sets.decoder.frame(rows, ends).set_axis(self.table.index[rows])
 
+    @cached_property
+    def reasons(self) -> "pd.Series[Any]":
+        """The `Reason` that each searched row's note begins with, or None."""
+        return pd.Series(self._run.verdicts.reason[self._run.entry], self.table.index, object)
+
     def summary(self, by: "Hashable | pd.Series[Any] | None" = None) -> pd.DataFrame:
         """Counts and the no-recourse rate: one line "all", or one per group.
 
@@ -125,11 +130,11 @@ class AuditResult:
         """
         _, distinct, kinds = self._rows_with([RECOURSE, NO_RECOURSE], rows)
         people = lifting.People(distinct, self._codes[distinct] == NO_RECOURSE, np.bincount(kinds))
-        seen = self._run.job.sets.starts
+        observed = self._run.job.sets.starts
         if population is not None:
-            seen = np.concatenate([seen, encode(self.actions.spec, population)])
+            observed = np.concatenate([observed, encode(self.actions.spec, population)])
         with self._timed(budget) as job:
-            return lifting.lockout_causes(self.actions, job, people, seen, progress)
+            return lifting.lockout_causes(self.actions, job, people, observed, progress)
 
     def _timed(self, budget: int | None) -> AbstractContextManager[Job]:
         job = self._run.job

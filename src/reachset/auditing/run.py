@@ -69,7 +69,9 @@ def run(
         )
         verdicts = Verdicts(job, rows, denied)
         with job.on(options.clock) as timed:
-            verdicts.decide(timed, options.engine == "mip", progress)
+            verdicts.decide(
+                timed, job.engine if options.engine == "auto" else options.engine, progress
+            )
         return Run(job, options, verdicts, entry, tuple(notes))
 
     try:

@@ -1,6 +1,6 @@
 """One verdict for each distinct row, with every action confirmed independently."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 from reachset.actions import checker
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import Unconvertible
-from reachset.engines.choice import decide
-from reachset.engines.job import Job, Outcome
+from reachset.engines.choice import improve, search
+from reachset.engines.job import Findings, Job, Outcome
+from reachset.reasons import Note, Reason
 
 VERDICTS = ("approved", "recourse", "no_recourse", "unknown", "invalid")
 APPROVED, RECOURSE, NO_RECOURSE, UNKNOWN, INVALID = range(len(VERDICTS))
@@ -25,36 +26,44 @@ class Verdicts:
         self.rows = rows
         self.code = np.where(denied, np.where(job.sets.valid[rows], UNKNOWN, INVALID), APPROVED)
         self.note: np.ndarray[Any, Any] = np.where(denied, job.sets.violations[rows], "")
+        self.reason: np.ndarray[Any, Any] = np.full(len(rows), None, dtype=object)
+        """The `Reason` that a searched entry's note begins with, or None."""
         self.engine: np.ndarray[Any, Any] = np.full(len(rows), "", dtype=object)
         self.cost = np.full(len(rows), np.nan)
         self.least = np.zeros(len(rows), dtype=bool)
-        self._ends: list[Floats] = [job.sets.starts[:0]]
-
-    @property
-    def ends(self) -> Floats:
+        self.ends: Floats = job.sets.starts[:0]
         """The end points of the entries with recourse, in order."""
-        if len(self._ends) > 1:
-            self._ends = [np.concatenate(self._ends)]
-        return self._ends[0]
+        self.closest: Floats = job.sets.starts[:0]
+        """The best point that the search met for each entry with no recourse, in order."""
 
-    def decide(self, job: Job, by_mip: bool, progress: Callable[[int, int], None] | None) -> None:
+    def decide(self, job: Job, engine: str, progress: Callable[[int, int], None] | None) -> None:
         """Raises `Unconvertible` if the real model contradicts the converted one."""
         open_ = np.flatnonzero(self.code == UNKNOWN)
+        if not len(open_):
+            return
         at_once = max(1000, _CELLS_AT_ONCE // max(1, job.sets.table.shape[1]))
-        for first in range(0, len(open_), at_once):
-            at = open_[first : first + at_once]
-            meter = _Meter(progress, first, first + len(at), len(open_))
-            self._decide(replace(job, advance=meter.advance), at, by_mip)
-            meter.finish()
+        batches = np.split(open_, range(at_once, len(open_), at_once))
+        meter = _Meter(progress, len(open_))
+        # Every row has its search before any time goes on a better action.
+        for_any_action = replace(job, cheapest=False, advance=meter.advance)
+        searched = [(at, search(for_any_action, engine, self.rows[at])) for at in batches]
+        for at, findings in searched:
+            if job.trimmed:
+                improve(job, engine, self.rows[at], findings)
+            self._confirm(job, at, findings)
         for block, held in job.sets.held():
             at = open_[held[self.rows[open_]]]
             self.code[at[self.code[at] == NO_RECOURSE]] = UNKNOWN
             self.least[at] = False
-            self._add_note(at, f"a missing value holds {', '.join(block.names)} still")
+            self._add_notes(at, [Reason.HELD_STILL.note(", ".join(block.names))] * len(at))
+        self.ends, self.closest = (
+            np.concatenate([findings.points[self.code[at] == code] for at, findings in searched])
+            for code in (RECOURSE, NO_RECOURSE)
+        )
+        meter.finish()
 
-    def _decide(self, job: Job, at: Ints, by_mip: bool) -> None:
-        findings = decide(job, self.rows[at], by_mip=by_mip)
-        self.engine[at], self.note[at] = findings.engine, findings.note
+    def _confirm(self, job: Job, at: Ints, findings: Findings) -> None:
+        self.engine[at] = findings.engine
         self.code[at[findings.outcome == Outcome.NONE]] = NO_RECOURSE
 
         found = np.flatnonzero(findings.outcome == Outcome.FOUND)
@@ -62,37 +71,39 @@ class Verdicts:
         allowed = checker.allows(job.sets.spec, job.sets.starts[rows], ends)
         approved = job.approves(rows, ends)
         if job.structure is not None and not approved.all():
-            raise Unconvertible("the model denied a point that its converted form approves")
-        self.note[at[found[~approved]]] = "the model approved a point once, then denied it"
-        self.note[at[found[~allowed]]] = "the action found fails the plain checker, by rounding"
+            raise Unconvertible(Reason.MODEL_CONTRADICTED.note().words)
+        findings.note[found[~approved]] = Reason.MODEL_CHANGED.note()
+        findings.note[found[~allowed]] = Reason.FAILS_CHECKER.note()
+        noted = np.flatnonzero(findings.note)
+        self._add_notes(at[noted], findings.note[noted])
 
         found, ends = found[allowed & approved], ends[allowed & approved]
         self.code[at[found]] = RECOURSE
         self.cost[at[found]] = job.sets.spec.costs(job.sets.starts[self.rows[at[found]]], ends)
         self.least[at[found]] = findings.least[found]
-        self._ends.append(ends)
         if job.cheapest:
             unproved = at[found[~findings.least[found]]]
             self.note[unproved] = "least cost not proved: " + self.note[unproved]
 
-    def _add_note(self, at: Ints, text: str) -> None:
-        self.note[at] = [f"{note}; {text}" if note else text for note in self.note[at]]
+    def _add_notes(self, at: Ints, notes: Iterable[Note]) -> None:
+        for entry, note in zip(at.tolist(), notes, strict=True):
+            earlier = self.note[entry]
+            self.note[entry] = f"{earlier}; {note}" if earlier else note.words
+            self.reason[entry] = self.reason[entry] or note.reason
 
 
 class _Meter:
-    """Engines report roughly, so the count stops short of `last` until the rows are truly done."""
+    """Engines report roughly, so the count stops short of `total` until the rows are truly done."""
 
-    def __init__(
-        self, progress: Callable[[int, int], None] | None, first: int, last: int, total: int
-    ) -> None:
-        self.progress, self.done, self.last, self.total = progress, first, last, total
+    def __init__(self, progress: Callable[[int, int], None] | None, total: int) -> None:
+        self.progress, self.done, self.total = progress, 0, total
         self.advance(0)
 
     def advance(self, rows: int) -> None:
-        self.done = min(self.done + rows, self.last - 1)
+        self.done = min(self.done + rows, self.total - 1)
         if self.progress:
             self.progress(self.done, self.total)
 
     def finish(self) -> None:
         if self.progress:
-            self.progress(self.last, self.total)
+            self.progress(self.total, self.total)

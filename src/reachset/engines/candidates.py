@@ -1,7 +1,7 @@
 """From a kernel's search of a converted model to findings that the real model stands behind.
 
-A kernel reports at most one *clear* path, whose margin is above the error bound, and the *ties* that
-it met on the way: paths so near the boundary that only the real model can judge them.
+A kernel reports at most one *clear* path, whose margin is above the error bound, and the *ties*
+that it met on the way: paths so near the boundary that only the real model can judge them.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,9 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.graph import Graph
-from reachset.engines.job import OUT_OF_TIME, Findings, Job, Outcome
+from reachset.engines.job import Findings, Job, Outcome
 from reachset.jit import kernel
+from reachset.reasons import Reason
 
 FINISHED, OUT_OF_BUDGET, OUT_OF_ROOM, HALTED = range(4)
 
@@ -56,7 +57,7 @@ def report_tie(found: Candidates, at: int, edges: Ints, path: Ints) -> bool:
     return True
 
 
-class Search(NamedTuple):
+class BoundKernel(NamedTuple):
     """A kernel bound to its graph: `run` searches these rows of the graph."""
 
     graph: Graph
@@ -65,13 +66,13 @@ class Search(NamedTuple):
     budget: int
 
 
-def settle(job: Job, search: Search, rows: Ints, open_: Ints, findings: Findings) -> None:
-    """Search the graph's rows `open_`, again with more room where ties filled it."""
+def settle(job: Job, search: BoundKernel, rows: Ints, open_: Ints, findings: Findings) -> None:
+    """BoundKernel the graph's rows `open_`, again with more room where ties filled it."""
     notes = {
-        FINISHED: "",
-        OUT_OF_BUDGET: f"the budget of {search.budget:,} search nodes ran out",
-        OUT_OF_ROOM: f"over {_ROOMS[-1]:,} points lie on the model's decision boundary",
-        HALTED: OUT_OF_TIME,
+        FINISHED: None,
+        OUT_OF_BUDGET: Reason.OUT_OF_NODES.note(search.budget),
+        OUT_OF_ROOM: Reason.TOO_MANY_TIES.note(_ROOMS[-1]),
+        HALTED: Reason.OUT_OF_TIME.note(),
     }
     for room in _ROOMS:
         crowded = []
@@ -83,14 +84,14 @@ def settle(job: Job, search: Search, rows: Ints, open_: Ints, findings: Findings
             _take_cheapest_approved(job, search.graph, rows, at, found, findings)
             findings.least[at] = (found.ending == FINISHED) & job.cheapest
             answered = (findings.outcome[at] == Outcome.FOUND) & (not job.cheapest)
-            findings.note[at[answered]] = ""
+            findings.note[at[answered]] = None
             crowded.append(at[(found.ending == OUT_OF_ROOM) & ~answered])
         open_ = np.concatenate([open_[:0], *crowded])
-    # With no note, these go on to the MIP, which can often rule out all ties at once.
-    findings.note[open_[findings.outcome[open_] == Outcome.UNDECIDED]] = ""
+    # The MIP can often rule out all ties at once.
+    findings.outcome[open_[findings.outcome[open_] == Outcome.UNDECIDED]] = Outcome.FOR_THE_MIP
 
 
-def run_in_parallel(job: Job, search: Search, at: Ints, room: int) -> Candidates:
+def run_in_parallel(job: Job, search: BoundKernel, at: Ints, room: int) -> Candidates:
     found = Candidates.with_room(len(at), room, len(search.graph.features))
 
     def work(some: slice) -> None:

@@ -1,85 +1,89 @@
-"""Which engine runs, and who takes over the rows that it cannot decide."""
+"""The table of engines, and the order of their work: verdicts first, then better actions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.converted import LinearModel, TreeModel
 from reachset.engines import exhaustive, linear, mip, trees
-from reachset.engines.job import OUT_OF_TIME, Findings, Job, Outcome, tell_nobody
+from reachset.engines.editing import Editor, Oracle
+from reachset.engines.job import Findings, Job, Outcome
+from reachset.engines.rounding import round_off
 from reachset.engines.trimming import trim
+from reachset.reasons import Reason
 
 
-def natural_engine(structure: LinearModel | TreeModel | None) -> str:
-    if structure is None:
-        return "exhaustive"
-    return "linear" if isinstance(structure, LinearModel) else "trees"
+class Engine(NamedTuple):
+    """What every engine offers. Its rows are valid and denied."""
 
+    search: Callable[[Job, Ints, Floats], Iterator[tuple[Ints, Findings]]]
+    """Looks for approved points under the given costs; with `job.cheapest`, for the least.
 
-def decide(job: Job, rows: Ints, *, by_mip: bool) -> Findings:
-    """Decide valid, denied rows, with actions that hold no needless change."""
-    search = mip.decide if by_mip else _search
-    findings = search(replace(job, cheapest=False), rows, np.full(len(rows), np.inf))
-    job = replace(job, advance=tell_nobody)
-    _trim(job, rows, findings, findings.outcome == Outcome.FOUND)
-    if job.cheapest:
-        _make_cheapest(job, search, rows, findings)
-    return findings
+    Yields positions among the rows with their findings, and stops short if the job is halted.
+    """
+    best_points: Callable[[Job, Ints], tuple[Floats, Bools]]
+    """Each row's highest-scoring point that was found, and whether none scores higher."""
+    approves: Oracle
+    """The real model's answers, by the quickest way to them."""
 
 
 def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
-    """Each row's highest-scoring point that was found, and whether none scores higher."""
-    find = {
-        "exhaustive": exhaustive.best_points,
-        "linear": linear.best_points,
-        "trees": trees.best_points,
-    }
-    return find[natural_engine(job.structure)](replace(job, cheapest=False), rows)
+    return ENGINES[job.engine].best_points(replace(job, cheapest=False), rows)
 
 
-def fast_approves(job: Job, rows: Ints, points: Floats) -> Bools:
-    """The real model's answers, by the quickest way to them."""
-    if isinstance(job.structure, TreeModel):
-        return trees.approves(job, rows, points)
-    return job.approves(rows, points)
+def approves(job: Job, rows: Ints, points: Floats) -> Bools:
+    return ENGINES[job.engine].approves(job, rows, points)
 
 
-def _search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
-    """Look for approved points that cost less than `to_beat`; with `job.cheapest`, the least."""
-    search = {"exhaustive": exhaustive.search, "linear": linear.search, "trees": trees.search}
-    findings = search[natural_engine(job.structure)](job, rows, to_beat)
-    # Undecided with no reason given: the row's set could not be laid out, or has too many ties.
-    skipped = np.flatnonzero((findings.outcome == Outcome.UNDECIDED) & (findings.note == ""))
-    if job.halt[0]:
-        findings.note[skipped] = OUT_OF_TIME
-    elif len(skipped):
-        findings.update(skipped, mip.decide(job, rows[skipped], to_beat[skipped]))
+ENGINES = {
+    "exhaustive": Engine(exhaustive.search, exhaustive.best_points, Job.approves),
+    "linear": Engine(linear.search, linear.best_points, Job.approves),
+    "trees": Engine(trees.search, trees.best_points, trees.approves),
+    # It has a search of its own, and leaves the rest to the engine that suits the model.
+    "mip": Engine(mip.search, best_points, approves),
+}
+
+
+def search(job: Job, engine: str, rows: Ints, to_beat: Floats | None = None) -> Findings:
+    """The engine's findings, and the MIP's for the rows that are beyond it."""
+    to_beat = np.full(len(rows), np.inf) if to_beat is None else to_beat
+    findings = Findings(job.sets.starts[rows], engine)
+    findings.note[:] = Reason.OUT_OF_TIME.note()
+    for at, found in ENGINES[engine].search(job, rows, to_beat):
+        if len(rest := np.flatnonzero(found.outcome == Outcome.FOR_THE_MIP)):
+            found.update(rest, search(job, "mip", rows[at[rest]], to_beat[at[rest]]))
+        findings.update(at, found)
     return findings
 
 
-def _make_cheapest(
-    job: Job, search: Callable[[Job, Ints, Floats], Findings], rows: Ints, findings: Findings
-) -> None:
+def improve(job: Job, engine: str, rows: Ints, findings: Findings) -> None:
+    """Rid the actions found of needless changes and digits, and of needless cost if asked to."""
+    found = findings.outcome == Outcome.FOUND
+    _trim(job, rows, findings, found)
+    if job.cheapest:
+        _make_cheapest(job, engine, rows, findings)
+    findings.points[found] = round_off(Editor(job, approves, rows[found], findings.points[found]))
+
+
+def _make_cheapest(job: Job, engine: str, rows: Ints, findings: Findings) -> None:
     at = np.flatnonzero((findings.outcome == Outcome.FOUND) & ~findings.least)
     if not len(at):
         return
     starts = job.sets.starts[rows[at]]
     costs = job.sets.spec.costs(starts, findings.points[at])
-    cheaper = search(job, rows[at], costs.copy())
+    cheaper = search(job, engine, rows[at], costs.copy())
     found = cheaper.outcome == Outcome.FOUND
     improved = found & (job.sets.spec.costs(starts, cheaper.points) < costs)
     _trim(job, rows[at], cheaper, improved)
     findings.update(at, cheaper, improved)
-    # The MIP's programs admit the action in hand, so "none" from it is a contradiction.
-    none_cheaper = (cheaper.outcome == Outcome.NONE) & (cheaper.engine != "mip")
-    findings.least[at] = none_cheaper | (found & cheaper.least)
-    findings.note[at] = np.where(findings.least[at], "", cheaper.note)
+    findings.least[at] = (cheaper.outcome == Outcome.NONE) | (found & cheaper.least)
+    findings.note[at] = cheaper.note
+    findings.note[findings.least] = None
 
 
 def _trim(job: Job, rows: Ints, findings: Findings, chosen: Bools) -> None:
     if all(feature.cost for feature in job.sets.spec.features.values()):
         chosen = chosen & ~findings.least
-    if job.trimmed:
-        findings.points[chosen] = trim(job, fast_approves, rows[chosen], findings.points[chosen])
+    findings.points[chosen] = trim(Editor(job, approves, rows[chosen], findings.points[chosen]))

@@ -16,8 +16,6 @@ from reachset.converted import Structure
 from reachset.models import Predictor
 from reachset.sets import ReachableSets
 
-OUT_OF_TIME = "the time limit was reached"
-
 _POINTS_AT_ONCE = 100_000
 
 
@@ -26,6 +24,8 @@ class Outcome(IntEnum):
     FOUND = 1
     NONE = 2
     """Proved: the model approves no reachable point."""
+    FOR_THE_MIP = 3
+    """Beyond this engine: the row's set cannot be laid out, or has too many ties."""
 
 
 class Findings:
@@ -34,11 +34,11 @@ class Findings:
     def __init__(self, starts: Floats, engine: str) -> None:
         self.outcome = np.full(len(starts), Outcome.UNDECIDED, dtype=np.int8)
         self.points = np.array(starts, order="F")
-        """Where FOUND, an approved end point."""
+        """Where FOUND, an approved end point; where NONE, the best point that the search met."""
         self.least = np.zeros(len(starts), dtype=bool)
         """Whether that point is proved to cost least."""
-        self.note: np.ndarray[Any, Any] = np.full(len(starts), "", dtype=object)
-        """Why a row is undecided, or why its least cost is not proved."""
+        self.note: np.ndarray[Any, Any] = np.full(len(starts), None, dtype=object)
+        """A `Note` on why a row is undecided, or why its least cost is not proved; or None."""
         self.engine: np.ndarray[Any, Any] = np.full(len(starts), engine, dtype=object)
 
     def update(self, at: Ints, other: "Findings", chosen: Bools | slice = slice(None)) -> None:
@@ -60,7 +60,7 @@ class Job:
     structure: Structure | None
     cheapest: bool = False
     trimmed: bool = True
-    """Whether actions are rid of needless changes. Off when only the verdicts matter."""
+    """Whether actions are rid of needless changes and digits. Off when only the verdicts matter."""
     budget: int | None = None
     """Per row, in points predicted or search nodes. None is the engine's own default."""
     solver: str = "highs"
@@ -70,6 +70,11 @@ class Job:
     """Set when the time is up and on Ctrl-C. It is an array so that kernels can watch it."""
     advance: Callable[[int], None] = tell_nobody
     """Told how many more rows are done."""
+
+    @property
+    def engine(self) -> str:
+        """The one that suits the model."""
+        return self.structure.engine if self.structure else "exhaustive"
 
     @contextmanager
     def on(self, clock: Clock) -> Iterator["Job"]:

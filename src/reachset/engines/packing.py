@@ -8,6 +8,7 @@ import numpy as np
 from reachset.actions import Feature
 from reachset.actions.lattice import moved, own_range
 from reachset.arrays import Bools, Floats, Ints
+from reachset.engines.breakpoints import either_side, last_steps
 from reachset.engines.graph import Graph
 from reachset.engines.job import Job
 from reachset.sets import Block, ReachableSets
@@ -39,7 +40,7 @@ class Packed(NamedTuple):
     """Rows with a block that has no diagram. The graph holds that block still."""
 
 
-class _Pieces(NamedTuple):
+class _BlockEdges(NamedTuple):
     """One block's pieces. Nodes and edges are in order of piece."""
 
     node_counts: Ints
@@ -97,7 +98,7 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
     pieces = np.empty((len(at), len(sets.blocks)), dtype=np.int64)
     partly_listed, has_no_diagram = np.zeros((2, len(at)), dtype=bool)
     none = np.zeros(0, dtype=np.int64)
-    built = [_Pieces(none, none, none, np.zeros(0), np.zeros(0), none, np.zeros(0, dtype=bool))]
+    built = [_BlockEdges(none, none, none, np.zeros(0), np.zeros(0), none, np.zeros(0, dtype=bool))]
     piece_count = node_count = depth = 0
     for number, block in enumerate(sets.blocks):
         examples, kinds = sets.distinct_starts(block, rows[at])
@@ -107,7 +108,7 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
             )
             has_no_diagram |= new.partial[kinds]
         else:
-            new = _lines(sets, block, examples, listing, room)
+            new = _ranges(sets, block, examples, listing, room)
             partly_listed |= new.partial[kinds]
         built.append(new._replace(source=new.source + node_count, layer=new.layer + depth))
         pieces[:, number] = piece_count + kinds
@@ -115,7 +116,7 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
         node_count += int(new.node_counts.sum())
         depth += len(block.columns)
         room -= len(new.source)
-    whole = _Pieces(*map(np.concatenate, zip(*built, strict=True)))
+    whole = _BlockEdges(*map(np.concatenate, zip(*built, strict=True)))
     order = np.lexsort((whole.value, whole.cost, whole.source))
     graph = Graph(
         pieces,
@@ -132,7 +133,7 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
 
 def _diagrams(
     sets: ReachableSets, block: Block, rows: Ints, parts: Iterator[Part], room: float
-) -> _Pieces:
+) -> _BlockEdges:
     layers = np.arange(len(block.columns))
     still = Diagram(
         np.append(layers, [len(layers)] * 2), layers + 1, layers, *np.zeros((2, len(layers)))
@@ -152,7 +153,7 @@ def _diagrams(
     cost = np.empty(len(own))
     for number, feature in enumerate(block.spec.features.values()):
         cost[layer == number] = feature.action_cost(own[layer == number])
-    return _Pieces(
+    return _BlockEdges(
         np.array([len(diagram.first) - 2 for diagram in diagrams]),
         np.repeat(np.arange(len(degrees)), degrees),
         target,
@@ -163,46 +164,52 @@ def _diagrams(
     )
 
 
-def _lines(sets: ReachableSets, block: Block, rows: Ints, listing: Listing, room: float) -> _Pieces:
+def _ranges(
+    sets: ReachableSets, block: Block, rows: Ints, listing: Listing, room: float
+) -> _BlockEdges:
     (feature,), (column,) = block.spec.features.values(), block.columns
     start = sets.starts[rows, column]
     low, high = own_range(feature, start)
     unit = feature.unit or 1.0
     counts = np.rint((high - low) / unit) + 1
-    thin = (counts > listing.whole_up_to) | ((low < high) & (feature.unit == 0))
-    thin &= feature.values is None
-    source, step = _runs(np.where(thin, 0, counts).astype(np.int64), room)
+    too_long = (counts > listing.whole_up_to) | ((low < high) & (feature.unit == 0))
+    too_long &= feature.values is None
+    source, step = _runs(np.where(too_long, 0, counts).astype(np.int64), room)
     value = moved(start[source], np.asarray((np.rint(low / unit)[source] + step) * unit, float))
-    if thin.any():
-        cuts = listing.breakpoints(sets.decoder.columns[column])
-        line, marks = _landmarks(feature, start[thin], low[thin], high[thin], cuts, room)
-        source, value = np.append(source, np.flatnonzero(thin)[line]), np.append(value, marks)
+    if too_long.any():
+        breakpoints = listing.breakpoints(sets.decoder.columns[column])
+        owner, kept = _values_near_breakpoints(
+            feature, start[too_long], low[too_long], high[too_long], breakpoints, room
+        )
+        source, value = np.append(source, np.flatnonzero(too_long)[owner]), np.append(value, kept)
     cost = feature.action_cost(np.nan_to_num(value - start[source]))
     ones = np.ones(len(source), dtype=np.int64)
-    return _Pieces(np.ones(len(rows), dtype=np.int64), source, ones, value, cost, ones - 1, thin)
+    return _BlockEdges(
+        np.ones(len(rows), dtype=np.int64), source, ones, value, cost, ones - 1, too_long
+    )
 
 
-def _landmarks(
-    feature: Feature, start: Floats, low: Floats, high: Floats, cuts: Floats, room: float
+def _values_near_breakpoints(
+    feature: Feature, start: Floats, low: Floats, high: Floats, breakpoints: Floats, room: float
 ) -> tuple[Ints, Floats]:
-    """For each range: its start, its ends, and its values next to each cut."""
+    """For each range: its start, its ends, and its values next to each breakpoint."""
     least, most = moved(start, low), moved(start, high)
-    first = np.searchsorted(cuts, least - feature.unit)
-    counts = np.searchsorted(cuts, most + feature.unit, side="right") - first
-    line, offset = _runs(counts, room / 4)
-    cut = cuts[first[line] + offset]
+    first = np.searchsorted(breakpoints, least - feature.unit)
+    counts = np.searchsorted(breakpoints, most + feature.unit, side="right") - first
+    owner, offset = _runs(counts, room / 4)
+    breakpoint_ = breakpoints[first[owner] + offset]
     if feature.unit:
-        # Two steps either way, since rounding may put the cut on the wrong side of the nearest.
-        below = np.floor((cut - start[line]) / feature.unit)
-        near = [moved(start[line], (below + shift) * feature.unit) for shift in (-1, 0, 1, 2)]
+        # Two steps either way, since float32 rounding may move the breakpoint past the nearest.
+        below = last_steps(start[owner], feature.unit, breakpoint_)
+        near = [moved(start[owner], (below + shift) * feature.unit) for shift in (-1, 0, 1, 2)]
     else:
-        near = [cut, np.nextafter(cut, np.inf)]
-    line = np.concatenate([np.tile(np.arange(len(start)), 3), np.tile(line, len(near))])
-    value = np.clip(np.concatenate([start, least, most, *near]), least[line], most[line])
-    order = np.lexsort((value, line))
-    line, value = line[order], value[order]
-    fresh = np.append(True, (np.diff(line) != 0) | (np.diff(value) != 0))
-    return line[fresh], value[fresh]
+        near = [*either_side(breakpoint_)]
+    owner = np.concatenate([np.tile(np.arange(len(start)), 3), np.tile(owner, len(near))])
+    value = np.clip(np.concatenate([start, least, most, *near]), least[owner], most[owner])
+    order = np.lexsort((value, owner))
+    owner, value = owner[order], value[order]
+    fresh = np.append(True, (np.diff(owner) != 0) | (np.diff(value) != 0))
+    return owner[fresh], value[fresh]
 
 
 def _runs(lengths: Ints, room: float) -> tuple[Ints, Ints]:

@@ -11,7 +11,7 @@ import numpy as np
 from reachset.actions import TOLERANCE, Feature
 from reachset.actions.features import SMALLEST_STEP
 from reachset.arrays import Floats, Ints
-from reachset.mip.program import Program, Row, Terms, total
+from reachset.mip.program import Inequality, Program, Terms, total
 from reachset.mip.solving import LARGEST
 from reachset.sets import ReachableSets
 from reachset.sets.rules import Problem, Rule, Span
@@ -57,11 +57,11 @@ class Encoding:
             return Measure(terms, 0.0)
         return Measure({at: round(weight / grain) for at, weight in terms.items()}, grain)
 
-    def _row(self, span: Span) -> Row:
+    def _row(self, span: Span) -> Inequality:
         terms, grain = self.measure(span.terms)
         low, high = span.accepted
         if grain:
-            return Row(terms, np.ceil(low / grain), np.floor(high / grain))
+            return Inequality(terms, np.ceil(low / grain), np.floor(high / grain))
         clearance = TOLERANCE * (2 * span.strict - self.leeway)
         # In a large sum, a solver's last digits weigh more than the checker's tolerance.
         noise = _NOISE * max(map(abs, self.program.extent(terms))) - TOLERANCE / 2
@@ -69,8 +69,8 @@ class Encoding:
             clearance += min(noise, (span.high - span.low) / 2)
         inner = span.low + clearance, span.high - clearance
         if low <= 0 <= high:  # staying put must remain a solution
-            return Row(terms, min(inner[0], 0), max(inner[1], 0))
-        return Row(terms, *inner)
+            return Inequality(terms, min(inner[0], 0), max(inner[1], 0))
+        return Inequality(terms, *inner)
 
     def own(self, values: Floats) -> Floats:
         """The own actions in a solution, without the solver's noise."""

@@ -52,18 +52,31 @@ def run(program: Arrays, effort: Effort) -> Solution:
                 event.interrupt()
 
         highs.cbMipInterrupt.subscribe(watch)
-    nodes = 0
     if highs.run() == highspy.HighsStatus.kError:
         # HiGHS refuses a thread count other than the one that this thread first used it with.
         highs.setOptionValue("threads", 0)
         highs.run()
-    if _STATUSES.get(highs.getModelStatus().name) not in (Status.SOLVED, Status.UNKNOWN):
-        # In many releases, presolve has called a feasible program infeasible. So only a run
-        # without it counts as a proof.
-        nodes = max(highs.getInfo().mip_node_count, 0)
-        highs.clearSolver()
-        highs.setOptionValue("presolve", "off")
-        highs.run()
+    ending = _STATUSES.get(highs.getModelStatus().name)
+    if ending is Status.UNKNOWN or (ending is Status.SOLVED and not effort.proves_least):
+        return _solution(highs)
+    # In many releases, presolve has cut off feasible points. So only a run without it counts as a
+    # proof, be it that there is no point or that there is no better one.
+    nodes = max(highs.getInfo().mip_node_count, 0)
+    claimed = _solution(highs).values if ending is Status.SOLVED else None
+    highs.clearSolver()
+    highs.setOptionValue("presolve", "off")
+    highs.run()
+    status, values, more_nodes, _ = _solution(highs)
+    if claimed is not None and status is Status.INFEASIBLE:
+        raise SolverError(
+            "HiGHS solved a program, then called it infeasible. Try the solver 'gurobi'."
+        )
+    if claimed is not None and (values is None or program.cost @ (claimed - values) <= FEASIBILITY):
+        values = claimed
+    return Solution(status, values, nodes + more_nodes)
+
+
+def _solution(highs: highspy.Highs) -> Solution:
     status, info = highs.getModelStatus(), highs.getInfo()
     if status.name not in _STATUSES:
         raise SolverError(
@@ -72,4 +85,4 @@ def run(program: Arrays, effort: Effort) -> Solution:
         )
     found = info.primal_solution_status == highspy.kSolutionStatusFeasible
     values = np.array(highs.getSolution().col_value) if found else None
-    return Solution(_STATUSES[status.name], values, nodes + info.mip_node_count)
+    return Solution(_STATUSES[status.name], values, info.mip_node_count)

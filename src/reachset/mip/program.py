@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from reachset.arrays import Bools, Floats
+from reachset.reasons import Note
 from reachset.sets.rules import extent
 
 FEASIBILITY = 1e-7
@@ -22,7 +23,7 @@ Terms: TypeAlias = dict[int, float]
 """A weight for each variable of a sum."""
 
 
-class Row(NamedTuple):
+class Inequality(NamedTuple):
     terms: Terms
     low: float = -math.inf
     high: float = math.inf
@@ -41,7 +42,7 @@ class Solution(NamedTuple):
     values: Floats | None = None
     """The best point found. An UNKNOWN solution may have one too."""
     nodes: int = 0
-    reason: str = ""
+    reason: Note | None = None
     """Why the status is UNKNOWN."""
 
 
@@ -55,6 +56,8 @@ class Effort(NamedTuple):
     """Stop once its one entry is set."""
     any_point: bool = False
     """The first feasible point counts as solved; the objective only guides the search."""
+    proves_least: bool = False
+    """A claim rests on the least objective, so it gets the same care as "infeasible"."""
 
 
 class Arrays(NamedTuple):
@@ -76,7 +79,7 @@ class Program:
     low: list[float] = field(default_factory=list)
     high: list[float] = field(default_factory=list)
     whole: list[bool] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    rows: list[Inequality] = field(default_factory=list)
     objective: Terms = field(default_factory=dict)
     impossible: bool = False
     """Some row fails everywhere within the bounds, so no solver is needed."""
@@ -99,9 +102,9 @@ class Program:
         if max(low, least) > min(high, most) + FEASIBILITY + 1e-14 * max(-least, most):
             self.impossible = True
         elif terms and (least < low or most > high):
-            self.rows.append(Row(terms, low, high))
+            self.rows.append(Inequality(terms, low, high))
 
-    def require_any(self, options: Sequence[Sequence[Row]]) -> None:
+    def require_any(self, options: Sequence[Sequence[Inequality]]) -> None:
         """All the rows of one option must hold.
 
         Options that bound the same sum share two rows, whose big-Ms are the sum's own extent.
@@ -112,7 +115,7 @@ class Program:
             return
         switches = [self.variable() for _ in options]
         self.require(dict.fromkeys(switches, 1.0), 1, 1)
-        sums: dict[tuple[tuple[int, float], ...], list[tuple[int, Row]]] = {}
+        sums: dict[tuple[tuple[int, float], ...], list[tuple[int, Inequality]]] = {}
         for switch, option in zip(switches, options, strict=True):
             for row in option:
                 sums.setdefault(tuple(row.terms.items()), []).append((switch, row))

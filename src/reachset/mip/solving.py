@@ -10,6 +10,7 @@ from reachset.errors import SolverError
 from reachset.mip import gurobi, highs
 from reachset.mip.program import FEASIBILITY, Arrays, Effort, Program, Solution, Status
 from reachset.mip.scaling import scaled
+from reachset.reasons import Reason
 
 SOLVERS: dict[str, Callable[[Arrays, Effort], Solution]] = {
     "highs": highs.run,
@@ -18,9 +19,6 @@ SOLVERS: dict[str, Callable[[Arrays, Effort], Solution]] = {
 
 LARGEST = 1e9
 """Past this, a float's spacing exceeds the solvers' tolerance, and their proofs mean little."""
-
-OUT_OF_NODES = "the solver's node limit was reached"
-STOPPED = "the solver was stopped"
 
 _UNLIMITED = Effort()
 
@@ -38,8 +36,7 @@ def solve(program: Program, solver: str, effort: Effort = _UNLIMITED) -> Solutio
     if not program.low:
         return Solution(Status.SOLVED, np.zeros(0))
     if max(-min(program.low), max(program.high)) > LARGEST:
-        reason = f"a range of over {LARGEST:,.0f} steps or units is too wide for the solver"
-        return Solution(Status.UNKNOWN, reason=reason)
+        return Solution(Status.UNKNOWN, reason=Reason.TOO_WIDE.note(LARGEST))
     arrays, units = scaled(program.arrays())
     solution = _solve_exactly(arrays, solver, effort)
     if solution.values is None:
@@ -82,7 +79,8 @@ def _stopped(effort: Effort) -> bool:
 
 
 def _unfinished(best: Floats | None, nodes: int, effort: Effort) -> Solution:
-    return Solution(Status.UNKNOWN, best, nodes, STOPPED if _stopped(effort) else OUT_OF_NODES)
+    why = Reason.OUT_OF_TIME.note() if _stopped(effort) else Reason.OUT_OF_NODES.note(effort.nodes)
+    return Solution(Status.UNKNOWN, best, nodes, why)
 
 
 def _leaking(program: Arrays, values: Floats, rounded: Floats) -> int | None:

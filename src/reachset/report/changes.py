@@ -1,14 +1,17 @@
 """Each person's action in plain words, with its side effects set apart."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reachset.actions import TOLERANCE, Feature
+from reachset.actions.lattice import tidied
 from reachset.auditing import AuditResult
-from reachset.report.wording import cell, number
+from reachset.binding.encoding import encode
+from reachset.report.wording import exactly
 
 
 def describe_actions(result: AuditResult) -> "pd.Series[str]":
@@ -25,11 +28,24 @@ def describe_actions(result: AuditResult) -> "pd.Series[str]":
 
 def action_parts(result: AuditResult) -> list[tuple[list[str], list[str]]]:
     """For each row with recourse, what the person does and the side effects."""
+    spec = result.actions.spec
     starts, ends, own = _moves(result)
+    before, after = encode(spec, starts), encode(spec, ends)
+    acts = (own.to_numpy() != 0) & spec.actionable
+    # Where the person's own action would lead, were there no side effects.
+    size = np.nan_to_num(np.maximum(np.abs(before), np.abs(after))) @ np.abs(spec.effect.T)
+    aims = np.where(acts, tidied(before + own.to_numpy(), size), before)
+    aims = np.where(acts & (np.abs(after - aims) <= TOLERANCE), after, aims)
     parts: list[tuple[list[str], list[str]]] = [([], []) for _ in range(len(ends))]
-    for column, feature in zip(own.columns, result.actions.features.values(), strict=True):
-        for row, part, words in _phrases(feature, starts[column], ends[column], own[column]):
-            parts[row][part].append(f"{column} {words}")
+    for at, (column, feature) in enumerate(zip(own.columns, spec.features.values(), strict=True)):
+        is_target = any(target == at for _, target, _ in spec.links)
+        rows = np.flatnonzero(acts[:, at] | (np.abs(after[:, at] - before[:, at]) > 0))
+        # One by one, an array gives its cells in their own type: a float32 prints as one.
+        cells = zip(starts[column].array[rows], ends[column].array[rows], strict=True)
+        for row, (start, end) in zip(rows.tolist(), cells, strict=True):
+            aim = aims[row, at] if is_target and aims[row, at] != after[row, at] else None
+            for part, words in _phrases(feature, start, end, acts[row, at], aim):
+                parts[row][part].append(f"{column} {words}")
     return parts
 
 
@@ -48,22 +64,15 @@ def _moves(result: AuditResult) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFram
 
 
 def _phrases(
-    feature: Feature, starts: "pd.Series[Any]", ends: "pd.Series[Any]", owns: "pd.Series[float]"
-) -> Iterator[tuple[int, int, str]]:
-    """(row, 0 for an own action or 1 for a side effect, words)."""
-    before, after, own = starts.to_numpy(object), ends.to_numpy(object), owns.to_numpy()
-    rows = np.flatnonzero(starts.notna().to_numpy())
-    for row in rows[(before[rows] != after[rows]) | (own[rows] != 0)].tolist():
-        start, end = before[row], after[row]
-        moved = f"{cell(start)} → {cell(end)}"
-        if feature.values or isinstance(start, str | bool):
-            yield (row, 0, moved) if own[row] else (row, 1, f"becomes {cell(end)}")
-            continue
-        # Rounded, because a small difference of large numbers is mostly noise in its last digits.
-        side = round(end - start - own[row], 9)
-        has_side = abs(side) > TOLERANCE
-        if own[row]:
-            yield row, 0, f"{cell(start)} → {number(start + own[row])}" if has_side else moved
-        if has_side:
-            verb = f"{'also ' if own[row] else ''}{'rises' if side > 0 else 'falls'}"
-            yield row, 1, f"{verb} by {number(abs(side))}"
+    feature: Feature, start: Any, end: Any, acts: bool, aim: float | None
+) -> Iterator[tuple[int, str]]:
+    """0 for an own action or 1 for a side effect, and the words. Only the latter has an `aim`."""
+    if aim is None or feature.values or isinstance(start, str | bool | np.bool_):
+        yield (0, f"{exactly(start)} → {exactly(end)}") if acts else (1, f"becomes {exactly(end)}")
+        return
+    if acts:
+        yield 0, f"{exactly(start)} → {exactly(aim)}"
+    # In decimal, so that the printed numbers add up to the end exactly.
+    side = Decimal(exactly(end)) - Decimal(exactly(aim))
+    verb = f"{'also ' if acts else ''}{'rises' if side > 0 else 'falls'}"
+    yield 1, f"{verb} by {abs(side).normalize():f}"

@@ -1,7 +1,6 @@
 """What each section of the page shows, as plain values for its template."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.auditing import AuditResult
+from reachset.auditing.lifting import constraint_name
 from reachset.report.changes import describe_actions, times_changed
 from reachset.report.explanations import Explanations
 from reachset.report.rules import describe_bounds, describe_constraint, describe_feature
@@ -87,18 +87,12 @@ def _round_edges(low: float, high: float) -> list[float]:
 
 def causes_in_words(result: AuditResult, explanations: Explanations) -> pd.DataFrame:
     """`lockout_causes`, with each constraint's sentence in place of its kind and names."""
-    actions = result.actions
-
-    def sentence(found: re.Match[str]) -> str:
-        rule = actions.constraints[int(found[1]) - 1]
-        return f"Constraint {found[1]}: {describe_constraint(rule, actions.features)[:-1]}"
-
-    table = explanations.lockout_causes
-    worded = [
-        re.sub(r"(?s)^constraint (\d+) .*", sentence, rule) if kind == "constraint" else rule
-        for kind, rule in zip(table["kind"], table["rule"], strict=True)
-    ]
-    return table.assign(rule=worded)
+    features, table = result.actions.features, explanations.lockout_causes
+    sentences = {
+        constraint_name(at, rule): f"Constraint {at}: {describe_constraint(rule, features)[:-1]}"
+        for at, rule in enumerate(result.actions.constraints, start=1)
+    }
+    return table.assign(rule=[sentences.get(rule, rule) for rule in table["rule"]])
 
 
 def causes(result: AuditResult, explanations: Explanations) -> dict[str, Any]:
@@ -147,11 +141,11 @@ def rules(result: AuditResult) -> dict[str, Any]:
 
 def undecided_reasons(result: AuditResult) -> list[tuple[str, str, int]]:
     """The commonest notes on rows that got no answer. Searches that ended alike count as one."""
-    open_rows = result.verdicts[result.verdicts["verdict"].isin(["unknown", "invalid"])]
-    notes = open_rows["note"].astype(str)
-    wording = notes.str.replace(r" \d[\d,.e+-]*", "", regex=True)
-    verdicts = open_rows["verdict"].to_numpy()
-    alike = notes.groupby([verdicts, np.where(verdicts == "unknown", wording, notes)])
+    is_open = result.verdicts["verdict"].isin(["unknown", "invalid"]).to_numpy()
+    verdicts, notes = (result.verdicts.loc[is_open, column] for column in ("verdict", "note"))
+    reasons = zip(result.reasons[is_open], notes, strict=True)
+    kinds = np.array([reason.name if reason else note for reason, note in reasons], dtype=object)
+    alike = notes.groupby([verdicts.to_numpy(), kinds])
     commonest = (
         alike.agg(["first", "nunique", "size"])
         .sort_values("size", ascending=False, kind="stable")

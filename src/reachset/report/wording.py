@@ -18,7 +18,14 @@ def cell(value: Any) -> str:
     """A value of the table."""
     if pd.isna(value):
         return "missing"
-    return number(float(value)) if isinstance(value, float | np.floating) else str(value)
+    return number(float(str(value))) if isinstance(value, float | np.floating) else str(value)
+
+
+def exactly(value: Any) -> str:
+    """A value of the table, in the fewest digits that give the same value when typed back."""
+    if isinstance(value, float | np.floating):
+        return np.format_float_positional(value, trim="-") if value else "0"
+    return str(value)
 
 
 def percent(share: float) -> str:

@@ -13,11 +13,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 from reachset.clock import Clock
 from reachset.converted import TreeModel
-from reachset.engines import mip
-from reachset.engines.job import OUT_OF_TIME, Job, Outcome
-from reachset.engines.mip import search
+from reachset.engines.choice import search
+from reachset.engines.job import Job, Outcome
 from reachset.models import Predictor
 from reachset.readers import convert
+from reachset.reasons import Reason
 from tests.shorthand import action_set, at_most, free, linear
 from tests.solvers import needs_gurobi, on_every_solver
 from tests.worlds import World
@@ -40,7 +40,7 @@ def decide(model, X, actions, threshold=None, **options):
     predictor = Predictor(model, X, threshold=threshold)
     assert not predictor.approves(X).any()
     job = Job(actions.reachable_sets(X), predictor, convert(predictor, X), **options)
-    found = mip.decide(job, np.arange(len(X)), np.full(len(X), np.inf))
+    found = search(job, "mip", np.arange(len(X)))
     found.ends = job.sets.decoder.frame(np.arange(len(X)), found.points)
     found.costs = actions.spec.costs(job.sets.starts, found.points)
     assert actions.allows(X, found.ends).all()
@@ -105,11 +105,11 @@ def test_thirty_million_ties_of_a_scorecard_are_settled(threshold, outcome, solv
 
 
 def test_too_many_near_ties_are_undecided_not_locked_out(monkeypatch):
-    monkeypatch.setattr(search, "MAX_TIES", 3)
+    monkeypatch.setattr("reachset.engines.mip.engine.MAX_TIES", 3)
     actions = action_set(at_most(20, "a", "b"), a=free("integer", 20), b=free("integer", 20))
     model = linear(-2.0 - 1e-13, a=0.1, b=0.1)
     found = decide(model, pd.DataFrame({"a": [0], "b": [0]}), actions)
-    assert (found.outcome[0], found.note[0]) == (UNDECIDED, search.TOO_CLOSE)
+    assert (found.outcome[0], found.note[0]) == (UNDECIDED, Reason.TOO_CLOSE.note())
 
 
 @on_every_solver
@@ -238,7 +238,7 @@ def test_a_value_that_the_model_refuses_leaves_only_its_rows_undecided():
     actions = action_set(a=free("integer", 9, max_increase=1))
     found = decide(model, pd.DataFrame({"a": [0, 3]}), actions)
     assert found.outcome.tolist() == [FOUND, UNDECIDED]
-    assert "unknown categories" in found.note[1]
+    assert "unknown categories" in found.note[1].words
 
 
 def test_a_conversion_that_the_model_contradicts_proves_nothing():
@@ -246,17 +246,17 @@ def test_a_conversion_that_the_model_contradicts_proves_nothing():
     # The real model approves a = 1 alone, which the converted one takes to be denied.
     structure = convert(Predictor(linear(-4.5, a=1), X), X)
     job = Job(actions.reachable_sets(X), Predictor(lambda t: 1 * (t["a"] == 1), X), structure)
-    found = mip.decide(job, np.arange(1), np.full(1, np.inf))
-    assert (found.outcome[0], found.note[0]) == (UNDECIDED, search.CONTRADICTED)
+    found = search(job, "mip", np.arange(1))
+    assert (found.outcome[0], found.note[0]) == (UNDECIDED, Reason.MODEL_CONTRADICTED.note())
 
 
 def test_split_points_in_the_wrong_place_prove_nothing(monkeypatch):
     data = pd.DataFrame({"a": range(10)})
     model = DecisionTreeClassifier().fit(data, 1 * (data["a"] > 6))
-    monkeypatch.setattr(TreeModel, "cuts", lambda *_: np.array([2.5]))
+    monkeypatch.setattr(TreeModel, "breakpoints", lambda *_: np.array([2.5]))
     found = decide(model, data.head(1), action_set(a=free("integer", 9)))
     assert found.outcome[0] == UNDECIDED
-    assert "the split points of 'a' could not be traced" in found.note[0]
+    assert "the split points of 'a' could not be traced" in found.note[0].words
 
 
 def knapsack():
@@ -272,17 +272,17 @@ def knapsack():
 @on_every_solver
 def test_a_spent_budget_is_undecided(solver):
     found = decide(*knapsack(), budget=5, solver=solver)
-    assert (found.outcome[0], found.note[0]) == (UNDECIDED, "the budget of 5 search nodes ran out")
+    assert (found.outcome[0], found.note[0]) == (UNDECIDED, Reason.OUT_OF_NODES.note(5))
 
 
 @on_every_solver
 def test_the_deadline_and_the_halt_flag_stop_a_running_solver(solver):
     found = decide(*knapsack(), budget=10**12, clock=Clock(0.1), solver=solver)
-    assert (found.outcome[0], found.note[0]) == (UNDECIDED, OUT_OF_TIME)
+    assert (found.outcome[0], found.note[0]) == (UNDECIDED, Reason.OUT_OF_TIME.note())
     halt = np.zeros(1, dtype=bool)
     threading.Timer(0.1, halt.fill, [True]).start()
     found = decide(*knapsack(), budget=10**12, halt=halt, solver=solver)
-    assert (found.outcome[0], found.note[0]) == (UNDECIDED, OUT_OF_TIME)
+    assert (found.outcome[0], found.note[0]) == (UNDECIDED, Reason.OUT_OF_TIME.note())
 
 
 @needs_gurobi
@@ -291,7 +291,7 @@ def test_a_licence_limit_is_undecided():
     model = DecisionTreeClassifier(splitter="random", random_state=0).fit(data, data["a"] % 2)
     found = decide(model, data.head(1), action_set(a=free("integer", 2100)), solver="gurobi")
     assert found.outcome[0] == UNDECIDED
-    assert "10010" in found.note[0]
+    assert "10010" in found.note[0].words
 
 
 @on_every_solver

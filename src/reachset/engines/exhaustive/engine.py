@@ -16,8 +16,10 @@ from reachset.engines.exhaustive.walks import (
     ranked_paths,
     tour_ranks,
 )
-from reachset.engines.job import OUT_OF_TIME, Findings, Job, Outcome
+from reachset.engines.graph import best_paths
+from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.packing import Listing, Packed, pack
+from reachset.reasons import Note, Reason
 from reachset.sets.parts import TooThinToSample
 from reachset.sets.reachable_set import draw
 
@@ -33,16 +35,14 @@ _CELLS_AT_ONCE = 4_000_000
 _EXACT_RANKS = 2.0**53
 
 
-def search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
-    findings = Findings(job.sets.starts[rows], "exhaustive")
+def search(job: Job, rows: Ints, to_beat: Floats) -> Iterator[tuple[Ints, Findings]]:
     for packed in _graphs(job, rows):
         tour = _Tour(job, rows[packed.at], packed)
         if job.cheapest:
             tour.find_cheaper(to_beat[packed.at])
         else:
             tour.find_any()
-        findings.update(packed.at, tour.findings)
-    return findings
+        yield packed.at, tour.findings
 
 
 def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
@@ -101,10 +101,13 @@ class _Tour:
         self.open = ~self._found & (tried_below < np.inf) & (self.sizes < _EXACT_RANKS)
         self._in_rounds(the_rest, self._stop_at_approval)
         if self.job.halt[0]:
-            self.findings.note[~self._found] = OUT_OF_TIME
+            self.findings.note[~self._found] = Reason.OUT_OF_TIME.note()
         finished = (tried_below == np.inf) | (self.toured == self.tour_length)
         cleared = self.covered & finished & ~self._found
-        self.findings.outcome[cleared], self.findings.note[cleared] = Outcome.NONE, ""
+        self.findings.outcome[cleared], self.findings.note[cleared] = Outcome.NONE, None
+        graph = self.graph._replace(pieces=self.graph.pieces[cleared])
+        costliest = best_paths(graph, graph.cost)
+        self.findings.points[cleared] = graph.points(self.findings.points[cleared], costliest)
         if not self.job.halt[0]:
             self._sample(allowance)
 
@@ -126,22 +129,18 @@ class _Tour:
         self.open = self.findings.outcome == Outcome.UNDECIDED
         self._in_rounds(samples, self._stop_at_approval)
         for at in np.flatnonzero(self.findings.outcome == Outcome.UNDECIDED).tolist():
-            self.findings.note[at] = self._doubt(at, int(self.asked[at] - searched[at]))
+            self.findings.note[at] = self._why_undecided(at, int(self.asked[at] - searched[at]))
 
-    def _doubt(self, at: int, samples: int) -> str:
+    def _why_undecided(self, at: int, samples: int) -> Note:
         if self.job.halt[0]:
-            return OUT_OF_TIME
+            return Reason.OUT_OF_TIME.note()
         counted = self.listed[at] and self.sizes[at] < _EXACT_RANKS
         size = f"{self.sizes[at]:,.0f} points" if counted else "this set"
-        note = f"the budget of {self.budget:,} points cannot cover {size}"
         if not samples:
-            return f"{note}; none of the {self.asked[at]:,} points tried was approved"
+            return Reason.NONE_TRIED_APPROVED.note(self.budget, size, int(self.asked[at]))
         # Clopper–Pearson's upper limit, which has this closed form when nothing succeeds.
         share = 1 - 0.05 ** (1 / samples)
-        return (
-            f"{note}; 0 of {samples:,} uniform samples were approved, so with 95% confidence "
-            f"(Clopper–Pearson) at most {100 * share:.2g}% of the set is approved"
-        )
+        return Reason.NO_SAMPLE_APPROVED.note(self.budget, size, samples, 100 * share)
 
     def find_cheaper(self, to_beat: Floats) -> None:
         cursors = np.full((len(self.rows), len(self.graph.features)), -1)
@@ -165,9 +164,9 @@ class _Tour:
         self._in_rounds(cheaper, keep_cheapest)
         self.findings.least = finished & self.listed
         self.findings.outcome[self.findings.least & ~self._found] = Outcome.NONE
-        spent = OUT_OF_TIME if self.job.halt[0] else f"the budget of {self.budget:,} points ran out"
-        self.findings.note[~finished] = spent
-        self.findings.note[~self.listed] = "the set is too large to list"
+        spent = Reason.OUT_OF_POINTS.note(self.budget)
+        self.findings.note[~finished] = Reason.OUT_OF_TIME.note() if self.job.halt[0] else spent
+        self.findings.note[~self.listed] = Reason.TOO_LARGE_TO_LIST.note()
 
     def find_highest(self) -> None:
         highest = np.full(len(self.rows), -np.inf)

@@ -35,16 +35,22 @@ def search_rows(
     to_beat: Floats,
     budget: int,
     halt: Bools,
+    best_paths: Ints,
     rows: Ints,
     found: Candidates,
 ) -> None:
-    """With an infinite `to_beat` any clear path will do; otherwise only the cheapest."""
+    """With an infinite `to_beat` any clear path will do; otherwise only the cheapest.
+
+    Each row's path of greatest gain goes into `best_paths`.
+    """
     depth = len(graph.features)
     for at, row in enumerate(rows):
         first, target, edges = chain(graph, row)
         gains, costs = gain[edges], graph.cost[edges]
         enough, hopeless = error_bound[row] - base[row], -error_bound[row] - base[row]
         best = lightest_path(first, target, -gains, depth)
+        for layer in range(depth):
+            best_paths[row, layer] = edges[best[layer]]
         found.ending[at] = FINISHED
         if total(gains, best) < hopeless:
             continue

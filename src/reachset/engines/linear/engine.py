@@ -7,7 +7,7 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import LinearModel
-from reachset.engines.candidates import Search, settle
+from reachset.engines.candidates import BoundKernel, settle
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.linear.branching import search_rows
@@ -20,27 +20,26 @@ _WHOLE_UP_TO = 16
 _WHOLE_UP_TO_FOR_LEAST_COST = 256
 
 
-def search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
-    findings = Findings(job.sets.starts[rows], "linear")
+def search(job: Job, rows: Ints, to_beat: Floats) -> Iterator[tuple[Ints, Findings]]:
     budget = job.budget or DEFAULT_BUDGET
-    for packed in _graphs(job, rows):
-        some = rows[packed.at]
-        graph, gain, base, error_bound = _margins(job, packed.graph, some)
-        run = partial(
-            search_rows, graph, gain, base, error_bound, to_beat[packed.at], budget, job.halt
+    for at, graph, partly_listed, has_no_diagram in _graphs(job, rows):
+        graph, *margins = _margins(job, graph, rows[at])
+        best = np.zeros((len(at), len(graph.features)), dtype=np.int32)
+        run = partial(search_rows, graph, *margins, to_beat[at], budget, job.halt, best)
+        found = Findings(job.sets.starts[rows[at]], "linear")
+        # A least cost may lie inside a range, where a partly listed graph has no edge.
+        uncovered = has_no_diagram | (partly_listed & job.cheapest)
+        skipped = uncovered & job.cheapest
+        settle(
+            job, BoundKernel(graph, run, 2048, budget), rows[at], np.flatnonzero(~skipped), found
         )
-        found = Findings(job.sets.starts[some], "linear")
-        # A least cost may lie inside a range, where a partly_listed graph has no edge.
-        uncovered = packed.has_no_diagram | (packed.partly_listed & job.cheapest)
-        open_ = np.flatnonzero(~(uncovered & job.cheapest))
-        settle(job, Search(graph, run, 2048, budget), some, open_, found)
-        found.outcome[uncovered & (found.outcome == Outcome.NONE)] = Outcome.UNDECIDED
-        findings.update(packed.at, found)
-    return findings
+        none = found.outcome == Outcome.NONE
+        found.points[none] = graph.points(found.points[none], best[none])
+        found.outcome[skipped | (uncovered & none)] = Outcome.FOR_THE_MIP
+        yield at, found
 
 
 def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
-    """Each row's point of greatest margin, and whether it is proved so."""
     points, proved = job.sets.starts[rows], np.zeros(len(rows), dtype=bool)
     for at, graph, _, has_no_diagram in _graphs(job, rows):
         graph, gain, _, _ = _margins(job, graph, rows[at])

@@ -1,5 +1,5 @@
 """The `mip` engine: one mixed-integer program per row, for linear and tree models."""
 
-from reachset.engines.mip.search import decide
+from reachset.engines.mip.engine import search
 
-__all__ = ["decide"]
+__all__ = ["search"]

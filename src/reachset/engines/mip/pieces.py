@@ -8,7 +8,8 @@ import numpy as np
 from reachset.actions import TOLERANCE
 from reachset.actions.lattice import moved
 from reachset.arrays import Floats, Ints
-from reachset.converted import LinearModel, TreeModel, Unconvertible
+from reachset.converted import LinearModel, Structure, TreeModel, Unconvertible
+from reachset.engines.breakpoints import either_side, last_steps
 from reachset.engines.job import Job
 from reachset.mip.encoding import Encoding, Measure, whole_problems
 from reachset.sets.rules import Problem
@@ -24,31 +25,29 @@ class Column(NamedTuple):
     """The model's inputs that depend on it."""
     change: Measure
     reach: Floats
-    """Pieces by 2: the least and greatest `change` in each piece, rising."""
+    """RowPieces by 2: the least and greatest `change` in each piece, rising."""
     ends: Floats
     """The same as end values, all of which lie inside their pieces."""
 
 
-class Pieces(NamedTuple):
+class RowPieces(NamedTuple):
     """What one row's program is made from."""
 
     start: Floats
     problem: Problem
     columns: list[Column]
-    seen: Floats
+    shown: Floats
     """Inputs (for trees, their levels): at the start, then at both `ends` of each piece in turn."""
-    single: bool
+    has_float32: bool
     """Whether the model is shown float32 columns, which its scalers would compute in."""
 
-    def seen_in(self, column: Column) -> Floats:
-        """Pieces by 2 by the column's inputs."""
-        seen = self.seen[1 : 1 + column.ends.size, column.inputs]
-        return seen.reshape(*column.ends.shape, -1)
+    def shown_in(self, column: Column) -> Floats:
+        """RowPieces by 2 by the column's inputs."""
+        shown = self.shown[1 : 1 + column.ends.size, column.inputs]
+        return shown.reshape(*column.ends.shape, -1)
 
 
-def pieces_of(
-    job: Job, model: LinearModel | TreeModel, rows: Ints, known_cost: Floats
-) -> list[Pieces]:
+def pieces_of(job: Job, model: Structure, rows: Ints, known_cost: Floats) -> list[RowPieces]:
     """An input depends on one column, so one point probes a piece of every column at once."""
     sources = model.inputs.sources
     used = model.weights != 0 if isinstance(model, LinearModel) else np.diff(model.first_test) > 0
@@ -64,14 +63,16 @@ def pieces_of(
     probes = [_probes(*case) for case in zip(starts, layouts, strict=True)]
     counts = [len(points) for points in probes]
     frame = job.frame(rows.repeat(counts), np.concatenate(probes))
-    seen = model.inputs.transform(frame) if isinstance(model, LinearModel) else model.levels(frame)
-    single = any(str(dtype).lower() == "float32" for dtype in frame.dtypes)
-    parts = np.split(seen.astype(float), np.cumsum(counts)[:-1])
-    made = [Pieces(*case, single) for case in zip(starts, problems, layouts, parts, strict=True)]
+    shown = model.inputs.transform(frame) if isinstance(model, LinearModel) else model.levels(frame)
+    has_float32 = any(str(dtype).lower() == "float32" for dtype in frame.dtypes)
+    parts = np.split(shown.astype(float), np.cumsum(counts)[:-1])
+    made = [
+        RowPieces(*case, has_float32) for case in zip(starts, problems, layouts, parts, strict=True)
+    ]
     for pieces in made if isinstance(model, TreeModel) else ():
         for column in pieces.columns:
-            # Cuts are traced in float64. A scaler that is shown float32 may put them elsewhere.
-            if np.diff(pieces.seen_in(column), axis=1).any():
+            # A scaler that is shown float32 may put breakpoints elsewhere than they were traced.
+            if np.diff(pieces.shown_in(column), axis=1).any():
                 name = job.sets.decoder.columns[column.at]
                 raise Unconvertible(f"the split points of {name!r} could not be traced")
     return made
@@ -97,7 +98,7 @@ def _probes(start: Floats, columns: list[Column]) -> Floats:
 
 def _columns(
     job: Job,
-    model: LinearModel | TreeModel,
+    model: Structure,
     inputs: dict[int, Ints],
     start: Floats,
     problem: Problem,
@@ -114,16 +115,16 @@ def _columns(
         extent = encoding.program.extent(change.terms)
         try:
             labelled = feature.type in ("binary", "category") and change.grain
-            cuts = None if labelled else model.breakpoints(job.sets.decoder.columns[at])
+            breakpoints = None if labelled else model.breakpoints(job.sets.decoder.columns[at])
         except Unconvertible:
             if not change.grain or extent[1] - extent[0] > _MOST_VALUES:
                 raise
-            cuts = None
-        if cuts is None or change.grain:
-            reach = _steps(start[at], extent, feature.limits, change.grain, cuts)
+            breakpoints = None
+        if breakpoints is None or change.grain:
+            reach = _steps(start[at], extent, feature.limits, change.grain, breakpoints)
             ends = moved(np.full(reach.shape, start[at]), reach * change.grain)
         else:
-            ends = _intervals(start[at], extent, feature.limits, cuts)
+            ends = _intervals(start[at], extent, feature.limits, breakpoints)
             reach = ends - start[at]
             reach[:-1, 1] = reach[1:, 0]
         columns.append(Column(at, read, change, reach, ends))
@@ -135,23 +136,25 @@ def _steps(
     extent: tuple[float, float],
     limits: tuple[float, float],
     grain: float,
-    cuts: Floats | None,
+    breakpoints: Floats | None,
 ) -> Floats:
-    """Each piece's first and last step. Without cuts, every step is a piece."""
+    """Each piece's first and last step. Without breakpoints, every step is a piece."""
     least = max(extent[0], np.ceil((limits[0] - TOLERANCE - start) / grain))
     most = min(extent[1], np.floor((limits[1] + TOLERANCE - start) / grain))
-    if cuts is None:
+    if breakpoints is None:
         lasts = np.arange(least, most)
     else:
-        near = cuts[(cuts >= start + (least - 1) * grain) & (cuts <= start + (most + 1) * grain)]
-        lasts = np.rint((near - start) / grain)
-        lasts -= moved(np.full(len(near), start), lasts * grain) > near
+        near = breakpoints[
+            (breakpoints >= start + (least - 1) * grain)
+            & (breakpoints <= start + (most + 1) * grain)
+        ]
+        lasts = last_steps(np.full(len(near), start), grain, near)
         lasts = np.unique(lasts[(least <= lasts) & (lasts < most)])
     return np.column_stack([np.append(least, lasts + 1), np.append(lasts, most)])
 
 
 def _intervals(
-    start: float, extent: tuple[float, float], limits: tuple[float, float], cuts: Floats
+    start: float, extent: tuple[float, float], limits: tuple[float, float], breakpoints: Floats
 ) -> Floats:
     """Each piece's least and greatest float."""
     ends = moved(np.full(2, start), np.array(extent))
@@ -159,7 +162,5 @@ def _intervals(
     at_limit = np.abs(ends - limits) <= 4 * np.spacing(np.abs(ends) + abs(start))
     low, high = np.clip(np.where(at_limit, limits, ends), *limits)
     low, high = min(low, start), max(high, start)
-    inside = cuts[(low <= cuts) & (cuts < high)]
-    return np.column_stack(
-        [np.append(low, np.nextafter(inside, math.inf)), np.append(inside, high)]
-    )
+    lasts, firsts = either_side(breakpoints[(low <= breakpoints) & (breakpoints < high)])
+    return np.column_stack([np.append(low, firsts), np.append(lasts, high)])

@@ -8,7 +8,7 @@ import numpy as np
 from reachset.actions import Spec
 from reachset.actions.lattice import moved, with_side_effects
 from reachset.arrays import Bools, Floats
-from reachset.engines.mip.pieces import Column, Pieces
+from reachset.engines.mip.pieces import Column, RowPieces
 from reachset.mip.encoding import Encoding
 from reachset.mip.program import FEASIBILITY, Program, Terms, total, value_of
 
@@ -23,7 +23,7 @@ class RowProgram(ABC):
     grain: float
     """If not 0, margins differ by multiples of this, and equal ones get the same answer."""
 
-    def __init__(self, spec: Spec, pieces: Pieces, leeway: float) -> None:
+    def __init__(self, spec: Spec, pieces: RowPieces, leeway: float) -> None:
         self.spec = spec
         self.pieces = pieces
         self.encoding = Encoding(pieces.problem, spec.features.values(), leeway=leeway)

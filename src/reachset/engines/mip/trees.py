@@ -5,13 +5,13 @@ import numpy as np
 from reachset.actions import Spec
 from reachset.arrays import Bools, Floats
 from reachset.converted import TreeModel
-from reachset.engines.mip.pieces import Pieces
+from reachset.engines.mip.pieces import RowPieces
 from reachset.engines.mip.row_program import RowProgram
 from reachset.mip.program import Terms, total
 
 
 class TreeProgram(RowProgram):
-    def __init__(self, spec: Spec, pieces: Pieces, leeway: float, model: TreeModel) -> None:
+    def __init__(self, spec: Spec, pieces: RowPieces, leeway: float, model: TreeModel) -> None:
         super().__init__(spec, pieces, leeway)
         self._model = model
         self._levels: dict[int, tuple[int, Floats]] = {}
@@ -20,7 +20,7 @@ class TreeProgram(RowProgram):
             for side, ends in enumerate(({"low": 0.0}, {"high": 0.0})):
                 bound = self.by_piece(position, column.reach[:, side])
                 self.program.require(total((1, column.change.terms), (-1, bound)), **ends)
-            levels = pieces.seen_in(column)[:, 0].T
+            levels = pieces.shown_in(column)[:, 0].T
             for read, by_piece in zip(column.inputs.tolist(), levels, strict=True):
                 self._levels[read] = position, by_piece
         self.margin, self.constant, self.error_bound = {}, model.intercept, model.error_bound
@@ -50,7 +50,7 @@ class TreeProgram(RowProgram):
 
     def _pruned(self, root: int) -> tuple[list[int], list[tuple[Terms, int, int, int]]]:
         """The leaves within reach, in order; and for each fork, its test and its runs of leaves."""
-        model, start = self._model, self.pieces.seen[0]
+        model, start = self._model, self.pieces.shown[0]
         leaves: list[int] = []
         forks: list[tuple[Terms, list[int]]] = []
         # A task is a node, with a bit mask of the pieces still open in each column; or the place

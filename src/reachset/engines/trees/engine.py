@@ -7,7 +7,7 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import TreeModel
-from reachset.engines.candidates import FINISHED, Search, run_in_parallel, settle
+from reachset.engines.candidates import FINISHED, BoundKernel, run_in_parallel, settle
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.packing import Listing, pack
@@ -26,8 +26,7 @@ _ROWS_SCREENED_AT_ONCE = 4096
 _NODES_PER_BOX, _MOST_BOXES = 128, 4096
 
 
-def search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
-    findings = Findings(job.sets.starts[rows], "trees")
+def search(job: Job, rows: Ints, to_beat: Floats) -> Iterator[tuple[Ints, Findings]]:
     for at, task, screen, uncovered in _tasks(
         job, rows, CHEAPEST if job.cheapest else ANY, to_beat
     ):
@@ -36,15 +35,13 @@ def search(job: Job, rows: Ints, to_beat: Floats) -> Findings:
         if not job.cheapest:
             boxes = min(len(task.forest.values) // _NODES_PER_BOX, _MOST_BOXES, task.budget // 2)
             _screen(job, screen, task, boxes, found)
-            found.outcome[uncovered & (found.outcome == Outcome.NONE)] = Outcome.UNDECIDED
-        open_ = np.flatnonzero((found.outcome == Outcome.UNDECIDED) & ~uncovered)
+        found.outcome[uncovered & (found.outcome != Outcome.FOUND)] = Outcome.FOR_THE_MIP
+        open_ = np.flatnonzero(found.outcome == Outcome.UNDECIDED)
         settle(job, _search(task, boxes), rows[at], open_, found)
-        findings.update(at, found)
-    return findings
+        yield at, found
 
 
 def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
-    """Each row's point of greatest margin, and whether it is proved so."""
     points, proved = job.sets.starts[rows], np.zeros(len(rows), dtype=bool)
     for at, task, _, uncovered in _tasks(job, rows, HIGHEST, np.full(len(rows), np.inf)):
         open_ = np.flatnonzero(~uncovered)
@@ -55,9 +52,9 @@ def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
     return points, proved
 
 
-def _search(task: Task, spent: int = 0) -> Search:
+def _search(task: Task, spent: int = 0) -> BoundKernel:
     run = partial(search_rows, task._replace(budget=task.budget - spent))
-    return Search(task.graph, run, _ROWS_AT_ONCE, task.budget)
+    return BoundKernel(task.graph, run, _ROWS_AT_ONCE, task.budget)
 
 
 def _tasks(
@@ -102,9 +99,8 @@ def _screen(job: Job, screen: Screen, task: Task, budget: int, findings: Finding
     def work(some: slice) -> None:
         part = screen._replace(graph=graph._replace(pieces=graph.pieces[some]))
         outcome, paths = screen_rows(part, model, task.levels[some], budget, job.halt)
-        found = np.flatnonzero(outcome == Outcome.FOUND)
-        points = findings.points[some]
-        findings.outcome[some], points[found] = outcome, graph.points(points[found], paths[found])
+        findings.outcome[some] = outcome
+        findings.points[some] = graph.points(findings.points[some], paths)
         job.advance(int((outcome != Outcome.UNDECIDED).sum()))
 
     count = len(task.levels)

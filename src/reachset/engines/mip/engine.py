@@ -6,7 +6,7 @@ the real model have both accepted it.
 """
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -14,15 +14,16 @@ import numpy as np
 
 from reachset.actions import checker
 from reachset.arrays import Bools, Floats, Ints
-from reachset.converted import LinearModel, TreeModel, Unconvertible
-from reachset.engines.job import OUT_OF_TIME, Findings, Job, Outcome
+from reachset.converted import Unconvertible
+from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.mip.linear import LinearProgram
-from reachset.engines.mip.pieces import Pieces, pieces_of
+from reachset.engines.mip.pieces import RowPieces, pieces_of
 from reachset.engines.mip.row_program import RowProgram
 from reachset.engines.mip.trees import TreeProgram
 from reachset.errors import ModelError, SolverError
 from reachset.mip.program import Effort, Program, Solution, Status, Terms, value_of
-from reachset.mip.solving import OUT_OF_NODES, STOPPED, check_solver, solve
+from reachset.mip.solving import check_solver, solve
+from reachset.reasons import Note, Reason
 
 DEFAULT_BUDGET = 10_000
 """Branch-and-bound nodes for one row, over all its programs. Each program counts at least one."""
@@ -30,58 +31,53 @@ DEFAULT_BUDGET = 10_000
 MAX_TIES = 200
 """Near-ties that the real model is asked about, for one row."""
 
-TOO_CLOSE = "points within rounding of the model's threshold could not all be tried"
-CONTRADICTED = "the model denied a point that its converted form approves"
-
+_PROGRAMS: dict[str, Callable[..., RowProgram]] = {"linear": LinearProgram, "trees": TreeProgram}
 _ROWS_AT_ONCE = 32
 
 _Dialogue: TypeAlias = Generator[Floats, tuple[Bools, Bools], None]
 """Yields points, and is told which the model approves and which the plain checker allows."""
 
 
-def decide(job: Job, rows: Ints, known_cost: Floats) -> Findings:
-    """`rows` are valid and denied, and `job.structure` is a linear or a tree model.
-
-    `known_cost` is that of an approved action in hand, or infinite. No dearer move is tried.
-    """
+def search(job: Job, rows: Ints, known_cost: Floats) -> Iterator[tuple[Ints, Findings]]:
+    """`known_cost` is that of an approved action in hand, or infinite. No dearer move is tried."""
     check_solver(job.solver)
-    assert job.structure is not None
-    findings = Findings(job.sets.starts[rows], "mip")
     for first in range(0, len(rows), _ROWS_AT_ONCE):
-        if job.halt[0] or job.clock.is_up():
-            findings.note[first:] = OUT_OF_TIME
-            break
+        if job.halt[0]:
+            return
         batch = np.arange(first, min(first + _ROWS_AT_ONCE, len(rows)))
-        searches = dict(_searches(job, job.structure, rows, known_cost, batch, findings))
-        _converse(job, {rows[at]: search.run() for at, search in searches.items()})
-        for at, search in searches.items():
-            findings.outcome[at], findings.points[at] = search.outcome, search.point
-            findings.least[at], findings.note[at] = search.least, search.note
+        found = Findings(job.sets.starts[rows[batch]], "mip")
+        searches = dict(_searches(job, rows[batch], known_cost[batch], batch - first, found))
+        _run_side_by_side(job, {rows[first + at]: one.run() for at, one in searches.items()})
+        for at, one in searches.items():
+            found.outcome[at], found.points[at] = one.outcome, one.point
+            found.least[at], found.note[at] = one.least, one.note
+        # The programs admit the action in hand, so they cannot truly be infeasible.
+        wrong = (found.outcome == Outcome.NONE) & (known_cost[batch] < np.inf)
+        found.outcome[wrong], found.note[wrong] = (
+            Outcome.UNDECIDED,
+            Reason.SOLVER_CONTRADICTED.note(),
+        )
         job.advance(len(batch))
-    return findings
+        yield batch, found
 
 
 def _searches(
-    job: Job,
-    model: LinearModel | TreeModel,
-    rows: Ints,
-    known_cost: Floats,
-    batch: Ints,
-    findings: Findings,
-) -> Iterator[tuple[int, "_Search"]]:
+    job: Job, rows: Ints, known_cost: Floats, at: Ints, findings: Findings
+) -> Iterator[tuple[int, "_RowSearch"]]:
+    assert job.structure is not None
     try:
-        made = pieces_of(job, model, rows[batch], known_cost[batch])
-        for at, pieces in zip(batch.tolist(), made, strict=True):
-            yield at, _Search(job, model, pieces)
+        made = pieces_of(job, job.structure, rows[at], known_cost[at])
+        for position, pieces in zip(at.tolist(), made, strict=True):
+            yield position, _RowSearch(job, pieces)
     except (ModelError, Unconvertible) as error:
-        if len(batch) == 1:
-            findings.note[batch] = f"the model could not be put into a program: {error}"
+        if len(at) == 1:
+            findings.note[at] = Reason.NO_PROGRAM.note(str(error))
             return
-        for alone in batch[:, None]:
-            yield from _searches(job, model, rows, known_cost, alone, findings)
+        for alone in at[:, None]:
+            yield from _searches(job, rows, known_cost, alone, findings)
 
 
-def _converse(job: Job, dialogues: dict[int, _Dialogue]) -> None:
+def _run_side_by_side(job: Job, dialogues: dict[int, _Dialogue]) -> None:
     """Run the rows' searches side by side, so that each round calls the real model once."""
     answers: dict[int, tuple[Bools, Bools] | None] = dict.fromkeys(dialogues)
     while questions := _next_questions(job, dialogues, answers):
@@ -110,35 +106,36 @@ def _next_questions(
     return dict(sorted(questions.items()))
 
 
-class _Search:
+class _RowSearch:
     """One row's search, and what it has found so far."""
 
-    def __init__(self, job: Job, model: LinearModel | TreeModel, pieces: Pieces) -> None:
-        self._job, self._model, self._pieces = job, model, pieces
+    def __init__(self, job: Job, pieces: RowPieces) -> None:
+        self._job, self._pieces = job, pieces
         self._budget = self._nodes = DEFAULT_BUDGET if job.budget is None else job.budget
         self._cost = np.inf
         self._inner: dict[float, tuple[RowProgram, Terms]] = {}
-        self.outcome, self.point, self.least, self.note = Outcome.UNDECIDED, pieces.start, False, ""
+        self.outcome, self.point, self.least = Outcome.UNDECIDED, pieces.start, False
+        self.note: Note | None = None
 
     def run(self) -> _Dialogue:
         try:
             yield from self._rounds()
         except SolverError as error:
-            self.note = str(error)
+            self.note = Reason.SOLVER_FAILED.note(str(error))
         if self.least or (self.outcome is Outcome.FOUND and not self._job.cheapest):
-            self.note = ""
+            self.note = None
 
     def _rounds(self) -> _Dialogue:
         outer, objective = self._formulate(leeway=1)
         outer.program.objective = objective
         outer.require_margin(outer.program, -outer.unsure)
         proving = True
-        self.note = TOO_CLOSE
+        self.note = Reason.TOO_CLOSE.note()
         for tie in range(MAX_TIES):
-            status, values, _, _ = self._solve(outer.program)
+            status, values, _, _ = self._solve(outer.program, proves_least=self._job.cheapest)
             if status is Status.INFEASIBLE and proving:
                 self.least = self.outcome is Outcome.FOUND
-                self.outcome, self.note = self.outcome or Outcome.NONE, ""
+                self.outcome, self.note = self.outcome or Outcome.NONE, None
             if values is None:
                 return
             approved = yield from self._offer([*self._polished(values), outer.point(values)])
@@ -149,32 +146,31 @@ class _Search:
             if self._settled(floor) or status is Status.UNKNOWN or not outer.rule_out(values):
                 return
             if not approved and outer.margin_at(values) > outer.clear:
-                self.note = CONTRADICTED
+                self.note = Reason.MODEL_CONTRADICTED.note()
                 return
             # An approved point was cut off, if only a sliver past the checker's tolerance.
             proving &= not approved
 
     def _formulate(self, leeway: float) -> tuple[RowProgram, Terms]:
-        spec, model = self._job.sets.spec, self._model
-        made = (
-            LinearProgram(spec, self._pieces, leeway, model)
-            if isinstance(model, LinearModel)
-            else TreeProgram(spec, self._pieces, leeway, model)
-        )
+        spec = self._job.sets.spec
+        made = _PROGRAMS[self._job.engine](spec, self._pieces, leeway, self._job.structure)
         if self._job.cheapest:
             return made, made.encoding.size([feature.cost for feature in spec.features.values()])
         return made, made.falling_margin
 
-    def _solve(self, program: Program, *, to_the_end: bool = False) -> Solution:
+    def _solve(
+        self, program: Program, *, to_the_end: bool = False, proves_least: bool = False
+    ) -> Solution:
         job = self._job
         deadline = time.monotonic() + job.clock.left
-        effort = Effort(self._nodes, deadline, job.halt, not (job.cheapest or to_the_end))
+        any_point = not (job.cheapest or to_the_end)
+        effort = Effort(self._nodes, deadline, job.halt, any_point, proves_least)
         solution = solve(program, job.solver, effort)
         self._nodes -= solution.nodes
         if solution.status is Status.UNKNOWN:
-            spent = f"the budget of {self._budget:,} search nodes ran out"
-            reasons = {STOPPED: OUT_OF_TIME, OUT_OF_NODES: spent}
-            self.note = reasons.get(solution.reason, solution.reason)
+            self.note = solution.reason
+            if self.note and self.note.reason is Reason.OUT_OF_NODES:
+                self.note = Reason.OUT_OF_NODES.note(self._budget)
         return solution
 
     def _inner_program(self, leeway: float) -> tuple[RowProgram, Program]:
@@ -216,6 +212,8 @@ class _Search:
         if not points:
             return False
         approved, allowed = yield np.array(points)
+        if self.outcome is not Outcome.FOUND and allowed.any():
+            self.point = points[allowed.argmax()]
         for at in np.flatnonzero(approved & allowed)[:1]:
             cost = self._job.sets.spec.costs(self._pieces.start[None], points[at][None])[0]
             if cost < self._cost:

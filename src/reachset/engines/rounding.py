@@ -1,0 +1,72 @@
+"""Round the continuous moves in approved end points to numbers that a person can copy."""
+
+import numpy as np
+
+from reachset.actions import checker
+from reachset.actions.lattice import tidied
+from reachset.arrays import Floats
+from reachset.binding.encoding import encode
+from reachset.engines.editing import Editor
+from reachset.sets import Block
+
+_SHARE, _SHARE_IF_CHEAPEST = 1e-3, 1e-4
+"""The most that rounding changes a move by."""
+_DIGITS_IF_CHEAPEST = 6
+"""A least cost is not spent on making a number shorter than this."""
+_MOST_FURTHER_DIGITS = 6
+_SMALLEST_MOVE = 1e-9
+
+
+def round_off(editor: Editor) -> Floats:
+    sets = editor.job.sets
+    continuous = [
+        (block, column)
+        for block in sets.blocks
+        for column, feature in enumerate(block.spec.features.values())
+        if feature.actionable and not feature.unit
+    ]
+    if not (continuous and len(editor.rows)):
+        return editor.points
+    for block, column in continuous:
+        _round_move(editor, block, column)
+    # A float32 column holds fewer digits than a point. The model has seen no others.
+    stored = encode(sets.spec, sets.decoder.frame(editor.rows, editor.points))
+    allowed = checker.allows(sets.spec, editor.starts, stored)
+    return np.where(allowed[:, None], stored, editor.points)
+
+
+def _round_move(editor: Editor, block: Block, column: int) -> None:
+    """Try ever more digits: each time onward, where approval lies, then back, where a limit may."""
+    at = np.flatnonzero(
+        np.abs(editor.own(block, np.arange(len(editor.rows)))[:, column]) > _SMALLEST_MOVE
+    )
+    own, start = editor.own(block, at), editor.starts[at, block.columns[column]]
+    move = own[:, column].copy()
+    has_side_effect = np.count_nonzero(block.spec.effect[column]) > 1
+    value = start + move if has_side_effect else editor.points[at, block.columns[column]]
+    leeway = np.abs(move) * (_SHARE_IF_CHEAPEST if editor.job.cheapest else _SHARE)
+    if editor.job.cheapest:
+        leeway = np.minimum(leeway, 1.5 * _last_place(value, _DIGITS_IF_CHEAPEST))
+    # At most one multiple of this place is near enough, so no shorter number is passed over.
+    place, open_ = _last_place(20 * leeway, 1), np.ones(len(at), dtype=bool)
+    for _ in range(1 + _MOST_FURTHER_DIGITS):
+        for short in _neighbours(value, place * np.sign(move)):
+            open_ &= (short != value) & ~editor.job.halt[0]
+            near = np.flatnonzero(open_ & (np.abs(short - value) <= leeway))
+            own[near, column] = (short - start)[near]
+            kept = block.spec.effect[:, column] == 0
+            open_[near] = ~editor.attempt(block, at[near], own[near], kept)
+        place /= 10
+
+
+def _last_place(value: Floats, digits: int) -> Floats:
+    """What the last of so many significant digits counts: 0.01 for 1234.56."""
+    return 10.0 ** (np.floor(np.log10(np.maximum(np.abs(value), 1e-13))) + 1 - digits)
+
+
+def _neighbours(value: Floats, step: Floats) -> tuple[Floats, Floats]:
+    """The first multiple of `step` from `value` on, in its direction, and the one before."""
+    size = np.maximum(np.abs(value), np.abs(step))
+    count = np.rint(value / step)
+    count += (tidied(count * step, size) - value) * np.sign(step) < 0
+    return tidied(count * step, size), tidied((count - 1) * step, size)

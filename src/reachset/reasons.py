@@ -1,0 +1,47 @@
+"""Why a row is undecided, or why its least cost is not proved: as values, and in words."""
+
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+
+
+class Reason(Enum):
+    """Each value is the wording, with a place for each of a note's details."""
+
+    OUT_OF_TIME = "the time limit was reached"
+    OUT_OF_NODES = "the budget of {:,} search nodes ran out"
+    OUT_OF_POINTS = "the budget of {:,} points ran out"
+    TOO_LARGE_TO_LIST = "the set is too large to list"
+    NONE_TRIED_APPROVED = (
+        "the budget of {:,} points cannot cover {}; none of the {:,} points tried was approved"
+    )
+    NO_SAMPLE_APPROVED = (
+        "the budget of {:,} points cannot cover {}; 0 of {:,} uniform samples were approved, so "
+        "with 95% confidence (Clopper–Pearson) at most {:.2g}% of the set is approved"
+    )
+    TOO_MANY_TIES = "over {:,} points lie on the model's decision boundary"
+    TOO_CLOSE = "points within rounding of the model's threshold could not all be tried"
+    TOO_WIDE = "a range of over {:,.0f} steps or units is too wide for the solver"
+    NO_PROGRAM = "the model could not be put into a program: {}"
+    SOLVER_FAILED = "{}"
+    SOLVER_CONTRADICTED = "the solver ruled out an action that is allowed and approved"
+    MODEL_CONTRADICTED = "the model denied a point that its converted form approves"
+    MODEL_CHANGED = "the model approved a point once, then denied it"
+    FAILS_CHECKER = "the action found fails the plain checker, by rounding"
+    HELD_STILL = "a missing value holds {} still"
+
+    def note(self, *details: float | str) -> "Note":
+        return Note(self, details)
+
+
+@dataclass(frozen=True)
+class Note:
+    reason: Reason
+    details: tuple[float | str, ...]
+
+    @cached_property
+    def words(self) -> str:
+        return self.reason.value.format(*self.details)
+
+    def __str__(self) -> str:
+        return self.words
