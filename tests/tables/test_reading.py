@@ -195,6 +195,8 @@ def test_a_workbook(tmp_path, monkeypatch):
         book.sheets["March"]["A1"] = "Applicants"
     with pytest.warns(UserWarning, match="only the first sheet, 'March'"):
         pd.testing.assert_frame_equal(read_table(path, FEATURES), EXPECTED)
+    with pytest.raises(ReachsetError, match=r"(?s)no column 'age'.*only the first sheet"):
+        read_table(path, names=["age", "car"])
     pd.DataFrame({"a": [1.234], "b": ["0,5"]}).to_excel(path, index=False)
     assert read_table(path).iloc[0].tolist() == [1.234, 0.5]
     EXPECTED.assign(net_income=[1, "#DIV/0!", 2]).to_excel(path, index=False)

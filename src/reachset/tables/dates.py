@@ -22,7 +22,7 @@ def read_dates(text: pd.Series, place: Callable[[int], str]) -> pd.Series:
         )
     ]
     dates, other = sorted(readings, key=pd.Series.count, reverse=True)
-    wrong, fault = dates.isna() & text.ne(""), "is not a date in the same form as the rest"
+    wrong, fault = dates.isna() & text.ne(""), "is not a date, or not like the others"
     if not wrong.any() and other.count() == dates.count():
         wrong, fault = dates.notna() & dates.ne(other), "could have the day or the month first"
     if wrong.any():

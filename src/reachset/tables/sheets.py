@@ -50,6 +50,10 @@ class Sheet:
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.path}, {where}, column {column!r}"
 
+    def fault(self, text: str) -> DataError:
+        """With the notes, since a skipped title or a workbook's other sheet may be the cause."""
+        return DataError("\n".join([f"{self.path}: {text}", *self.notes]))
+
 
 def find_column(sheet: Sheet, name: str) -> str:
     """The column called `name`, give or take letter case and spaces."""
@@ -62,7 +66,7 @@ def find_column(sheet: Sheet, name: str) -> str:
     if not found:
         shown = ", ".join(repr(column[:40]) for column in columns[:12])
         hint = did_you_mean(name, columns) or f" It has {shown}{' and more' * (len(columns) > 12)}."
-        raise DataError(f"{sheet.path}: there is no column {name!r}.{hint}")
+        raise sheet.fault(f"there is no column {name!r}.{hint}")
     return found[0]
 
 
@@ -103,7 +107,7 @@ def read_sheet(
     except Exception as error:  # Each format's library has errors of its own for a damaged file.
         raise DataError(f"{path}: cannot read it ({error}). Save it as CSV or Parquet.") from error
     if sheet.cells.empty:
-        raise DataError(f"{path}: there are no rows under the header.")
+        raise sheet.fault("there are no rows under the header.")
     sheet.missing = missing or ()
     for name in sheet.cells.columns if missing else ():
         sheet.cells[name] = without_markers(sheet.cells[name], sheet.missing)
