@@ -42,3 +42,9 @@ def test_a_column_that_is_left_out_still_makes_groups(tmp_path, favorable):
 def test_mistakes_are_named(tmp_path, keys, message):
     with pytest.raises(ReachsetError, match=message):
         prepared(tmp_path, **keys)
+
+
+def test_missing_takes_one_marker_or_several_as_yaml_reads_them():
+    entry = {"file": "loans.csv", "label": "repaid", "favorable": "yes"}
+    assert DataFile(**entry, missing=-9).missing == ["-9"]
+    assert DataFile(**entry, missing=["?", -9.5]).missing == ["?", "-9.5"]

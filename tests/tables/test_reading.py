@@ -315,3 +315,9 @@ def test_dates(read, form):
 def test_a_date_is_not_guessed(read, cells, message):
     with pytest.raises(ReachsetError, match=message):
         read(column(*cells), {}, dates=["net_income"])
+
+
+def test_times_with_a_zone_become_utc(read):
+    cells = column("2024-01-31 11:00:00+01", "2024-01-31 12:00:00+02")
+    found = read(cells, {}, dates=["net_income"])["net_income"]
+    assert found.tolist() == [pd.Timestamp("2024-01-31 10:00", tz="UTC")] * 2

@@ -8,7 +8,7 @@ from reachset.errors import DataError
 
 _YEAR_LAST = r"\b(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4})\b"
 _FULL_YEAR = r"\b(?:\d{4}|(?:19|20)\d{6})(?:\b|T)"
-_ZONE = r":\d\d.*(?:Z|UTC|[-+]\d\d:?\d\d)$"
+_ZONE = r":\d\d.*(?:Z|UTC|GMT|[-+]\d[\d:]*)$"
 
 
 def read_dates(text: pd.Series, place: Callable[[int], str]) -> pd.Series:
