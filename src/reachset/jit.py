@@ -16,7 +16,8 @@ def kernel(function: Function) -> Function:
     # Numba caches a kernel with those it calls, but watches only its own file. The name is in the
     # cache's key, so this makes an edit to any kernel count.
     function.__qualname__ += f"_{_digest_of_kernels()}"
-    jit = partial(numba.njit, function, nogil=True, error_model="numpy")
+    # No kernel is passed as a value, and leaving out the wrapper for that shortens compiling.
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
         return cast(Function, jit(cache=True))
     except RuntimeError:

@@ -47,8 +47,9 @@ def test_sweeping_and_walking_both_equal_the_forest(forest, count, missing):
     table, fitted, model = forest
     table = table if missing else table.fillna(0)
     levels = model.levels(table[:count])
-    swept = sweep.leaf_sums(model._program, levels, model.first_test)
-    assert np.array_equal(swept, descent.leaf_sums(levels, *model._nodes))
+    swept = sweep.leaf_sums(model._point_plan, levels, model.first_test)
+    walked = descent.leaf_sums(levels, model.roots[:-1], model.node_input, *model._nodes)
+    assert np.array_equal(swept, walked)
     expected = fitted.predict_proba(table[NUMBERS])[:count, 1] - 0.5
     np.testing.assert_allclose(model.margins_at(levels), expected, atol=1e-12)
 
@@ -88,7 +89,9 @@ def test_trees_around_the_most_leaves_that_a_sweep_can_number(leaves):
     assert np.array_equal(model.margins_at(levels), expected)
     assert (model.ceilings(levels, levels) >= expected).all()
     if leaves < 2**16:
-        assert np.array_equal(sweep.leaf_sums(model._program, levels, model.first_test), expected)
+        assert np.array_equal(
+            sweep.leaf_sums(model._point_plan, levels, model.first_test), expected
+        )
 
 
 def test_levels_of_the_wrong_width_are_refused(forest):

@@ -30,11 +30,12 @@ def leaf_sums(
     node_input: Ints,
     node_test: Ints,
     node_right: Ints,
-    node_missing_left: Bools,
+    node_missing_left: Bools | Ints,
     node_value: Floats,
 ) -> Floats:
+    """For a few points, where a sweep would be mostly empty, and for trees too large to sweep."""
     sums = np.zeros(len(levels))
-    for root in roots[:-1]:
+    for root in roots:
         for row in range(len(levels)):
             node = root
             while node_input[node] >= 0:

@@ -1,7 +1,7 @@
 """Linear and tree models as plain arrays, which is all that the fast engines know of a model.
 
 Both give a *margin*: the model's raw score, turned and shifted so that it approves above zero
-and denies below. Within `error_bound` of zero, rounding decides, and only the real model may be asked.
+and denies below. Within `error_bound` of zero, rounding decides, so only the real model can say.
 """
 
 from collections.abc import Hashable, Mapping
@@ -13,18 +13,21 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.converted import boxes, descent, sweep
+from reachset.converted import descent, plans, sweep
 
 ROUNDING_64 = 2.0**-53
 ROUNDING_32 = 2.0**-24
 """The most that one operation can be off by, as a share of its result."""
+
+_FEWEST_SWEPT = 32
+"""A sweep costs the same for one point as for 1,024: about what it costs to walk this many."""
 
 
 class Unconvertible(Exception):
     """Why the fast engines cannot take this model. The user did nothing wrong."""
 
 
-class Inputs(Protocol):
+class ModelInputs(Protocol):
     """What the final estimator sees. Each input is a function of one column of the table."""
 
     @property
@@ -44,7 +47,7 @@ class LinearModel:
 
     engine: ClassVar[str] = "linear"
 
-    inputs: Inputs
+    inputs: ModelInputs
     weights: Floats
     intercept: float
     relative_error: float
@@ -53,10 +56,16 @@ class LinearModel:
     _breakpoints: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
 
     def margins(self, table: pd.DataFrame) -> Floats:
-        return self.inputs.transform(table) @ self.weights + self.intercept
+        return self.margins_at(self.inputs.transform(table))
+
+    def margins_at(self, inputs: Floats) -> Floats:
+        return np.asarray(inputs @ self.weights + self.intercept)
 
     def error_bounds(self, table: pd.DataFrame) -> Floats:
-        size = np.abs(self.inputs.transform(table)) @ np.abs(self.weights) + abs(self.intercept)
+        return self.error_bounds_at(self.inputs.transform(table))
+
+    def error_bounds_at(self, inputs: Floats) -> Floats:
+        size = np.abs(inputs) @ np.abs(self.weights) + abs(self.intercept)
         return self.absolute_error + self.relative_error * size
 
     def turned(self, sign: float, boundary: float, error: float) -> Self:
@@ -86,7 +95,7 @@ class TreeModel:
 
     engine: ClassVar[str] = "trees"
 
-    inputs: Inputs
+    inputs: ModelInputs
     first_test: Ints
     """int32, one per input and one more: input k owns tests first_test[k] to first_test[k+1]-1."""
     thresholds: Floats
@@ -115,19 +124,19 @@ class TreeModel:
         levels = np.ascontiguousarray(levels, dtype=np.int32)
         if levels.ndim != 2 or levels.shape[1] != len(self.first_test) - 1:
             raise ValueError(f"expected rows by inputs, not levels of shape {levels.shape}")
-        program = self._program
-        if program is not None and program.pays_off(len(levels), len(self.thresholds)):
-            return sweep.leaf_sums(program, levels, self.first_test) + self.intercept
-        return descent.leaf_sums(levels, *self._nodes) + self.intercept
+        if len(levels) >= _FEWEST_SWEPT and self._point_plan is not None:
+            return sweep.leaf_sums(self._point_plan, levels, self.first_test) + self.intercept
+        sums = descent.leaf_sums(levels, self.roots[:-1], self.node_input, *self._nodes)
+        return sums + self.intercept
 
     def ceilings(self, low: Ints, high: Ints) -> Floats:
         """For each box of int32 levels, a margin that none of its points exceeds.
 
         An input that is missing has level -1 at both ends.
         """
-        if self._box_program is None:
+        if self._box_plan is None:
             return np.full(len(low), np.inf)
-        return sweep.leaf_sums(self._box_program, low, self.first_test, high) + self.intercept
+        return sweep.leaf_sums(self._box_plan, low, self.first_test, high) + self.intercept
 
     def margins(self, table: pd.DataFrame) -> Floats:
         return self.margins_at(self.levels(table))
@@ -153,27 +162,21 @@ class TreeModel:
         return self._breakpoints[column]
 
     @property
-    def _nodes(self) -> tuple[Ints, Ints, Ints, Ints, Bools, Floats]:
-        return (
-            self.roots,
-            self.node_input,
-            self.node_test,
-            self.node_right,
-            self.node_missing_left,
-            self.node_value,
-        )
+    def _nodes(self) -> tuple[Ints, Ints, Bools, Floats]:
+        return self.node_test, self.node_right, self.node_missing_left, self.node_value
 
     @cached_property
-    def _program(self) -> sweep.Program | None:
-        return sweep.compile_trees(*self._nodes)
-
-    @cached_property
-    def _box_program(self) -> sweep.Program | None:
-        if self._program is None:
+    def _point_plan(self) -> plans.SweepPlan | None:
+        if np.diff(self.roots).max(initial=0) >= 2 * plans.MOST_LEAVES:
             return None
-        return boxes.compile_boxes(
-            self._program, self.roots, self.node_input >= 0, self.node_right, len(self.thresholds)
-        )
+        return plans.for_points(self.roots, self.node_input >= 0, *self._nodes)
+
+    @cached_property
+    def _box_plan(self) -> plans.SweepPlan | None:
+        if self._point_plan is None:
+            return None
+        is_split, tests = self.node_input >= 0, len(self.thresholds)
+        return plans.for_boxes(self._point_plan, self.roots, is_split, self.node_right, tests)
 
 
 Structure: TypeAlias = LinearModel | TreeModel

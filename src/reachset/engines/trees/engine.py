@@ -11,7 +11,7 @@ from reachset.engines.candidates import FINISHED, BoundKernel, run_in_parallel, 
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.packing import Listing, pack
-from reachset.engines.trees.branching import ANY, CHEAPEST, HIGHEST, Task, search_rows
+from reachset.engines.trees.branching import ANY, CHEAPEST, HIGHEST, TreeTask, search_rows
 from reachset.engines.trees.forests import forest_of
 from reachset.engines.trees.screening import Screen, screen_rows
 from reachset.engines.views import EdgeView, edge_view
@@ -52,25 +52,25 @@ def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
     return points, proved
 
 
-def _search(task: Task, spent: int = 0) -> BoundKernel:
+def _search(task: TreeTask, spent: int = 0) -> BoundKernel:
     run = partial(search_rows, task._replace(budget=task.budget - spent))
     return BoundKernel(task.graph, run, _ROWS_AT_ONCE, task.budget)
 
 
 def _tasks(
     job: Job, rows: Ints, goal: int, to_beat: Floats
-) -> Iterator[tuple[Ints, Task, Screen, Bools]]:
+) -> Iterator[tuple[Ints, TreeTask, Screen, Bools]]:
     """For each graph: its rows, what the two searches need, and the rows not covered."""
     model = job.structure
     assert isinstance(model, TreeModel)
-    forest, (effects, stakes, depth) = forest_of(model)
+    forest, (effects, influence, depth) = forest_of(model)
     up_to_level = np.concatenate([[0.0], np.cumsum(effects)])
     for at, graph, _, has_no_diagram in pack(job, rows, Listing(_WHOLE_UP_TO, model.breakpoints)):
         view = edge_view(job, graph, rows[at], model.levels)
         keep = graph.unrepeated(_effects(graph, view))
         graph, view = graph.kept(keep), view._replace(value_index=view.value_index[keep])
         levels = model.levels(job.frame(rows[at], job.sets.starts[rows[at]]))
-        task = Task(
+        task = TreeTask(
             graph, view, levels, forest, depth, len(effects), float(model.intercept),
             float(model.error_bound), goal, to_beat[at], job.budget or DEFAULT_BUDGET, job.halt,
         )  # fmt: skip
@@ -81,7 +81,7 @@ def _tasks(
         )
         # The bounds take an input to be missing either on every edge or on none.
         uncovered = has_no_diagram | blank[best_paths(graph, blank.astype(float))].any(axis=1)
-        yield at, task, Screen(graph, view, gain, stakes), uncovered
+        yield at, task, Screen(graph, view, gain, influence), uncovered
 
 
 def _effects(graph: Graph, view: EdgeView) -> Ints:
@@ -92,7 +92,7 @@ def _effects(graph: Graph, view: EdgeView) -> Ints:
     return kinds[view.value_index, graph.layer]
 
 
-def _screen(job: Job, screen: Screen, task: Task, budget: int, findings: Findings) -> None:
+def _screen(job: Job, screen: Screen, task: TreeTask, budget: int, findings: Findings) -> None:
     model, graph = job.structure, screen.graph
     assert isinstance(model, TreeModel)
 

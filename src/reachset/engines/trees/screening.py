@@ -25,7 +25,8 @@ class Screen(NamedTuple):
     edge_inputs: EdgeView
     gain: Floats
     """What each edge is likely to add to the margin."""
-    stakes: Floats
+    influence: Floats
+    """How far each test moves the trees. A box is halved on its most influential test."""
 
 
 class _Boxes(NamedTuple):
@@ -108,11 +109,8 @@ def _tighten(screen: Screen, rows: Ints, low: Ints, high: Ints) -> tuple[Ints, I
     Returns its most promising path, that path's levels, and the input and test to halve it on.
     The input is -1 if no test divides the box.
     """
-    graph, shown, input_layer = (
-        screen.graph,
-        screen.edge_inputs.shown,
-        screen.edge_inputs.input_layer,
-    )
+    graph, view = screen.graph, screen.edge_inputs
+    shown, input_layer = view.shown, view.input_layer
     layers, moving = len(graph.features), np.flatnonzero(input_layer >= 0)
     paths, points = np.empty((len(rows), layers), np.int32), low.copy()
     inputs, tests = np.full(len(rows), -1), np.zeros(len(rows), np.int64)
@@ -121,11 +119,7 @@ def _tighten(screen: Screen, rows: Ints, low: Ints, high: Ints) -> tuple[Ints, I
         row = rows[box]
         first, target, edges = chain(graph, row)
         layer_first = np.searchsorted(graph.layer[edges], np.arange(layers + 1))
-        value_index, loss, free = (
-            screen.edge_inputs.value_index[edges],
-            -screen.gain[edges],
-            np.zeros(len(edges)),
-        )
+        value_index, loss, free = view.value_index[edges], -screen.gain[edges], np.zeros(len(edges))
         alive = np.empty(len(edges), np.bool_)
         while box < len(rows) and rows[box] == row:
             alive[:] = True
@@ -136,7 +130,7 @@ def _tighten(screen: Screen, rows: Ints, low: Ints, high: Ints) -> tuple[Ints, I
             path = lightest_path(first, target, masked(loss, alive), layers)
             for layer in range(layers):
                 paths[box, layer] = edges[path[layer]]
-            at_stake = -1.0
+            strongest = -1.0
             for k in moving:
                 least = most = points[box, k] = shown[value_index[path[input_layer[k]]], k]
                 for edge in range(layer_first[input_layer[k]], layer_first[input_layer[k] + 1]):
@@ -145,7 +139,7 @@ def _tighten(screen: Screen, rows: Ints, low: Ints, high: Ints) -> tuple[Ints, I
                         least, most = min(least, level), max(most, level)
                 low[box, k], high[box, k] = least, most
                 for test in range(least if least >= 0 else most, most):
-                    if screen.stakes[test] > at_stake:
-                        at_stake, inputs[box], tests[box] = screen.stakes[test], k, test
+                    if screen.influence[test] > strongest:
+                        strongest, inputs[box], tests[box] = screen.influence[test], k, test
             box += 1
     return paths, points, inputs, tests
