@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 
 from reachset import ActionSet, ReachsetError
 from reachset.study.baselines import NotApplicable, dice, dice_batched, dice_library
-from reachset.study.baselines.dice_approval import Approver
+from reachset.study.baselines.dice_approval import FEWEST_BOXED, Approver
 from reachset.study.baselines.dice_task import make_task
 
 FLAGS = {f"flag{k}": {"type": "binary", "actionable": True} for k in range(5)}
@@ -178,3 +178,20 @@ def test_other_refusals(data):
         dice.propose(model, X.assign(flag2=np.nan), denied, actions, backend="batched", **OPTIONS)
     with pytest.raises(ReachsetError, match="no back end 'fast'"):
         dice.propose(model, X, denied, actions, backend="fast", **OPTIONS)
+
+
+@pytest.mark.parametrize("missing", [False, True])
+def test_ruling_out_runs_of_points_loses_no_approved_one(data, missing):
+    X, y = data
+    if missing:
+        X = X.assign(risk=X["risk"].where(np.arange(len(X)) % 2 == 0))
+    model = HistGradientBoostingClassifier(max_iter=20).fit(X, y)
+    actions = ActionSet.from_dict({"features": FLAGS | YEARS})
+    task = make_task(model, X[:300], actions, list(X.columns[1:]), **OPTIONS)
+    rng = np.random.default_rng(0)
+    positions = rng.integers(0, 300, FEWEST_BOXED + 3)
+    values = rng.integers(task.low[positions], task.high[positions] + 1)
+    approver = Approver(task)
+    assert np.isinf(approver.screen.margins(positions, values)).any()
+    expected = model.predict_proba(task.table(positions, values))[:, 1] >= 0.5
+    assert (approver(positions, values) == expected).all()
