@@ -1,0 +1,90 @@
+"""The numbers in docs/tree-search.md."""
+
+import numpy as np
+import pytest
+
+from reachset.converted import TreeModel, sweep
+from reachset.engines.candidates import FINISHED, Candidates
+from reachset.engines.graph import Graph
+from reachset.engines.job import Outcome
+from reachset.engines.trees.branching import ANY, CHEAPEST, TreeTask, search_rows
+from reachset.engines.trees.forests import forest_of, regrets
+from reachset.engines.trees.screening import Screen, screen_rows
+from reachset.engines.views import EdgeView
+
+ANN, BOB = 1, 2  # The most that each can save.
+MODEL = TreeModel(
+    inputs=None,
+    first_test=np.int32([0, 2, 3]),
+    thresholds=np.array([0.5, 1.5, 0.5]),
+    roots=np.int32([0, 5, 10]),
+    node_input=np.int32([0, -1, 1, -1, -1, 1, -1, 0, -1, -1]),
+    node_test=np.int32([0, 0, 2, 0, 0, 2, 0, 1, 0, 0]),
+    node_right=np.int32([2, 0, 4, 0, 0, 7, 0, 9, 0, 0]),
+    node_missing_left=np.zeros(10, dtype=bool),
+    node_value=np.array([0.0, -2, 0, 2, 0, 0, -3, 0, -1, 1]),
+    intercept=0.0,
+    error_bound=1e-9,
+)
+POINTS = np.int32([[savings, 2 + job] for savings in range(3) for job in range(2)])
+RUNNING = np.zeros(1, dtype=bool)
+
+
+def reach(most):
+    values = np.array([*range(most + 1), 0, 1])
+    layers = np.repeat([0, 1], [most + 1, 2])
+    first = np.array([0, most + 1, most + 3])
+    graph = Graph(
+        np.array([[0]]),
+        np.array([0, 2]),
+        first,
+        layers + 1,
+        1.0 * values,
+        1.0 * values,
+        layers,
+        np.arange(2),
+    )
+    return graph, EdgeView(np.int32([[0, 2], [1, 3], [2, 3]]), values, np.arange(2))
+
+
+def test_scoring():
+    margins = [-5, -3, -1, -1, -1, 1]
+    assert MODEL.margins_at(POINTS).tolist() == margins
+    assert sweep.leaf_sums(MODEL._point_plan, POINTS, MODEL.first_test).tolist() == margins
+
+
+@pytest.mark.parametrize(
+    ("who", "boxes", "outcome", "point"),
+    [
+        (ANN, 2, Outcome.UNDECIDED, [1, 1]),
+        (ANN, 3, Outcome.NONE, [1, 1]),
+        (BOB, 1, Outcome.FOUND, [2, 1]),
+    ],
+)
+def test_screening(who, boxes, outcome, point):
+    assert MODEL.ceilings(POINTS[[0, 0, 1]], POINTS[[3, 2, 3]]).tolist() == [1, -1, -1]
+    graph, view = reach(who)
+    _, survey = forest_of(MODEL)
+    assert survey.influence.argmax() == 2
+    gain = np.cumsum([0, *survey.effects])[view.shown[view.value_index, graph.layer]]
+    screen = Screen(graph, view, gain, survey.influence)
+    outcomes, paths = screen_rows(screen, MODEL, POINTS[:1], boxes, RUNNING)
+    assert (outcomes[0], graph.value[paths[0]].tolist()) == (outcome, point)
+
+
+def test_charges():
+    charges, losses = np.zeros((2, 3, 2))
+    assert regrets(forest_of(MODEL)[0], charges, losses) == 3
+    assert charges.tolist() == [[2, 0], [2, 0], [2, 2]]
+
+
+@pytest.mark.parametrize(("who", "goal", "nodes"), [(ANN, ANY, 1), (BOB, CHEAPEST, 3)])
+def test_branching(who, goal, nodes):
+    (graph, view), (forest, survey) = reach(who), forest_of(MODEL)
+    for budget in (nodes - 1, nodes):
+        given = graph, view, POINTS[:1], forest, survey.depth, 3, 0.0, MODEL.error_bound, goal
+        found = Candidates.with_room(1, 0, 2)
+        search_rows(TreeTask(*given, np.full(1, np.inf), budget, RUNNING), np.arange(1), found)
+        assert (found.ending[0] == FINISHED) == (budget == nodes)
+    assert found.clear[0] == (who == BOB)
+    assert who == ANN or graph.value[found.paths[0, 0]].tolist() == [2, 1]
