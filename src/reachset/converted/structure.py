@@ -59,14 +59,14 @@ class LinearModel:
         return self.margins_at(self.inputs.transform(table))
 
     def margins_at(self, inputs: Floats) -> Floats:
-        return np.asarray(inputs @ self.weights + self.intercept)
+        return inputs @ self.weights + self.intercept
 
     def error_bounds(self, table: pd.DataFrame) -> Floats:
         return self.error_bounds_at(self.inputs.transform(table))
 
     def error_bounds_at(self, inputs: Floats) -> Floats:
         size = np.abs(inputs) @ np.abs(self.weights) + abs(self.intercept)
-        return self.absolute_error + self.relative_error * size
+        return np.asarray(self.absolute_error + self.relative_error * size)
 
     def turned(self, sign: float, boundary: float, error: float) -> Self:
         """The model whose margin is sign * this one - boundary, given the boundary's own error."""
