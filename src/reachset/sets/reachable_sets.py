@@ -29,7 +29,7 @@ class ReachableSets:
         self.blocks = tuple(block for block in blocks if block.moves)
         self.starts = encode(spec, table)
         # Results are worked out lazily. pandas copies the values if the caller ever edits them.
-        self.table = table.copy(deep=False)
+        self.table = table.copy()  # Before pandas 3, a shallow copy follows the caller's edits.
         self.known_labels: dict[Hashable, Iterable[Any]] = {}
         """How labels are spelt outside this table. Fill it in before using `decoder`."""
 
