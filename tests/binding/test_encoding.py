@@ -41,8 +41,9 @@ def test_a_binary_feature_is_spelt_as_the_data_spells_it(column, expected):
 
 @pytest.mark.parametrize("dtype", ["str", "object", "category"])
 def test_a_category_reaches_labels_that_the_data_lacks(dtype):
-    values = reached(pd.Series(["b"], dtype=dtype), type="category", values=["a", "b", "c"])
-    assert (values.tolist(), values.dtype) == (["a", "b", "c"], dtype)
+    column = pd.Series(["b"], dtype=dtype)  # "str" means object before pandas 3
+    values = reached(column, type="category", values=["a", "b", "c"])
+    assert (values.tolist(), values.dtype) == (["a", "b", "c"], column.dtype.name)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "Float32", "float16"])

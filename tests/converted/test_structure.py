@@ -7,13 +7,14 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from reachset.converted import descent, sweep
+from tests.libraries import takes_missing
 from tests.readers.agreement import NUMBERS, converted, people
 
 
 @pytest.fixture(scope="module")
 def forest():
-    table, y = people(1100, missing=True)
     fitted = RandomForestClassifier(4, max_leaf_nodes=400, random_state=0)
+    table, y = people(1100, missing=takes_missing(fitted))
     fitted.fit(table[NUMBERS], y[::-1])
     return table, fitted, converted(fitted, table)[1]
 

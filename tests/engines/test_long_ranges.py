@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from reachset import ActionSet, audit
+from tests.libraries import skip_unless_it_takes_missing
 
 MODELS = {
     "logistic": lambda: make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression()),
@@ -57,6 +58,8 @@ def least_costs(model, rows, step):
 )
 @pytest.mark.parametrize("kind", MODELS)
 def test_verdicts_and_least_costs_equal_those_on_a_grid(kind, pay):
+    if kind == "forest":
+        skip_unless_it_takes_missing(MODELS[kind]())
     X, y = people(len(kind))
     model = MODELS[kind]().fit(X, y)
     rows, actions = X[model.predict(X) == 0][:25], actions_with(**pay)

@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import model_selection
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -47,8 +47,21 @@ def test_wrappers_and_harmless_subclasses_are_seen_through():
     search = GridSearchCV(
         make_pipeline(StandardScaler(), Renamed()), {"renamed__C": [0.1, 1]}, cv=2
     )
-    for real in (search.fit(X, Y), FrozenEstimator(search)):
-        assert_agrees(*converted(real, TABLE), TABLE)
+    assert_agrees(*converted(search.fit(X, Y), TABLE), TABLE)
+
+
+def test_a_frozen_search_is_read_through():
+    frozen = pytest.importorskip("sklearn.frozen")
+    steps = make_pipeline(StandardScaler(), Renamed())
+    search = GridSearchCV(steps, {"renamed__C": [0.1, 1]}, cv=2).fit(X, Y)
+    assert_agrees(*converted(frozen.FrozenEstimator(search), TABLE), TABLE)
+
+
+@pytest.mark.skipif(not hasattr(model_selection, "FixedThresholdClassifier"), reason="new in 1.5")
+def test_a_fixed_threshold_is_not_read_through():
+    real = model_selection.FixedThresholdClassifier(LogisticRegression()).fit(X, Y)
+    with pytest.raises(Unconvertible, match="FixedThresholdClassifier is not"):
+        converted(real, TABLE)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +71,6 @@ def test_wrappers_and_harmless_subclasses_are_seen_through():
         (OverruledPipeline([("last", LogisticRegression())]), "replaces Pipeline.predict"),
         (make_pipeline(CappedScaler(), LogisticRegression()), "replaces StandardScaler.transform"),
         (KNeighborsClassifier(), "KNeighborsClassifier is not a known linear or tree model"),
-        (FixedThresholdClassifier(LogisticRegression()), "FixedThresholdClassifier is not"),
     ],
 )
 def test_altered_and_unknown_models_are_refused(real, reason):

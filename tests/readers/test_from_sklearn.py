@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from reachset.converted import LinearModel, TreeModel, Unconvertible
+from tests.libraries import skip_unless_it_takes_missing
 from tests.readers.agreement import NUMBERS, assert_exact, converted, people
 
 Histogram = ensemble.HistGradientBoostingClassifier
@@ -64,6 +65,8 @@ def test_linear_classifiers(estimator):
     ids=repr,
 )
 def test_trees_agree_on_both_sides_of_every_threshold(estimator, missing):
+    if missing:
+        skip_unless_it_takes_missing(estimator)
     table, y = people(missing=missing)
     estimator.set_params(random_state=0).fit(table[NUMBERS], y)
     for options in options_for(estimator):
@@ -72,6 +75,9 @@ def test_trees_agree_on_both_sides_of_every_threshold(estimator, missing):
         assert_exact(predictor, model, table)
 
 
+@pytest.mark.skipif(
+    Histogram().categorical_features != "from_dtype", reason="it does not find categories itself"
+)
 def test_histogram_boosting_on_categories_with_unknown_and_missing_labels():
     table, y = people()
     table["home"] = table.home.where(table.index % 9 > 0).astype("category")

@@ -71,6 +71,7 @@ def test_pandas_categories_are_matched_by_label(max_cat_to_onehot):
         model.breakpoints("visits")
 
 
+@pytest.mark.skipif(not hasattr(xgboost.Booster, "get_categories"), reason="it stores no labels")
 def test_category_labels_outside_ascii_are_not_converted():
     table, y = people()
     table["home"] = table.home.replace("rent", "loué").astype("category")
