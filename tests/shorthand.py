@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from reachset import ActionSet
+from reachset.binding.bind import bind
 
 
 def linear(intercept, **weights):
@@ -24,3 +25,14 @@ def action_set(*constraints, **features):
 
 def at_most(most, *names, **keys):
     return {"kind": "limit", "features": list(names), "max": most, **keys}
+
+
+def bound(model, table, listed=(), **options):
+    """The binding under an action set that only lists these columns, as numbers."""
+    return bind(
+        model, table, action_set(**{name: {"type": "real"} for name in listed}).spec, **options
+    )
+
+
+def predictor_of(*arguments, **options):
+    return bound(*arguments, **options).predictor

@@ -3,7 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from reachset.errors import ActionSetError, DataError, ModelError, ReachsetError, SolverError
+from reachset.errors import (
+    ActionSetError,
+    DataError,
+    ModelError,
+    ProofError,
+    ReachsetError,
+    ReachsetWarning,
+    SolverError,
+)
 
 if TYPE_CHECKING:
     from reachset.auditing import AuditResult, audit
@@ -16,8 +24,10 @@ __all__ = [
     "AuditResult",
     "DataError",
     "ModelError",
+    "ProofError",
     "ReachableSet",
     "ReachsetError",
+    "ReachsetWarning",
     "SolverError",
     "audit",
     "recourse_guarantee",

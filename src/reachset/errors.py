@@ -24,6 +24,14 @@ class SolverError(ReachsetError):
     """A MIP solver is missing, unlicensed or failed. This never means "infeasible"."""
 
 
+class ProofError(ReachsetError):
+    """A check on the real model and table contradicts the audit, so it gives no verdicts."""
+
+
+class ReachsetWarning(UserWarning):
+    """A doubt about the input, which does not stop the audit."""
+
+
 def did_you_mean(name: object, known: Iterable[object]) -> str:
     """Return " Did you mean 'x'?" for the nearest known name, or "" if none is near."""
     by_folded = {str(other).casefold(): other for other in known}

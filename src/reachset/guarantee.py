@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike
 
 from reachset.actions import TOLERANCE, Linkage
 from reachset.arrays import Bools, Ints
-from reachset.binding.encoding import locate
+from reachset.binding.encoding import as_table, encode, locate
 from reachset.errors import DataError
 from reachset.sets import ActionSet
 from reachset.sets.distinct import distinct_rows
 
 _CELLS_AT_ONCE = 1 << 20
+_WIDEST_ROUNDING = 2.0**-8
+"""As a share of a value: above the plain checker's tolerance in any dtype."""
 
 
 def recourse_guarantee(
@@ -35,6 +37,7 @@ def recourse_guarantee(
     >>> recourse_guarantee(X, [False, True, True, True], actions).tolist()
     [3, 3, 2, 2]
     """
+    X = as_table(X)
     is_positive = _checked(positive, X)
     first, copy_of = distinct_rows((column for _, column in X.items()), len(X))
     distinct = X.iloc[first]
@@ -43,8 +46,9 @@ def recourse_guarantee(
     fixed = distinct.drop(columns=free + linked)
     _, groups = distinct_rows((column for _, column in fixed.items()), len(first))
     low, high = actions.own_range(distinct)
+    numbers = dict(zip(locate(actions.spec, X), encode(actions.spec, distinct).T, strict=True))
     ranges = [
-        [np.asarray(table[column], dtype=float) for table in (low, distinct, high)]
+        (low[column].to_numpy(), numbers[column], high[column].to_numpy())
         for column in free
         if column in low
     ]
@@ -55,7 +59,7 @@ def recourse_guarantee(
         # Most pairs fail a feature's own range, which is far cheaper to test than all the rules.
         for least, values, most in ranges:
             outside = np.maximum(least[starts] - values[ends], values[ends] - most[starts])
-            kept = ~(outside > 2 * TOLERANCE)
+            kept = ~(outside > 2 * TOLERANCE + _WIDEST_ROUNDING * np.abs(values[ends]))
             starts, ends = starts[kept], ends[kept]
         inside = actions.allows(distinct.iloc[starts], distinct.iloc[ends])
         np.add.at(counts, starts[inside], weights[ends[inside]])

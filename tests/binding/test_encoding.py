@@ -24,7 +24,7 @@ def test_a_narrow_dtype_does_not_wrap_around(dtype):
     assert values.tolist() == list(range(-2, 301))
 
 
-@pytest.mark.parametrize("dtype", ["int64", "Int64", "float32"])
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "int8", "bool"])
 def test_a_real_is_not_rounded_to_its_columns_dtype(dtype):
     values = reached(pd.array([0], dtype), type="real", bounds=[0, 0.3], step=0.1)
     assert values.tolist() == [0, 0.1, 0.2, 0.3]
@@ -50,7 +50,7 @@ def test_a_category_reaches_labels_that_the_data_lacks(dtype):
 @pytest.mark.parametrize("start", [100.3, 100.1])
 def test_a_short_float_loses_no_step(dtype, start):
     values = reached(pd.Series([start], dtype=dtype), type="real", bounds=[100.1, 100.5], step=0.1)
-    assert values.tolist() == [100.1, 100.2, 100.3, 100.4, 100.5]
+    assert values.equals(pd.Series([100.1, 100.2, 100.3, 100.4, 100.5], dtype=dtype))
 
 
 def test_an_integer_stays_in_a_pandas_category():

@@ -1,12 +1,14 @@
 """Real models in each file format, on tables spelled unlike the one that they were fitted on."""
 
 import itertools
+import json
 from decimal import Decimal
 from pathlib import Path
 
 import joblib
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -212,3 +214,65 @@ def test_xgboost_json_fitted_on_a_bare_array(reachset, pipeline, verdicts):
 def test_a_damaged_file_gets_a_message(reachset, pipeline, name):
     Path(name).write_text("not a model")
     assert f"error: {name}: " in reachset(f"{LINE} {name}", code=2).err
+
+
+def test_the_rule_and_the_share_approved_come_before_the_verdicts(reachset, pipeline):
+    shown = reachset(f"{LINE} model.joblib --favorable no --threshold .08").out
+    share = (pipeline.predict_proba(GRID)[:, 0] >= 0.08).mean()
+    opening = shown.partition("verdict")[0]
+    assert "gives “no” a probability of 0.08 or more" in opening
+    assert f"of 48 rows ({share:.1%})" in opening
+
+
+def test_an_xgboost_file_of_margins_is_refused(reachset, pipeline):
+    xgboost = pytest.importorskip("xgboost")
+    model = xgboost.XGBClassifier(n_estimators=2, objective="binary:logitraw", n_jobs=1)
+    model.fit(GRID[["level"]], POINTS >= 4).save_model("model.json")
+    assert "objective is binary:logitraw" in reachset(f"{LINE} model.json", code=2).err
+
+
+def test_an_xgboost_file_is_told_what_stood_for_missing(reachset, pipeline, verdicts):
+    xgboost = pytest.importorskip("xgboost")
+    table = pd.DataFrame({"late": [-9, 0, 1, 2] * 30})
+    model = xgboost.XGBClassifier(n_estimators=10, missing=-9, n_jobs=1)
+    model.fit(table, table["late"].isin([-9, 2])).save_model("model.json")
+    table.to_csv("people.csv", index=False)
+    write_actions("late: {type: integer}")
+    reachset(f"{LINE} model.json")
+    assert "--missing -9" in json.loads(Path("out/summary.json").read_text())["warnings"][0]
+    assert "--missing" not in reachset(f"{LINE} model.json --missing -9").err
+    assert verdicts()["verdict"].eq("approved").tolist() == model.predict(table).tolist()
+
+
+def test_a_model_from_another_version_names_both(reachset, pipeline, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr("sklearn.base.__version__", "1.2.2")
+        joblib.dump(pipeline, "model.joblib")
+    both = f"saved by scikit-learn 1.2.2, but {sklearn.__version__} is installed"
+    assert reachset(f"{LINE} model.joblib --favorable yes").err.count("1.2.2") == 1
+    assert both in json.loads(Path("out/summary.json").read_text())["notes"][0]
+    saved = Path("model.joblib").read_bytes()
+    Path("model.joblib").write_bytes(saved.replace(b"sklearn.pipeline", b"sklearn.pipelost"))
+    assert both in reachset(f"{LINE} model.joblib --favorable yes", code=2).err
+
+
+def test_a_column_that_the_model_drops_is_not_judged(reachset, pipeline, verdicts):
+    table = GRID.assign(rate=["Exempt", "1,234", *["3.5"] * (len(GRID) - 2)])
+    kept = make_column_transformer(("passthrough", ["level"]))
+    approved = refit(make_pipeline(kept, LogisticRegression()), table)
+    write_actions("level: {type: integer}")
+    assert "rate" not in reachset(f"{LINE} model.joblib").err
+    assert verdicts()["verdict"].eq("approved").tolist() == approved
+
+
+def test_what_init_drafts_fits_a_model_fitted_on_padded_names_and_labels(
+    reachset, pipeline, verdicts
+):
+    table = GRID.assign(home=" " + GRID.home).rename(columns={"level": "level "})
+    approved = refit(pipeline, table)
+    draft = reachset("init people.csv").out.replace("values:", "actionable: true, values:")
+    Path("actions.yaml").write_text(draft)
+    reachset(f"{LINE} model.joblib")
+    assert verdicts()["verdict"].eq("approved").tolist() == approved
+    helped = (POINTS == 3) & (GRID.home == "rent")
+    assert verdicts()["verdict"].eq("recourse").tolist() == helped.tolist()

@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from reachset.errors import DataError, ModelError
-from reachset.models import Predictor
 from tests.readers.agreement import people
+from tests.shorthand import bound, predictor_of
 
 TABLE, Y = people()
 NAMES = ["visits", "debt"]
@@ -30,35 +30,36 @@ KINDS = [
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_model_that_knows_its_columns_gets_just_those(kind):
     real = kind().fit(X, Y)
-    predictor = Predictor(real, TABLE, listed=NAMES[::-1])
-    assert (predictor.columns, predictor.note) == (tuple(NAMES), "")
+    _, predictor, _, notes, doubts = bound(real, TABLE, listed=NAMES[::-1])
+    assert (predictor.columns, notes, doubts) == (tuple(NAMES), (), ())
     assert np.array_equal(predictor.approves(TABLE), real.predict(X) == 1)
     assert predictor.approves(TABLE[:0]).shape == predictor.scores(TABLE[:0]).shape == (0,)
     with pytest.raises(DataError, match=r"column 'debt', which the table lacks.*'Debt'"):
-        Predictor(real, TABLE.rename(columns={"debt": "Debt"}))
+        predictor_of(real, TABLE.rename(columns={"debt": "Debt"}))
     with pytest.raises(ModelError, match="'visits', which features leaves out"):
-        Predictor(real, TABLE, features=["age", "debt"])
+        predictor_of(real, TABLE, features=["age", "debt"])
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_model_fitted_on_an_array_needs_an_order(kind):
     real = kind().fit(X.to_numpy(), Y)
-    given = Predictor(real, TABLE, features=NAMES, listed=NAMES[::-1])
-    assumed = Predictor(real, TABLE, listed=NAMES)
-    assert given.note == ""
-    assert "in their order: visits, debt" in assumed.note
-    for predictor in (given, assumed):
+    given = bound(real, TABLE, features=NAMES, listed=NAMES[::-1])
+    assumed = bound(real, TABLE[NAMES], listed=NAMES)
+    assert given.notes == given.doubts == assumed.doubts == ()
+    assert "in their order: visits, debt" in assumed.notes[0]
+    assert "table has them as debt, visits" in bound(real, TABLE, listed=NAMES).doubts[0]
+    for predictor in (given.predictor, assumed.predictor):
         assert np.array_equal(predictor.approves(TABLE), real.predict(X.to_numpy()) == 1)
     with pytest.raises(ModelError, match=r"2 unnamed features.*lists 1.*features="):
-        Predictor(real, TABLE, listed=["debt"])
+        predictor_of(real, TABLE, listed=["debt"])
     with pytest.raises(ModelError, match="takes 2 features, but features lists 1"):
-        Predictor(real, TABLE, features=["debt"])
+        predictor_of(real, TABLE, features=["debt"])
 
 
 def test_an_array_of_booleans_and_nullable_integers_is_numeric():
     table = pd.DataFrame({"a": [True, False, True], "b": pd.array([1, None, 3], dtype="Int64")})
     real = DecisionTreeClassifier().fit([[1, 1], [0, np.nan], [1, 3]], [0, 1, 0])
-    assert Predictor(real, table, listed=["a", "b"]).approves(table).tolist() == [0, 1, 0]
+    assert predictor_of(real, table, listed=["a", "b"]).approves(table).tolist() == [0, 1, 0]
 
 
 def test_a_function_gets_the_whole_table_and_cannot_change_it():
@@ -69,9 +70,9 @@ def test_a_function_gets_the_whole_table_and_cannot_change_it():
         return answer
 
     table = TABLE.copy()
-    predictor = Predictor(vandal, table)
+    predictor = predictor_of(vandal, table)
     assert np.array_equal(predictor.approves(table), TABLE.debt < 0)
-    assert predictor.scale is predictor.scores(table) is predictor.labels_of("home") is None
+    assert predictor.scale is predictor.scores(table) is None
     pd.testing.assert_frame_equal(table, TABLE)
 
 
@@ -86,12 +87,12 @@ def test_a_function_gets_the_whole_table_and_cannot_change_it():
 )
 def test_answers_are_matched_to_their_rows(function):
     table = TABLE.sample(frac=1, random_state=0)
-    assert np.array_equal(Predictor(function, table).approves(table), table.debt < 0)
+    assert np.array_equal(predictor_of(function, table).approves(table), table.debt < 0)
 
 
 @pytest.mark.parametrize(("label", "favorable"), [(0, 1), (False, 1), (-1.0, 1), ("no", "yes")])
 def test_a_function_may_deny_everyone(label, favorable):
-    predictor = Predictor(lambda frame: [label] * len(frame), TABLE, favorable=favorable)
+    predictor = predictor_of(lambda frame: [label] * len(frame), TABLE, favorable=favorable)
     assert not predictor.approves(TABLE).any()
 
 
@@ -113,11 +114,11 @@ def test_a_function_may_deny_everyone(label, favorable):
 )
 def test_answers_that_cannot_be_the_labels_meant(answer, favorable, message):
     with pytest.raises(ModelError, match=message):
-        Predictor(lambda frame: answer, TABLE, favorable=favorable).approves(TABLE[:2])
+        predictor_of(lambda frame: answer, TABLE, favorable=favorable).approves(TABLE[:2])
 
 
 def test_labels_are_remembered_between_calls():
-    predictor = Predictor(lambda frame: [2 * len(frame)] * len(frame), TABLE)
+    predictor = predictor_of(lambda frame: [2 * len(frame)] * len(frame), TABLE)
     predictor.approves(TABLE[:1])
     with pytest.raises(ModelError, match="labels: 2, 4"):
         predictor.approves(TABLE[:2])
@@ -125,11 +126,11 @@ def test_labels_are_remembered_between_calls():
 
 def test_text_labels_scores_and_thresholds():
     real = LogisticRegression().fit(X, WORDS)
-    predictor = Predictor(real, TABLE, favorable="approve", threshold=0.45)
+    predictor = predictor_of(real, TABLE, favorable="approve", threshold=0.45)
     assert (predictor.scale, predictor.classes) == ("probability", ("approve", "deny"))
     assert np.array_equal(predictor.scores(TABLE), real.predict_proba(X)[:, 0])
     assert np.array_equal(predictor.approves(TABLE), real.predict_proba(X)[:, 0] >= 0.45)
-    ridge = Predictor(RidgeClassifier().fit(X, WORDS), TABLE, favorable="approve")
+    ridge = predictor_of(RidgeClassifier().fit(X, WORDS), TABLE, favorable="approve")
     assert ridge.scale == "decision function"
     assert np.array_equal(ridge.scores(TABLE) > 0, ridge.approves(TABLE))
 
@@ -155,15 +156,16 @@ def test_text_labels_scores_and_thresholds():
 )
 def test_models_and_options_that_do_not_fit(model, options, message):
     with pytest.raises(ModelError, match=message):
-        Predictor(model, TABLE, **options).approves(TABLE)
+        predictor_of(model, TABLE, **options).approves(TABLE)
 
 
 def test_the_models_own_error_is_kept_as_the_cause():
     with pytest.raises(ModelError, match="raised KeyError: 'wage'") as caught:
-        Predictor(lambda frame: frame["wage"], TABLE).approves(TABLE)
+        predictor_of(lambda frame: frame["wage"], TABLE).approves(TABLE)
     assert isinstance(caught.value.__cause__, KeyError)
 
 
 def test_the_boosting_libraries_are_not_imported_unasked():
-    code = "import sys, reachset.models; assert not {'xgboost', 'lightgbm'} & set(sys.modules)"
+    libraries = {"xgboost", "lightgbm", "catboost"}
+    code = f"import sys, reachset.auditing; assert not {libraries} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

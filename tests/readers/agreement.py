@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from reachset.converted import TreeModel
-from reachset.models import Predictor
 from reachset.readers import convert
+from tests.shorthand import predictor_of
 
 NUMBERS = ["income", "debt", "age", "visits"]
 
@@ -39,7 +39,7 @@ def people(rows=300, *, missing=False):
 
 
 def converted(model, table, **options):
-    predictor = Predictor(model, table, **options)
+    predictor = predictor_of(model, table, **options)
     return predictor, convert(predictor, table[:40])
 
 

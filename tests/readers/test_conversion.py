@@ -10,9 +10,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from reachset.converted import Unconvertible
-from reachset.models import Predictor
 from reachset.readers import convert
 from tests.readers.agreement import assert_agrees, converted, error_bound_of, people
+from tests.shorthand import predictor_of
 
 TABLE, Y = people()
 X = TABLE[["debt", "visits"]]
@@ -103,7 +103,7 @@ def test_functions_many_classes_and_empty_samples_are_refused():
     with pytest.raises(Unconvertible, match="two classes"):
         converted(LogisticRegression().fit(X, TABLE.age % 3), TABLE)
     with pytest.raises(Unconvertible, match="no rows"):
-        convert(Predictor(LogisticRegression().fit(X, Y), TABLE), TABLE[:0])
+        convert(predictor_of(LogisticRegression().fit(X, Y), TABLE), TABLE[:0])
 
 
 @pytest.mark.parametrize("threshold", [0, 1])

@@ -5,7 +5,6 @@ import pytest
 
 from reachset.converted import Unconvertible
 from reachset.errors import DataError
-from reachset.models import Predictor
 from tests.readers.agreement import (
     NUMBERS,
     assert_agrees,
@@ -14,6 +13,7 @@ from tests.readers.agreement import (
     people,
     with_values,
 )
+from tests.shorthand import predictor_of
 
 
 def classifier(**settings):
@@ -99,9 +99,9 @@ def test_spaces_in_column_names():
     table = table[NUMBERS].rename(columns={"debt": "card debt"})
     fitted = classifier().fit(table, y)
     shuffled = table[table.columns[::-1]]
-    assert np.array_equal(Predictor(fitted, shuffled).approves(shuffled), fitted.predict(table))
+    assert np.array_equal(predictor_of(fitted, shuffled).approves(shuffled), fitted.predict(table))
     with pytest.raises(DataError, match="could be 'card debt' or 'card_debt'"):
-        Predictor(fitted, table.assign(card_debt=0))
+        predictor_of(fitted, table.assign(card_debt=0))
 
 
 @pytest.mark.parametrize("setting", ["linear_tree", "pred_early_stop"])

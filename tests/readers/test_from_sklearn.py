@@ -10,6 +10,7 @@ from sklearn.svm import LinearSVC
 from reachset.converted import LinearModel, TreeModel, Unconvertible
 from tests.libraries import skip_unless_it_takes_missing
 from tests.readers.agreement import NUMBERS, assert_exact, converted, people
+from tests.shorthand import bound
 
 Histogram = ensemble.HistGradientBoostingClassifier
 Boosting = ensemble.GradientBoostingClassifier
@@ -85,7 +86,7 @@ def test_histogram_boosting_on_categories_with_unknown_and_missing_labels():
     table["home"] = table.home.cat.rename_categories({"free": "tent"})
     predictor, model = converted(fitted, table)
     assert model.inputs.sources.count("home") > 1
-    assert predictor.labels_of("home") == ("boat", "free", "own", "rent")
+    assert bound(predictor.model, table).learned["home"] == ("boat", "free", "own", "rent")
     assert_exact(predictor, model, table)
 
 

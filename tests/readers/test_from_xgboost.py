@@ -8,8 +8,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from reachset.converted import Unconvertible
 from reachset.errors import DataError, ModelError
-from reachset.models import Predictor
 from tests.readers.agreement import NUMBERS, assert_exact, converted, people
+from tests.shorthand import predictor_of
 
 
 def classifier(**settings):
@@ -82,7 +82,7 @@ def test_category_labels_outside_ascii_are_not_converted():
 def test_a_category_in_place_of_numbers_is_an_error():
     table, y = people()
     with pytest.raises(DataError, match="'visits' is a pandas category"):
-        Predictor(classifier().fit(table[NUMBERS], y), table.astype({"visits": "category"}))
+        predictor_of(classifier().fit(table[NUMBERS], y), table.astype({"visits": "category"}))
 
 
 def test_the_zeros_that_a_sparse_matrix_leaves_out_are_missing():
@@ -130,4 +130,4 @@ def test_a_booster_that_is_no_classifier_is_an_error():
     table, y = people()
     booster = xgboost.train({"nthread": 1}, xgboost.DMatrix(table[NUMBERS], y), 1)
     with pytest.raises(ModelError, match="objective is 'reg:squarederror'"):
-        Predictor(booster, table)
+        predictor_of(booster, table)

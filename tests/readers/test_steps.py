@@ -13,9 +13,9 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from reachset.converted import Unconvertible
-from reachset.models import Predictor
 from reachset.readers import steps
 from tests.readers.agreement import NUMBERS, assert_exact, converted, people
+from tests.shorthand import bound
 
 ESTIMATORS = {
     "linear": RidgeClassifier,
@@ -134,6 +134,4 @@ def test_other_steps_are_refused_but_labels_are_still_found(step):
     fitted = make_pipeline(front, SVC()).fit(table, y)
     with pytest.raises(Unconvertible, match=f"the step {type(step).__name__} is not"):
         converted(fitted, table)
-    predictor = Predictor(fitted, table)
-    assert predictor.labels_of("home") == ("boat", "free", "own", "rent")
-    assert predictor.labels_of("age") is None
+    assert bound(fitted, table).learned == {"home": ("boat", "free", "own", "rent")}

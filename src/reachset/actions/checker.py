@@ -1,6 +1,7 @@
 """The plain checker: each rule restated directly, for many (start, end) pairs at once.
 
-It shares nothing with the rewrite that the engines use, so it can vouch for them.
+It reads the same features as the rewrite that the engines use, but none of its logic, so it can
+vouch for them.
 """
 
 from collections.abc import Iterator
@@ -36,18 +37,20 @@ def allows(spec: Spec, start: Floats, end: Floats) -> Bools:
 def checks(spec: Spec, start: Floats, end: Floats) -> Iterator[tuple[str, Bools]]:
     """Yield, for each rule, what breaking it means and the rows in which it holds."""
     start, end = np.asfortranarray(start), np.asfortranarray(end)
-    own = spec.own_actions(start, end)
+    own, roundings = spec.own_actions(start, end), spec.roundings(start, end)
     missing = np.isnan(start)
     held = _held(spec, missing)
     for at, (name, feature) in enumerate(spec.features.items()):
+        move = start[:, at], own[:, at], end[:, at]
         yield f"{name!r} cannot go missing or appear", missing[:, at] == np.isnan(end[:, at])
-        yield f"{name!r} is held by a missing value", ~held[:, at] | _equal(own[:, at], 0)
-        for fault, holds in _feature_checks(feature, start[:, at], own[:, at], end[:, at]):
+        stays = _equal(own[:, at], 0, roundings[at])
+        yield f"{name!r} is held by a missing value", ~held[:, at] | stays
+        for fault, holds in _feature_checks(feature, *move, roundings[at]):
             yield f"{name!r} {fault}", holds | missing[:, at]
     for number, rule in enumerate(spec.constraints, start=1):
         untestable = missing[:, [spec.column[name] for name in rule.names]].any(axis=1)
         fault = f"constraint {number} ({rule.kind} on {', '.join(rule.names)}) does not hold"
-        yield fault, _holds(rule, spec, start, own, end) | untestable
+        yield fault, _holds(rule, spec, start, own, end, roundings) | untestable
 
 
 def _held(spec: Spec, missing: Bools) -> Bools:
@@ -61,48 +64,61 @@ def _held(spec: Spec, missing: Bools) -> Bools:
     return held
 
 
-def _within(value: Floats, ends: tuple[float | None, float | None]) -> Bools:
-    low, high = closed(ends)
-    return (value >= low - TOLERANCE) & (value <= high + TOLERANCE)
+def _within(
+    value: Floats, ends: tuple[float | None, float | None], rounding: Floats | float = 0.0
+) -> Bools:
+    (low, high), tolerance = closed(ends), np.maximum(TOLERANCE, rounding)
+    return np.asarray((value >= low - tolerance) & (value <= high + tolerance))
 
 
-def _equal(one: Floats, other: Floats | float) -> Bools:
-    return np.abs(one - other) <= TOLERANCE
+def _equal(one: Floats, other: Floats | float, rounding: Floats | float = 0.0) -> Bools:
+    return np.asarray(np.abs(one - other) <= np.maximum(TOLERANCE, rounding))
 
 
 def _feature_checks(
-    feature: Feature, start: Floats, own: Floats, end: Floats
+    feature: Feature, start: Floats, own: Floats, end: Floats, rounding: Floats | float
 ) -> Iterator[tuple[str, Bools]]:
     low, high = feature.limits
     outside = f"is outside its bounds [{low:.15g}, {high:.15g}]"
     outside = "is not one of its listed values" if feature.values else outside
     for value in (start, start + own, end):
-        yield outside, _within(value, feature.limits)
+        yield outside, _within(value, feature.limits, rounding)
     if feature.type != "real":
         yield "is not a whole number", _equal(start, np.rint(start)) & _equal(end, np.rint(end))
     if not feature.actionable:
-        yield "is not actionable", _equal(own, 0)
+        yield "is not actionable", _equal(own, 0, rounding)
         return
-    yield f"may only go {feature.direction}", _within(own, _SIGNS[feature.direction])
-    yield "rises too far", own <= feature.allowance("max_increase", start) + TOLERANCE
-    yield "falls too far", -own <= feature.allowance("max_decrease", start) + TOLERANCE
+    yield f"may only go {feature.direction}", _within(own, _SIGNS[feature.direction], rounding)
+    tolerance = np.maximum(TOLERANCE, rounding)
+    yield "rises too far", own <= feature.allowance("max_increase", start) + tolerance
+    yield "falls too far", -own <= feature.allowance("max_decrease", start) + tolerance
     if feature.unit:
-        yield "moves off its step", _equal(own, np.rint(own / feature.unit) * feature.unit)
+        steps = np.rint(own / feature.unit)
+        yield "moves off its step", _equal(own, steps * feature.unit, rounding)
 
 
-def _holds(rule: Constraint, spec: Spec, start: Floats, own: Floats, end: Floats) -> Bools:
+def _holds(
+    rule: Constraint,
+    spec: Spec,
+    start: Floats,
+    own: Floats,
+    end: Floats,
+    roundings: list[Floats | float],
+) -> Bools:
     if isinstance(rule, Linkage):
         return np.ones(len(start), dtype=bool)
     if isinstance(rule, IfThen):
-        return ~_met(rule.if_, spec, start, end) | _met(rule.then, spec, start, end)
+        return ~_met(rule.if_, spec, start, end, roundings) | _met(
+            rule.then, spec, start, end, roundings
+        )
     columns = [spec.column[name] for name in rule.features]
     before = start[:, columns]
     after = end[:, columns] if rule.binds == "final" else before + own[:, columns]
     match rule:
         case Limit():
-            return _within(
-                after @ np.array(rule.weights or [1] * len(columns)), (rule.min, rule.max)
-            )
+            weights = rule.weights or [1] * len(columns)
+            rounding = sum(abs(w) * roundings[at] for w, at in zip(weights, columns, strict=True))
+            return _within(after @ np.array(weights), (rule.min, rule.max), rounding)
         case Thermometer():
             falling = _within(np.diff(after, axis=1), (None, 0)).all(axis=1)
             return falling & _within(after.sum(axis=1) - before.sum(axis=1), _SIGNS[rule.direction])
@@ -112,21 +128,25 @@ def _holds(rule: Constraint, spec: Spec, start: Floats, own: Floats, end: Floats
             return encoded & _within(after @ levels - before @ levels, _SIGNS[rule.direction])
         case Reachability():
             table = spec.table_of(rule)
-            was = np.array([_equal(before, entry).all(axis=1) for entry in table])
-            now = np.array([_equal(after, entry).all(axis=1) for entry in table])
+            rounding = np.column_stack(np.broadcast_arrays(*(roundings[at] for at in columns)))
+            was = np.array([_equal(before, entry, rounding).all(axis=1) for entry in table])
+            now = np.array([_equal(after, entry, rounding).all(axis=1) for entry in table])
             listed = was.any(axis=0) & now.any(axis=0)
             permitted = np.array(rule.reachable, bool)[was.argmax(axis=0), now.argmax(axis=0)]
             return np.asarray(listed & permitted)
 
 
-def _met(side: Condition, spec: Spec, start: Floats, end: Floats) -> Bools:
+def _met(
+    side: Condition, spec: Spec, start: Floats, end: Floats, roundings: list[Floats | float]
+) -> Bools:
     met = np.ones(len(start), dtype=bool)
     for name, wanted in side.value.items():
         feature, value = spec.features[name], end[:, spec.column[name]]
         if feature.values:
             met &= np.isin(value, [feature.position(label) for label in wanted])
         else:
-            met &= _within(value, (wanted[0], wanted[1]))
+            met &= _within(value, (wanted[0], wanted[1]), roundings[spec.column[name]])
     for name, ends in side.change.items():
-        met &= _within(end[:, spec.column[name]] - start[:, spec.column[name]], ends)
+        at = spec.column[name]
+        met &= _within(end[:, at] - start[:, at], ends, roundings[at])
     return met

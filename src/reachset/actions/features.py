@@ -5,13 +5,19 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from reachset.actions.fields import Direction, Interval, Label, Number, Section, closed, folded
 from reachset.arrays import Floats
+from reachset.labels import Vocabulary
 
 TOLERANCE = 1e-6
-"""Two real values this close count as equal, in every bound, step and constraint."""
+"""Two real values this close count as equal, in every bound, step and constraint.
+
+Where a column's floats are coarser than that, `Feature.rounding` takes its place.
+"""
+
+FLOAT64_PRECISION = 2.0**-52
 
 SMALLEST_STEP = 10 * TOLERANCE
 
@@ -33,17 +39,6 @@ def _step_limit(given: Any) -> Any:
 StepLimit: TypeAlias = Annotated[float | str, BeforeValidator(_step_limit)]
 
 
-def label_key(label: object) -> object:
-    """What two spellings of a label share: 1, 1.0 and "1" match, and so do True and "true"."""
-    text = str(label)
-    if text.lower() in ("true", "false"):
-        return float(text.lower() == "true")
-    try:
-        return float(text) if math.isfinite(float(text)) else text
-    except ValueError:
-        return text
-
-
 class Feature(Section):
     """A column of the data. A category is handled as the position of its label in `values`."""
 
@@ -56,6 +51,7 @@ class Feature(Section):
     step: Annotated[Number, Field(ge=SMALLEST_STEP)] | None = None
     cost: Annotated[Number, Field(ge=0)] = 1.0
     values: tuple[Label, ...] | None = None
+    _precision: float = PrivateAttr(FLOAT64_PRECISION)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -82,7 +78,7 @@ class Feature(Section):
     def _check_category(self) -> None:
         if not self.values:
             raise ValueError("a category needs 'values', the list of its labels.")
-        if len(self._positions) < len(self.values):
+        if len(set(map(str, self.values))) < len(self.values):
             raise ValueError("a label appears twice in 'values'. List each once.")
         for key in ("bounds", "max_increase", "max_decrease", "step"):
             if getattr(self, key) is not None:
@@ -102,16 +98,30 @@ class Feature(Section):
         return self.step or (0.0 if self.type == "real" else 1.0)
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {str(label): position for position, label in enumerate(self.values or ())}
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.values or ())
 
     def position(self, label: object) -> int:
         """Where a label stands in `values`, or -1."""
-        if str(label) in self._positions:
-            return self._positions[str(label)]
-        key = label_key(label)
-        matches = [at for at, value in enumerate(self.values or ()) if label_key(value) == key]
-        return matches[0] if len(matches) == 1 else -1
+        return self.vocabulary.position(label)
+
+    def stored_with(self, precision: float) -> Self:
+        """The feature of a column whose floats are this far apart, as a share of their size."""
+        stored = self.model_copy()
+        stored._precision = precision
+        return stored
+
+    def rounding(self, size: Floats | float) -> Floats | float:
+        """A few units in the last place of a value of this size; 0 if it is held exactly."""
+        if self.type != "real" and self._precision == FLOAT64_PRECISION:
+            return 0.0
+        error = 2 * self._precision * np.where(np.isfinite(size), np.abs(size), 0.0)
+        return error if self.type == "real" else np.where(error > 4, error, 0.0)
+
+    def leeway_at(self, bound: float, start: Floats | float = 0.0) -> Floats | float:
+        """How near a step from `start` must come to a bound to land on it."""
+        rounding = np.maximum(self.rounding(bound), self.rounding(start))
+        return np.asarray(np.clip(rounding, TOLERANCE, 0.49 * self.unit))
 
     def allowance(self, key: Literal["max_increase", "max_decrease"], start: Floats) -> Floats:
         """A step limit in the feature's own units, for each starting value."""

@@ -1,22 +1,42 @@
 """The own actions open to one feature, and the end values that actions lead to."""
 
+import math
+
 import numpy as np
 
-from reachset.actions.features import TOLERANCE, Feature
+from reachset.actions.features import FLOAT64_PRECISION, TOLERANCE, Feature
 from reachset.arrays import Floats
 
 
 def own_range(feature: Feature, start: Floats) -> tuple[Floats, Floats]:
     """The least and greatest own action from each start, both whole multiples of the step."""
-    fall = np.minimum(start - feature.limits[0], feature.allowance("max_decrease", start))
-    rise = np.minimum(feature.limits[1] - start, feature.allowance("max_increase", start))
     free = np.isfinite(start) & feature.actionable
-    fall = np.where(free & (feature.direction != "up"), np.maximum(fall, 0), 0.0)
-    rise = np.where(free & (feature.direction != "down"), np.maximum(rise, 0), 0.0)
-    if feature.unit:
-        fall = np.floor((fall + TOLERANCE) / feature.unit) * feature.unit
-        rise = np.floor((rise + TOLERANCE) / feature.unit) * feature.unit
-    return 0.0 - fall, rise
+    low, high = feature.limits
+    fall = _furthest(feature, start, start - low, low, feature.allowance("max_decrease", start))
+    rise = _furthest(feature, start, high - start, high, feature.allowance("max_increase", start))
+    fall = np.where(free & (feature.direction != "up"), fall, 0.0)
+    return 0.0 - fall, np.where(free & (feature.direction != "down"), rise, 0.0)
+
+
+def _furthest(
+    feature: Feature, start: Floats, room: Floats, bound: float, allowance: Floats
+) -> Floats:
+    if not feature.unit:
+        return np.asarray(np.maximum(np.minimum(room, allowance), 0))
+    rounding = np.minimum(2 * FLOAT64_PRECISION * allowance, 0.49 * feature.unit)
+    room = np.maximum(room, 0) + feature.leeway_at(bound, start)
+    most = np.minimum(room, allowance + np.maximum(TOLERANCE, rounding))
+    return np.asarray(np.floor(most / feature.unit) * feature.unit)
+
+
+def landed(feature: Feature, ends: Floats) -> Floats:
+    """A step that ends within the tolerance of a bound ends on it, as does a continuous move
+    that only the last digits of its sum keep from one."""
+    bounds = [bound for bound in feature.limits if math.isfinite(bound) and feature.type == "real"]
+    for bound in bounds:
+        leeway = feature.leeway_at(bound) if feature.unit else 2 * FLOAT64_PRECISION * abs(bound)
+        ends = np.where(np.abs(ends - bound) <= leeway, bound, ends)
+    return ends
 
 
 def moved(start: Floats, change: Floats) -> Floats:

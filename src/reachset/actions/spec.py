@@ -69,6 +69,17 @@ class Spec:
             own[:, target] -= scale * change[:, source]
         return own
 
+    def roundings(self, start: Floats, end: Floats) -> list[Floats | float]:
+        """For each feature, how far rounding can put its own action from the true one."""
+        alone = [
+            np.maximum(feature.rounding(start[:, at]), feature.rounding(end[:, at]))
+            for at, feature in enumerate(self.features.values())
+        ]
+        roundings: list[Floats | float] = list(alone)
+        for source, target, scale in self.links:
+            roundings[target] = roundings[target] + abs(scale) * alone[source]
+        return roundings
+
     def costs(self, start: Floats, end: Floats) -> Floats:
         own = self.own_actions(start, end)
         total = np.zeros(len(own))

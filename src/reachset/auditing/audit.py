@@ -1,23 +1,21 @@
 """`audit`: decide for every row whether the model's answer can be changed."""
 
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
-
-import pandas as pd
 
 from reachset.auditing.options import Options
 from reachset.auditing.result import AuditResult
 from reachset.auditing.run import run
-from reachset.binding.encoding import locate
+from reachset.binding.bind import bind
 from reachset.clock import Clock
-from reachset.errors import ReachsetError
-from reachset.models import Predictor
-from reachset.sets import ActionSet
+from reachset.errors import ReachsetError, ReachsetWarning
+from reachset.sets import ActionSet, ReachableSets
 
 
 def audit(
     model: Any,
-    X: pd.DataFrame,
+    X: Any,
     actions: ActionSet,
     favorable: Any = 1,
     threshold: float | None = None,
@@ -35,7 +33,8 @@ def audit(
 
     Args:
         model: An object with a `predict` method, or a function that labels a DataFrame.
-        X: The people, as the model takes them. Columns that `actions` omits are fixed.
+        X: The people, as the model takes them: a pandas, Polars or PyArrow table, or an array
+            whose columns `features` names. Columns that `actions` omits are fixed.
         actions: What people can do.
         favorable: The label that means approval.
         threshold: Approve when P(favorable) is at least this, instead of by `predict`.
@@ -48,6 +47,7 @@ def audit(
         solver: "highs" or "gurobi", for the rows that need a MIP.
         progress: Called with (done, total), counted in distinct denied rows.
 
+    >>> import pandas as pd
     >>> actions = ActionSet.from_dict({"features": {
     ...     "savings": {"type": "integer", "bounds": [0, 9], "actionable": True, "max_increase": 3}
     ... }})
@@ -61,10 +61,10 @@ def audit(
             f"actions is a {type(actions).__name__}. Build an ActionSet with "
             "ActionSet.from_yaml(path) or ActionSet.from_dict(mapping)."
         )
-    sets = actions.reachable_sets(X)
-    listed = locate(actions.spec, X)
-    predictor = Predictor(
-        model, X, favorable=favorable, threshold=threshold, features=features, listed=listed
+    bound = bind(
+        model, X, actions.spec, favorable=favorable, threshold=threshold, features=features
     )
-    sets.known_labels = {column: predictor.labels_of(column) or () for column in listed}
-    return AuditResult(actions, run(predictor, sets, options, progress))
+    for doubt in bound.doubts:
+        warnings.warn(doubt, ReachsetWarning, stacklevel=2)
+    sets = ReachableSets(actions.spec, actions.blocks, bound.table, bound.learned)
+    return AuditResult(actions, run(bound, sets, options, progress))

@@ -14,7 +14,7 @@ from reachset.auditing import lifting, responsiveness, summary
 from reachset.auditing.options import clock_for
 from reachset.auditing.run import Run
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
-from reachset.binding.encoding import encode
+from reachset.binding.encoding import as_table, encode
 from reachset.engines.choice import best_points
 from reachset.engines.job import Job
 from reachset.errors import DataError, ReachsetError, did_you_mean
@@ -41,6 +41,8 @@ class AuditResult:
         cut_short = run.options.clock.is_up() and sizes[run.job.sets.valid].isna().any()
         self.notes = (*run.notes, _UNCOUNTED) if cut_short else run.notes
         """Remarks on the whole audit, such as why no fast engine ran."""
+        self.warnings = run.warnings
+        """Those of the notes that are doubts about the input."""
         self._run = run
         self._codes = run.verdicts.code[run.entry]
         found, entry = run.verdicts, run.entry
@@ -132,7 +134,7 @@ class AuditResult:
         people = lifting.People(distinct, self._codes[distinct] == NO_RECOURSE, np.bincount(kinds))
         observed = self._run.job.sets.starts
         if population is not None:
-            observed = np.concatenate([observed, encode(self.actions.spec, population)])
+            observed = np.concatenate([observed, encode(self.actions.spec, as_table(population))])
         with self._timed(budget) as job:
             return lifting.lockout_causes(self.actions, job, people, observed, progress)
 

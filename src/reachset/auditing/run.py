@@ -8,12 +8,14 @@ import numpy as np
 
 from reachset.arrays import Ints
 from reachset.auditing.options import Options
-from reachset.auditing.preparation import structure_of, unseen_labels
-from reachset.auditing.verdicts import APPROVED, INVALID, Verdicts
+from reachset.auditing.preparation import structure_of
+from reachset.auditing.retrial import retry
+from reachset.auditing.verdicts import APPROVED, INVALID, NO_RECOURSE, Verdicts
+from reachset.binding.bind import Binding
+from reachset.binding.round_trip import check_repeats, check_round_trip
 from reachset.converted import Structure, Unconvertible
 from reachset.engines.job import Job
 from reachset.errors import ModelError
-from reachset.models import Predictor
 from reachset.sets import ReachableSets
 from reachset.sets.distinct import distinct_rows
 
@@ -27,6 +29,7 @@ class Run(NamedTuple):
     entry: Ints
     """For each row of the table, its entry in `verdicts`."""
     notes: tuple[str, ...]
+    warnings: tuple[str, ...]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A converted model holds closures, so it is converted again on the other side."""
@@ -44,18 +47,21 @@ def _restored(converted: bool, job: Job, *rest: Any) -> Run:
 
 
 def run(
-    predictor: Predictor,
+    bound: Binding,
     sets: ReachableSets,
     options: Options,
     progress: Callable[[int, int], None] | None = None,
 ) -> Run:
+    predictor = bound.predictor
     read = dict.fromkeys([*sets.decoder.columns, *predictor.columns])
     rows, entry = distinct_rows((sets.table[column] for column in read), len(sets))
     denied = np.zeros(len(rows), dtype=bool)
     for at in range(0, len(rows), _ROWS_AT_ONCE):
         some = sets.table.iloc[rows[at : at + _ROWS_AT_ONCE]]
         denied[at : at + _ROWS_AT_ONCE] = ~predictor.approves(some)
-    notes = [*filter(None, [predictor.note]), *unseen_labels(predictor, sets)]
+    check_repeats(predictor, sets.table, rows, ~denied)
+    check_round_trip(predictor, sets.decoder, sets.table, sets.starts, rows[sets.valid[rows]])
+    notes = [*bound.doubts, *bound.notes]
 
     def decided_by(structure: Structure | None) -> Run:
         job = Job(
@@ -72,7 +78,8 @@ def run(
             verdicts.decide(
                 timed, job.engine if options.engine == "auto" else options.engine, progress
             )
-        return Run(job, options, verdicts, entry, tuple(notes))
+        notes.extend(retry(predictor, sets, rows[verdicts.code == NO_RECOURSE], verdicts.closest))
+        return Run(job, options, verdicts, entry, tuple(notes), bound.doubts)
 
     try:
         structure = structure_of(predictor, sets, rows[denied & sets.valid[rows]], options.engine)

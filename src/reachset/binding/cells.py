@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from reachset.errors import DataError
+from reachset.errors import DataError, ReachsetWarning
 from reachset.labels import Vocabulary, folded
 from reachset.tables.numbers import MISSING, Numerals, read_numbers
 from reachset.tables.sheets import Sheet, find_column, name_key, read_sheet
@@ -49,7 +49,7 @@ def read_table(
     match_names(sheet, names)
     table = type_columns(sheet, features, unused=unused, decimal=decimal)
     for note in sheet.notes:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(note, ReachsetWarning, stacklevel=2)
     return table
 
 

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from reachset.actions.features import Feature, label_key
-from reachset.actions.spec import Spec
-from reachset.arrays import Floats, Ints
-from reachset.binding.encoding import BINARY_WORDS, holds_numbers, locate, number_of
-from reachset.errors import DataError
+from reachset.actions import Spec
+from reachset.actions.lattice import landed, own_range
+from reachset.arrays import Floats, Ints, number_dtype
+from reachset.binding.encoding import holds_numbers, locate
+from reachset.binding.spellings import spellings_of
 
 _MOST_CATEGORIES = 1000
 
@@ -20,8 +19,8 @@ _MOST_CATEGORIES = 1000
 class Decoder:
     """Cells that did not change are copied bit for bit.
 
-    A column keeps its dtype unless that could not hold every value that the feature can reach.
-    `known` holds, for some columns, labels as they are spelt outside this table.
+    A column keeps its dtype unless that could not hold a value that some row can reach.
+    `learned` holds, for some columns, the labels that the model was fitted on.
     """
 
     def __init__(
@@ -29,115 +28,122 @@ class Decoder:
         spec: Spec,
         table: pd.DataFrame,
         starts: Floats,
-        known: Mapping[Hashable, Iterable[Any]],
+        learned: Mapping[Hashable, Iterable[Any]],
     ) -> None:
         self.columns = locate(spec, table)
-        self._starts = starts
+        self.labels: dict[Hashable, tuple[int, Any]] = {}
+        """For each column of labels that can move: its lowest value, and its labels from there."""
+        self.widened: dict[Hashable, Any] = {}
+        """The new dtype of each column of numbers that could not keep its own."""
+        self._spec, self._starts = spec, starts
+        self._features = features = list(spec.features.values())
+        self._near_bounds: dict[int, Floats] = {}
+        """Starting values that stay as they are, though a step would land on the bound."""
         self._cells: dict[Hashable, Any] = {name: table[name].array for name in table.columns}
         self._moving = {self.columns[at]: int(at) for at in np.flatnonzero(spec.movable)}
-        self._labels: dict[Hashable, Any] = {}
-        self._whole: set[Hashable] = set()
         for column, at in self._moving.items():
-            feature, values = spec.features[spec.names[at]], table[column]
+            values = table[column]
             if isinstance(values.dtype, pd.SparseDtype):
                 values = pd.Series(values.to_numpy(), name=column)
-            if feature.type != "real":
-                self._whole.add(column)
-            if labels := _labels(feature, values, known.get(column, ())):
+            lowest, labels = self._labels_of(at, values, learned.get(column, ()))
+            if labels:
                 values = _able_to_hold(values, labels)
-                lowest = np.ceil(feature.limits[0]) if feature.type == "integer" else 0
-                self._labels[column] = lowest, pd.Series(labels, dtype=values.dtype).array
-            elif (dtype := _number_type(spec, at, values)) != values.dtype:
-                values = pd.Series(starts[:, at]).astype(dtype)
+                self.labels[column] = lowest, pd.Series(labels, dtype=values.dtype).array
+            elif (dtype := self._dtype_of(at, values, table)) != values.dtype:
+                values, self.widened[column] = pd.Series(starts[:, at]).astype(dtype), dtype
             self._cells[column] = values.array
+            start = starts[:, at]
+            self._near_bounds[at] = start[np.abs(landed(features[at], start) - start) > 0]
 
     def frame(
-        self, rows: Ints, points: Floats, columns: tuple[Hashable, ...] | None = None
+        self,
+        rows: Ints,
+        points: Floats,
+        columns: tuple[Hashable, ...] | None = None,
+        *,
+        rewrite: bool = False,
     ) -> pd.DataFrame:
-        """Row `rows[i]` of the table, moved to `points[i]`."""
+        """Row `rows[i]` of the table, moved to `points[i]`.
+
+        With `rewrite`, every cell that could move is written anew, even if it did not.
+        """
         cells = {}
         for column in self._cells if columns is None else columns:
             source = self._cells[column]
             plain = isinstance(source, pd.arrays.NumpyExtensionArray) and source.dtype.kind != "O"
             values = np.asarray(source)[rows] if plain else source.take(rows)
-            if column in self._moving:
-                ends = points[:, self._moving[column]]
-                moved = (ends != self._starts[:, self._moving[column]][rows]) & (ends == ends)
-                if column in self._whole or source.dtype.kind in "iu":
+            if (at := self._moving.get(column)) is not None:
+                feature, ends = self._features[at], points[:, at]
+                moved = ((ends != self._starts[:, at][rows]) | rewrite) & (ends == ends)
+                if feature.type == "real":
+                    ends = np.where(
+                        np.isin(ends, self._near_bounds[at]), ends, landed(feature, ends)
+                    )
+                if feature.type != "real" or source.dtype.kind in "iu":
                     ends = np.rint(ends)
-                if column in self._labels:
-                    lowest, labels = self._labels[column]
+                if column in self.labels:
+                    lowest, labels = self.labels[column]
                     values[moved] = labels.take((ends[moved] - lowest).astype(np.intp))
                 elif plain:
                     np.copyto(values, ends, casting="unsafe", where=moved)
                 else:
-                    values[moved] = pd.array(ends[moved]).astype(source.dtype)
+                    stored = ends[moved].astype(number_dtype(source.dtype))
+                    values[moved] = pd.array(stored, dtype=source.dtype)
             # pandas would read an object column of text as its string type.
             is_object = not plain and source.dtype.name == "object"
             cells[column] = pd.Series(values, dtype=object) if is_object else values
         return pd.DataFrame(cells, index=pd.RangeIndex(len(rows)), copy=False)
 
+    def _labels_of(
+        self, at: int, values: "pd.Series[Any]", learned: Iterable[Any]
+    ) -> tuple[int, list[Any]]:
+        """No labels if the column holds plain numbers."""
+        feature = self._features[at]
+        if feature.values or (feature.type == "binary" and not holds_numbers(values)):
+            return 0, spellings_of(feature, values, learned)
+        if feature.type == "integer" and values.dtype == "category":
+            low, high = self._reach(at)
+            if high - low < _MOST_CATEGORIES:
+                return math.ceil(low), list(range(math.ceil(low), math.floor(high) + 1))
+        return 0, []
 
-def _labels(feature: Feature, values: "pd.Series[Any]", elsewhere: Iterable[Any]) -> list[Any]:
-    """What the column holds for each value of the feature; nothing if it holds plain numbers."""
-    if feature.values or (feature.type == "binary" and not holds_numbers(values)):
-        return _spellings(feature, values, elsewhere)
-    low, high = feature.limits
-    if feature.type == "integer" and values.dtype == "category" and high - low < _MOST_CATEGORIES:
-        return list(range(math.ceil(low), math.floor(high) + 1))
-    return []
+    def _dtype_of(self, at: int, values: "pd.Series[Any]", table: pd.DataFrame) -> Any:
+        stored, feature = number_dtype(values.dtype), self._features[at]
+        if stored.kind == "O":
+            return np.dtype(np.float64)
+        effects = self._spec.effect[at] * self._spec.actionable
+        shifts = (effects * [other.unit for other in self._features])[effects != 0]
+        whole = feature.type != "real" or (all(shifts) and not any(shifts % 1))
+        if feature.type == "binary" or stored in (np.float32, np.float64):
+            return values.dtype
+        low, high = self._reach(at)
+        if _holds(stored, low, high, whole):
+            return values.dtype
+        # Beside one wider column, a model would compute on all float32 columns in float64.
+        numbers = {one for one in map(number_dtype, table.dtypes) if one.kind != "O"}
+        narrow = [np.int16, np.float32] if np.result_type(*numbers) == np.float32 else []
+        wider = [np.dtype(one) for one in (*narrow, np.int64) if np.can_cast(stored, one)]
+        dtype = next((one for one in wider if _holds(one, low, high, whole)), np.dtype(float))
+        return dtype if isinstance(values.dtype, np.dtype) else pd.array(np.zeros(0, dtype)).dtype
 
-
-def _spellings(feature: Feature, values: "pd.Series[Any]", elsewhere: Iterable[Any]) -> list[Any]:
-    """Each label as the data spells it, or would if it held it.
-
-    A model may ignore a label that is spelt in any other way, and a proof would then be false.
-    """
-    seen: dict[Any, Any] = {}
-    for label in values.dropna().unique():
-        code = number_of(feature, label)
-        if code not in (None, -1) and seen.setdefault(code, label) is not label:
-            raise DataError(
-                f"Column {values.name!r} spells one value in two ways, {seen[code]!r} and "
-                f"{label!r}, which a model may tell apart. Use one of them throughout."
-            )
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        elsewhere = [*values.cat.categories, *elsewhere]
-    example = next(iter(seen.values()), None)
-    for label in elsewhere:
-        # An encoder behind a scaler or a cast learns other labels than the data's.
-        if example is None or isinstance(label, str) == isinstance(example, str):
-            seen.setdefault(number_of(feature, label), _typed_like(example, label))
-    labels = feature.values or _binary_pair(example)
-    guesses = [_typed_like(example, label) for label in labels]
-    odd = [code for code, guess in enumerate(guesses) if seen.get(code, guess) != guess]
-    unseen = [label for code, label in enumerate(labels) if code not in seen]
-    if odd and unseen:
-        raise DataError(
-            f"Column {values.name!r} spells {labels[odd[0]]!r} as {seen[odd[0]]!r}, and no row "
-            f"shows how it spells {unseen[0]!r}. Make the feature a category, and give its "
-            "'values' in quotes, exactly as the data has them."
-        )
-    return [seen.get(code, guess) for code, guess in enumerate(guesses)]
-
-
-def _binary_pair(example: Any) -> tuple[Any, ...]:
-    if not isinstance(example, str):
-        return (0, 1)
-    pair = next(pair for pair in BINARY_WORDS if example.strip().lower() in pair)
-    case = str.upper if example.isupper() else str.title if example.istitle() else str.lower
-    return tuple(map(case, pair))
+    def _reach(self, at: int) -> tuple[float, float]:
+        """No row that keeps to the feature's bounds can end outside this range."""
+        spec, features = self._spec, self._features
+        low = high = self._starts[:, at]
+        for cause in np.flatnonzero(spec.effect[at] * spec.actionable):
+            own = np.array(own_range(features[cause], self._starts[:, cause]))
+            low = low + (own * spec.effect[at, cause]).min(axis=0)
+            high = high + (own * spec.effect[at, cause]).max(axis=0)
+        ends = np.clip(np.concatenate([low, high]), *features[at].limits)
+        ends = ends[np.isfinite(ends)]
+        return (float(ends.min()), float(ends.max())) if len(ends) else (0.0, 0.0)
 
 
-def _typed_like(example: Any, label: Any) -> Any:
-    key = label_key(label)
-    if isinstance(example, str):
-        return str(label)
-    if example is None or not isinstance(key, float):
-        return label
-    if types.is_bool(example) and key in (0, 1):
-        return bool(key)
-    return int(key) if types.is_integer(example) and key.is_integer() else key
+def _holds(dtype: np.dtype[Any], low: float, high: float, whole: bool) -> bool:
+    if dtype.kind == "b" or (dtype.kind != "f" and not whole):
+        return dtype.kind == "b" and whole and low >= 0 and high <= 1
+    held: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    return float(held.min) <= low and high <= float(held.max)
 
 
 def _able_to_hold(values: "pd.Series[Any]", labels: list[Any]) -> "pd.Series[Any]":
@@ -148,26 +154,3 @@ def _able_to_hold(values: "pd.Series[Any]", labels: list[Any]) -> "pd.Series[Any
     except (TypeError, ValueError, OverflowError):
         fits = False
     return values if fits else values.astype(object)
-
-
-def _number_type(spec: Spec, at: int, values: "pd.Series[Any]") -> Any:
-    feature = spec.features[spec.names[at]]
-    if not holds_numbers(values):
-        return np.float64
-    stored: Any = getattr(values.dtype, "numpy_dtype", values.dtype)
-    if feature.type == "binary" or stored == np.float64:
-        return values.dtype
-    units = np.array([other.unit for other in spec.features.values()])
-    shifts = (spec.effect[at] * units)[spec.actionable & (spec.effect[at] != 0)]
-    whole = feature.type == "integer" or (
-        stored.kind != "f" and all(shifts) and not any(shifts % 1)
-    )
-    nullable = not isinstance(values.dtype, np.dtype)
-    if not whole:
-        return "Float64" if nullable else np.float64
-    low, high = feature.limits
-    if stored.kind == "f":
-        fits = max(-low, high) <= 2 ** (np.finfo(stored).nmant + 1)
-        return values.dtype if fits else "Float64" if nullable else np.float64
-    fits = stored.kind != "b" and np.iinfo(stored).min <= low and high <= np.iinfo(stored).max
-    return values.dtype if fits or stored == np.int64 else "Int64" if nullable else np.int64

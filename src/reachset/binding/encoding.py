@@ -1,6 +1,6 @@
 """From the user's table to the float points that everything else works on."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -9,28 +9,58 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from reachset.actions.features import Feature
-from reachset.actions.spec import Spec
-from reachset.arrays import Floats
+from reachset.actions import Feature, Spec
+from reachset.arrays import Floats, number_dtype
 from reachset.errors import DataError, did_you_mean
+from reachset.labels import bit_of
 
-BINARY_WORDS = (("no", "yes"), ("false", "true"), ("n", "y"), ("0", "1"))
-_BINARY_CODES = {word: code for pair in BINARY_WORDS for code, word in enumerate(pair)}
+
+def as_table(X: Any, features: Sequence[Hashable] | None = None) -> pd.DataFrame:
+    """A DataFrame from one, from an Arrow stream, or from an array with its columns' names."""
+    if isinstance(X, np.ndarray) and features is not None and not isinstance(features, str):
+        if X.ndim != 2 or X.shape[1] != len(features):
+            raise DataError(
+                f"The array has shape {X.shape}, but features names {len(features)} columns. "
+                "Give a row for each person, and a name for each column."
+            )
+        X = pd.DataFrame(X, columns=list(features))
+    elif not isinstance(X, pd.DataFrame) and hasattr(X, "__arrow_c_stream__"):
+        import pyarrow
+
+        try:
+            X = pyarrow.table(X).to_pandas()
+        except (pyarrow.ArrowException, ValueError) as error:
+            raise DataError(f"This {type(X).__name__} is not a table ({error}).") from error
+    if not isinstance(X, pd.DataFrame):
+        raise DataError(
+            f"The data must be a pandas DataFrame, not {type(X).__name__}. A Polars or PyArrow "
+            "table also serves, and `audit` takes an array if features= names its columns."
+        )
+    if X.columns.has_duplicates:
+        twice = X.columns[X.columns.duplicated()][0]
+        raise DataError(f"The data has two columns named {twice!r}. Rename or drop one.")
+    return X
 
 
 def locate(spec: Spec, table: pd.DataFrame) -> tuple[Hashable, ...]:
     """The table's column for each feature."""
-    if not isinstance(table, pd.DataFrame):
-        raise DataError(f"The data must be a pandas DataFrame, not {type(table).__name__}.")
-    if table.columns.has_duplicates:
-        twice = table.columns[table.columns.duplicated()][0]
-        raise DataError(f"The data has two columns named {twice!r}. Rename or drop one.")
     columns = {str(column): column for column in table.columns}
     for name in spec.names:
         if name not in columns:
             hint = did_you_mean(name, columns) or " Add it, or take it out of the action set."
             raise DataError(f"The data has no column {name!r}, which the action set lists.{hint}")
     return tuple(columns[name] for name in spec.names)
+
+
+def as_stored(spec: Spec, table: pd.DataFrame) -> Spec:
+    """The action set with the tolerance of each column's floats; itself if none is narrow."""
+    narrow = {
+        name: spec.features[name].stored_with(float(np.finfo(dtype).eps))
+        for name, column in zip(spec.names, locate(spec, table), strict=True)
+        if (dtype := number_dtype(table[column].dtype)) in (np.float16, np.float32)
+        and spec.features[name].type in ("real", "integer")
+    }
+    return Spec({**spec.features, **narrow}, spec.constraints) if narrow else spec
 
 
 def encode(spec: Spec, table: pd.DataFrame) -> Floats:
@@ -44,7 +74,7 @@ def encode(spec: Spec, table: pd.DataFrame) -> Floats:
             points[:, at] = _as_written(values, feature)
             continue
         codes, labels = pd.factorize(values)
-        numbers = [number_of(feature, label) for label in labels]
+        numbers = numbers_of(feature, list(labels))
         if None in numbers:
             bad = numbers.index(None)
             row = table.index[codes == bad][0]
@@ -59,7 +89,7 @@ def encode(spec: Spec, table: pd.DataFrame) -> Floats:
 
 def _as_written(values: "pd.Series[Any]", feature: Feature) -> Floats:
     """A float32 of 100.3 is 100.30000305, which would miss a bound or a step by over TOLERANCE."""
-    stored: Any = getattr(values.dtype, "numpy_dtype", values.dtype)
+    stored = number_dtype(values.dtype)
     if feature.type != "real" or stored not in (np.float16, np.float32):
         return values.to_numpy(dtype=float, na_value=np.nan)
     distinct, which = np.unique(values.to_numpy(stored, na_value=np.nan), return_inverse=True)
@@ -70,9 +100,20 @@ def holds_numbers(values: "pd.Series[Any]") -> bool:
     return bool(types.is_numeric_dtype(values.dtype))
 
 
+def numbers_of(feature: Feature, labels: list[Any]) -> list[float | None]:
+    """Beside "own" itself, " own" is another label."""
+    listed = set(feature.values or ()).intersection(labels)
+    return [
+        -1
+        if isinstance(label, str) and label.strip() in listed and label not in listed
+        else number_of(feature, label)
+        for label in labels
+    ]
+
+
 def number_of(feature: Feature, label: Any) -> float | None:
     if feature.values is not None:
         return feature.position(label)
     if isinstance(label, str) and feature.type == "binary":
-        return _BINARY_CODES.get(label.strip().lower())
+        return bit_of(label)
     return float(label) if isinstance(label, Real | Decimal | np.bool_) else None

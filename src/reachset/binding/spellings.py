@@ -1,117 +1,92 @@
-"""Give a model only spellings that it knows. An encoder may take any other for "none of these"."""
+"""Show a model only spellings that it knows. An encoder may take any other for "none of these"."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
+from pandas.api import types
 
 from reachset.actions import Feature
-from reachset.errors import ActionSetError, DataError
-from reachset.labels import Vocabulary
-from reachset.models import Predictor
-from reachset.tables.numbers import MISSING
-from reachset.tables.sheets import Sheet, name_key
-
-_BINARY_PAIRS = [
-    {case(word) for word in pair}
-    for pair in (("no", "yes"), ("false", "true"), ("n", "y"), ("0", "1"))
-    for case in (str.lower, str.upper, str.title)
-]
+from reachset.binding.encoding import number_of, numbers_of
+from reachset.errors import DataError
+from reachset.labels import BINARY_WORDS, Vocabulary, folded, value_of
 
 
-def labels_for_model(
-    sheet: Sheet, predictor: Predictor, features: Mapping[str, Feature]
-) -> dict[str, Vocabulary]:
-    """For each column that reaches an encoder, the labels as which its cells must be read."""
-    wanted = {}
-    for name in map(str, predictor.columns):
-        if (known := predictor.labels_of(name)) is None:
-            continue
-        # An encoder that never learned "NA" was fitted on a table that read it as missing.
-        learned, feature = Vocabulary([*known, None]), features.get(name)
+def mismatch(name: str, feature: Feature, learned: Vocabulary) -> str:
+    """How the action set's words for a column differ from the model's, or ""."""
+    known = {number_of(feature, label) for label in learned.known} - {None, -1}
+    if feature.values is None:
         are_text = any(isinstance(label, str) for label in learned.known)
-        if feature is None:
-            wanted[name] = learned
-        elif feature.values:
-            wanted[name] = _category_labels(sheet, name, feature, learned)
-        elif feature.type == "binary" and set(learned.known) in _BINARY_PAIRS:
-            wanted[name] = learned
-        elif are_text or (feature.type == "binary" and not set(learned.known) <= {0, 1}):
-            raise ActionSetError(
-                f"feature {name!r} is {feature.type}, but the model was fitted on the labels "
-                f"{learned}. Make it a category with those values."
-            )
-    return wanted
-
-
-def _category_labels(sheet: Sheet, name: str, feature: Feature, learned: Vocabulary) -> Vocabulary:
-    labels, unseen = [], []
-    for at, value in enumerate(feature.values or ()):
-        label = learned.find(value)
-        if label is None and value in MISSING:
-            raise ActionSetError(
-                f"feature {name!r}: the model never saw {value!r}, which pandas reads as a missing "
-                "value. Take it out of 'values', or fit the model on a table read with "
-                "keep_default_na=False."
-            )
-        if label is not None and feature.position(label) != at:
-            raise ActionSetError(
+        if known & {0, 1} if feature.type == "binary" else not are_text:
+            return ""
+        return (
+            f"feature {name!r} is {feature.type}, but the model was fitted on the labels "
+            f"{learned}. Make it a category with those values."
+        )
+    for at, value in enumerate(feature.values):
+        label = None if at in known else learned.find(value)
+        if label is not None and feature.position(label) < 0:
+            return (
                 f"feature {name!r}: the action set has {value!r} where the model was fitted on "
-                f"{label!r}. List only the model's spelling; the table's cells are matched to it."
+                f"{label!r}. List the model's spelling."
             )
-        labels.append(value if label is None else label)
-        unseen += [value] * (label is None)
-    if len(unseen) == len(labels):
-        raise ActionSetError(
+    if not known:
+        return (
             f"feature {name!r}: the model was fitted on {learned}, and on none of the action "
-            f"set's values ({Vocabulary(unseen)}). List the model's."
+            f"set's values ({feature.vocabulary}). List the model's."
         )
-    if unseen and not feature.actionable:  # The audit itself tells of those that can be reached.
-        sheet.notes.append(
-            f"Feature {name!r}: the model was fitted on {learned}, and never saw {Vocabulary(unseen)}."
-        )
-    listed = Vocabulary([*labels, None])
-    for cell in sheet.cells[name].dropna().unique():
-        meant, merged = learned.find(cell), listed.find(cell)
-        if meant is not None and merged is not None and meant != merged:
-            raise ActionSetError(
-                f"feature {name!r}: the table has {meant!r}, which the model tells apart from "
-                f"{merged!r}. List both in 'values', or fit the model on one spelling."
+    return ""
+
+
+def never_learned(feature: Feature, learned: Vocabulary) -> list[Any]:
+    known = {feature.position(label) for label in learned.known}
+    return [label for at, label in enumerate(feature.values or ()) if at not in known]
+
+
+def spellings_of(feature: Feature, cells: "pd.Series[Any]", learned: Iterable[Any]) -> list[Any]:
+    """Each of a feature's labels as the data spells it, or would if it held it."""
+    held: dict[Any, Any] = {}
+    present = list(cells.dropna().unique())
+    for label, code in zip(present, numbers_of(feature, present), strict=True):
+        if code not in (None, -1) and held.setdefault(code, label) is not label:
+            raise DataError(
+                f"Column {cells.name!r} spells one value in two ways, {held[code]!r} and "
+                f"{label!r}, which a model may tell apart. Use one of them throughout."
             )
-    return listed
-
-
-def refuse_respelled_columns(sheet: Sheet, wanted: Collection[str]) -> None:
-    """The table's header bends to the action set or to the model, but cannot bend to both."""
-    spelling = {name_key(column): column for column in sheet.cells.columns}
-    for name in wanted:
-        if name not in sheet.cells and (listed := spelling.get(name_key(name))):
-            raise ActionSetError(
-                f"feature {listed!r}: the model calls this column {name!r}. Use the model's name "
-                "in the action set; the table's header can stay as it is."
-            )
-
-
-def refuse_text_for_xgboost(sheet: Sheet, table: pd.DataFrame, predictor: Predictor) -> None:
-    if not type(predictor.model).__module__.startswith("xgboost."):
-        return
-    text = table[list(predictor.columns)].select_dtypes(["object", "string"]).columns
-    if len(text):
+    example = next(iter(held.values()), None)
+    categories = cells.cat.categories if isinstance(cells.dtype, pd.CategoricalDtype) else ()
+    for elsewhere in (list(categories), list(learned)):
+        for label, code in zip(elsewhere, numbers_of(feature, elsewhere), strict=True):
+            # An encoder behind a scaler or a cast learns other labels than the data's.
+            if example is None or isinstance(label, str) == isinstance(example, str):
+                held.setdefault(code, _typed_like(example, label))
+    labels = feature.values or _binary_pair(example)
+    guesses = [_typed_like(example, label) for label in labels]
+    odd = [code for code, guess in enumerate(guesses) if held.get(code, guess) != guess]
+    unseen = [label for code, label in enumerate(labels) if code not in held]
+    if odd and unseen:
         raise DataError(
-            f"{sheet.path}, column {text[0]!r}: it holds text, which xgboost does not take. List a "
-            "yes/no column in the action set as binary. For a model fitted with "
-            "enable_categorical, give the table as Parquet, with its category columns."
+            f"Column {cells.name!r} spells {labels[odd[0]]!r} as {held[odd[0]]!r}, and no row "
+            f"shows how it spells {unseen[0]!r}. Make the feature a category, and give its "
+            "'values' in quotes, exactly as the data has them."
         )
+    return [held.get(code, guess) for code, guess in enumerate(guesses)]
 
 
-def favorable_label(text: str, labels: list[Any]) -> Any:
-    """The model's label that the user typed. If it has none, the nearest type, for the error."""
-    found = Vocabulary(labels).find(text)
-    if any(isinstance(label, str) for label in labels):
-        # Whether "yes" is the good outcome is not ours to guess from the default, 1.
-        same = found is not None and str(found).strip().casefold() == text.strip().casefold()
-        return found if same else text
-    if found is not None:
-        return found
-    bit = Vocabulary([0, 1]).find(text)
-    return bit if bit is not None else int(text) if text.removeprefix("-").isdecimal() else text
+def _binary_pair(example: Any) -> tuple[Any, ...]:
+    if not isinstance(example, str):
+        return (0, 1)
+    pair = next(pair for pair in BINARY_WORDS if folded(example) in pair)
+    case = str.upper if example.isupper() else str.title if example.istitle() else str.lower
+    return tuple(map(case, pair))
+
+
+def _typed_like(example: Any, label: Any) -> Any:
+    value = value_of(label)
+    if isinstance(example, str):
+        return str(label)
+    if example is None or not isinstance(value, float):
+        return label
+    if types.is_bool(example) and value in (0, 1):
+        return bool(value)
+    return int(value) if types.is_integer(example) and value.is_integer() else value

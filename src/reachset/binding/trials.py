@@ -3,20 +3,17 @@
 A function, or an encoder behind an unknown step, takes a strange spelling without complaint.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from reachset.actions import Feature
 from reachset.binding.cells import as_typed
 from reachset.errors import DataError, ModelError
 from reachset.labels import Vocabulary, folded
 from reachset.models import Predictor
-from reachset.models.wrappers import unwrap
 from reachset.tables.numbers import Numerals
 from reachset.tables.sheets import Sheet
 
@@ -27,20 +24,58 @@ _Doubts = Iterator[tuple[pd.Series, str]]
 """Other readings of a column, each with what to say if the model tells it from ours."""
 
 
+def try_near_misses(
+    predictor: Predictor,
+    table: pd.DataFrame,
+    column: Hashable,
+    ours: Iterable[Any],
+    theirs: Iterable[Any],
+) -> None:
+    """Stop if one of our labels is all but one of theirs, and the model tells the two apart."""
+    known, trial = (
+        Vocabulary(one for one in set(theirs) if isinstance(one, str)),
+        table.head(_TRIAL_ROWS),
+    )
+    for label in ours:
+        other = known.find(label) if isinstance(label, str) else None
+        if other in (None, label) or folded(other) != folded(label):
+            continue
+        one, two = trial.copy(), trial.copy()
+        one[column], two[column] = (_filled(trial[column], text) for text in (label, other))
+        if _tells_apart(predictor, one, two):
+            raise DataError(
+                f"Column {column!r}: the model answers differently for {label!r} than for "
+                f"{other!r}, which it was fitted on or the table holds. List the column in the "
+                "action set as a category, with the model's spellings."
+            )
+
+
+def _filled(cells: pd.Series, label: str) -> pd.Series:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        dtype = pd.CategoricalDtype(list(dict.fromkeys([*cells.cat.categories, label])))
+        return pd.Series(label, cells.index, dtype)
+    return pd.Series(label, cells.index, object)
+
+
 def try_other_readings(
-    sheet: Sheet, table: pd.DataFrame, predictor: Predictor, features: Mapping[str, Feature]
+    sheet: Sheet,
+    table: pd.DataFrame,
+    predictor: Predictor,
+    features: Mapping[str, Feature],
+    columns: Iterable[str],
+    learned: set[str],
 ) -> None:
     """Stop if the reading matters and ours is in doubt. Lesser doubts go into the sheet's notes."""
     trial = table.head(_TRIAL_ROWS)
-    learned = Vocabulary(sorted(set(_text_learned(predictor.model))))
-    for name in map(str, predictor.columns):
+    for name in columns:
         cells = sheet.cells[name].head(_TRIAL_ROWS)
-        if predictor.labels_of(name) is not None or pd.api.types.infer_dtype(cells) != "string":
+        if pd.api.types.infer_dtype(cells) != "string":
             continue
         typed, read, feature = as_typed(cells), trial[name], features.get(name)
         if pd.api.types.is_numeric_dtype(read):
             doubts = _about_numbers(typed, feature)
         else:
+            try_near_misses(predictor, trial, name, read.dropna().unique(), learned)
             doubts = _about_text(typed, read, learned)
         for other, words in doubts:
             if _tells_apart(predictor, trial, trial.assign(**{name: other})):
@@ -61,17 +96,6 @@ def try_other_readings(
                     f"Column {name!r} was given to the model as text, such as {code!r}, and it "
                     "answers differently for numbers. If it expects those, list it as an integer."
                 )
-
-
-def _text_learned(model: Any) -> Iterator[str]:
-    """The labels of every encoder in a model, whichever columns reach it."""
-    for step in unwrap(model).steps:
-        if isinstance(step, ColumnTransformer):
-            for _, branch, _ in step.transformers_:
-                yield from _text_learned(branch)
-        elif isinstance(step, OneHotEncoder | OrdinalEncoder | TargetEncoder):
-            for labels in step.categories_:
-                yield from (str(label) for label in labels if isinstance(label, str))
 
 
 def _first_code(text: pd.Series) -> str:
@@ -95,22 +119,10 @@ def _about_numbers(typed: pd.Series, feature: Feature | None) -> _Doubts:
         yield typed, words
 
 
-def _about_text(typed: pd.Series, read: pd.Series, learned: Vocabulary) -> _Doubts:
-    near = {
-        ours: theirs
-        for ours in read.dropna().unique()
-        if (theirs := learned.find(ours)) not in (None, ours) and folded(theirs) == folded(ours)
-    }
-    if near:
-        ours, theirs = next(iter(near.items()))
-        words = (
-            f"{ours!r} than for {theirs!r}, which it was fitted on. List the column in the action "
-            "set as a category, with the model's spellings."
-        )
-        yield read.astype(object).replace(near), words
+def _about_text(typed: pd.Series, read: pd.Series, learned: set[str]) -> _Doubts:
     for old, new in _respelled(typed, read).items():
         # A spelling beside the listed one is a slip. If no cell has that, the list may be wrong.
-        is_confirmed = typed.eq(new.strip()).any() or new in learned.known
+        is_confirmed = typed.eq(new.strip()).any() or new in learned
         if not is_confirmed and folded(old) == folded(new):
             words = (
                 f"the table's {old!r} than for the action set's {new!r}. Write both as the model "

@@ -1,23 +1,21 @@
-"""Load an audit's table, action set and model, and fit them to one another."""
+"""Load an audit's table, action set and model, from their files."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from reachset.auditing import AuditResult, audit
-from reachset.binding import spellings, trials
-from reachset.binding.cells import as_typed, find_column, match_names, type_columns
+from reachset.binding.cells import as_typed, find_column
+from reachset.binding.typed_sheet import name_columns, typed_for_model
 from reachset.cli import terminal
-from reachset.cli.model_files import load_model
+from reachset.cli.model_files import XGBOOST_SUFFIXES, load_model
 from reachset.cli.requests import Request
-from reachset.errors import DataError, ModelError
+from reachset.clock import Clock
+from reachset.errors import DataError
 from reachset.files import sha256
-from reachset.models import Predictor
-from reachset.models.answers import blaming_the_model, declared_labels
 from reachset.report import Source
 from reachset.sets import ActionSet
 from reachset.tables.groups import group_labels, parse_group
@@ -27,6 +25,8 @@ from reachset.tables.sheets import Sheet
 @dataclass(frozen=True)
 class Inputs:
     request: Request
+    clock: Clock
+    """The command's time limit, which has run since before the files were read."""
     table: pd.DataFrame
     """Indexed by row number, from 1."""
     actions: ActionSet
@@ -36,12 +36,20 @@ class Inputs:
     ids: pd.Series | None
     groups: list[pd.Series]
     sources: dict[str, Source]
-    notes: list[str]
+    doubts: list[str]
+    """About the files, as against those that the audit itself has."""
 
     def only(self, row: int) -> "Inputs":
         ids = None if self.ids is None else self.ids.loc[[row]]
         groups = [group.loc[[row]].cat.remove_unused_categories() for group in self.groups]
         return replace(self, table=self.table.loc[[row]], ids=ids, groups=groups)
+
+    @property
+    def approval(self) -> str:
+        """The approval rule in words."""
+        if (threshold := self.request.threshold) is None:
+            return f"The model answers “{self.favorable}”."
+        return f"The model gives “{self.favorable}” a probability of {threshold} or more."
 
     def audit(self, progress: Callable[[int, int], None]) -> AuditResult:
         request = self.request
@@ -55,7 +63,7 @@ class Inputs:
             cheapest=request.cheapest,
             budget=request.budget,
             features=self.features,
-            time_limit=request.time_limit,
+            time_limit=self.clock,
             threads=request.threads,
             solver=request.solver.value,
             progress=progress,
@@ -63,49 +71,40 @@ class Inputs:
 
 
 def load(request: Request) -> Inputs:
+    clock = Clock(request.time_limit)
     actions = ActionSet.from_yaml(request.actions)
-    listed = list(actions.features)
-    sheet = request.sheet(listed)
-    model, model_file = load_model(request.model, request.trust or ())
-    model_names = list(map(str, getattr(model, "feature_names_in_", ())))
-    match_names(sheet, listed, optional=model_names)
+    sheet = request.sheet(list(actions.features))
+    model, model_file, doubts = load_model(request.model, request.trust or ())
+    if model_file and model_file.suffix.lower() in XGBOOST_SUFFIXES and not request.missing:
+        doubts.append(
+            "An xgboost file does not record which number stood for a missing value. If the model "
+            "was fitted with one, such as missing=-9, give it as --missing -9."
+        )
+    name_columns(sheet, actions.features, model)
     named = request.features.split(",") if request.features else []
     features = [find_column(sheet, name.strip()) for name in named] or None
     groups = dict(_group(sheet, spec) for spec in request.groups or ())
     ids = None if request.id_column is None else _ids(sheet, find_column(sheet, request.id_column))
-
-    def predictor_for(labels: list[Any]) -> Predictor:
-        favorable = spellings.favorable_label(request.favorable, labels)
-        return Predictor(model, sheet.cells, favorable=favorable, features=features, listed=listed)
-
-    declared = declared_labels(model)
-    try:
-        predictor = predictor_for(list(declared or ()))
-    except DataError:
-        spellings.refuse_respelled_columns(sheet, model_names)
-        raise
-    inputs = list(map(str, predictor.columns))
-    table = type_columns(
+    table, favorable = typed_for_model(
         sheet,
         actions.features,
-        labels=spellings.labels_for_model(sheet, predictor, actions.features),
-        inputs=inputs if features or hasattr(model, "n_features_in_") else (),
-        unused=set(sheet.cells.columns).difference(inputs, listed, groups.values()),
+        model,
+        favorable=request.favorable,
+        order=features,
+        others=list(groups.values()),
+        numeric=[column for spec, column in groups.items() if spec != column],
         decimal=request.decimal_mark,
     )
-    if declared is None:
-        predictor = predictor_for(_labels_given(predictor, table))
-    spellings.refuse_text_for_xgboost(sheet, table, predictor)
-    trials.try_other_readings(sheet, table, predictor, actions.features)
-    for note in sheet.notes:
-        terminal.note(note)
+    for doubt in (*doubts, *sheet.notes):
+        terminal.note(doubt)
     table.index = pd.RangeIndex(1, len(table) + 1)
     return Inputs(
         request,
+        clock,
         table,
         actions,
         model,
-        predictor.favorable,
+        favorable,
         features,
         None if ids is None else ids.set_axis(table.index),
         [group_labels(table, spec) for spec in groups],
@@ -114,18 +113,8 @@ def load(request: Request) -> Inputs:
             "model": Source(Path(request.model).name, sha256(model_file) if model_file else None),
             "actions": Source(request.actions.name, sha256(request.actions)),
         },
-        [note.replace(str(sheet.path), sheet.path.name) for note in sheet.notes],
+        [*doubts, *(note.replace(str(sheet.path), sheet.path.name) for note in sheet.notes)],
     )
-
-
-def _labels_given(predictor: Predictor, table: pd.DataFrame) -> list[Any]:
-    """A function declares no labels, so look at those that it gives."""
-    predict = getattr(predictor.model, "predict", predictor.model)
-    try:
-        with blaming_the_model():
-            return list(pd.unique(np.ravel(predict(predictor.feed(table)))).tolist())
-    except ModelError:
-        return []  # The audit meets the same fault and reports it.
 
 
 def _group(sheet: Sheet, spec: str) -> tuple[str, str]:

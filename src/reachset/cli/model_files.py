@@ -4,23 +4,62 @@ import functools
 import importlib
 import inspect
 import json
+import mmap
 import re
 import sys
+import warnings
 from collections.abc import Collection
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import joblib
+import sklearn
+from sklearn.exceptions import InconsistentVersionWarning
 
 from reachset.cli import terminal
 from reachset.errors import ModelError, did_you_mean
+from reachset.readers.from_sklearn import refuse_unusable
 
+XGBOOST_SUFFIXES = (".json", ".ubj")
 _FORMATS = "a .joblib, .pkl, .skops or xgboost .json file, or module:function"
+_LABEL_OBJECTIVES = ("binary:logistic", "binary:hinge", "multi:softprob", "multi:softmax")
 
 
-def load_model(spec: str, trusted: Collection[str] = ()) -> tuple[Any, Path | None]:
-    """The model and the file that it came from. `trusted` names types for skops to accept."""
+def load_model(spec: str, trusted: Collection[str] = ()) -> tuple[Any, Path | None, list[str]]:
+    """The model, the file that it came from, and any doubts. skops accepts the `trusted` types."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", InconsistentVersionWarning)
+        try:
+            model, source = _load(spec, trusted)
+            refuse_unusable(model)
+        except ModelError as error:
+            if clash := _version_clash(caught, Path(spec)):
+                raise ModelError(f"{error}\n{clash}") from error
+            raise
+    doubts = [str(one.message) for one in caught if one.category is not InconsistentVersionWarning]
+    return model, source, list(dict.fromkeys(filter(None, [_version_clash(caught), *doubts])))
+
+
+def _version_clash(caught: list[warnings.WarningMessage], failed: Path | None = None) -> str:
+    versions = [getattr(one.message, "original_sklearn_version", None) for one in caught]
+    if not any(versions) and failed and failed.is_file() and failed.stat().st_size:
+        # Loading stopped before scikit-learn could say. An uncompressed pickle shows it.
+        with (
+            failed.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
+        ):
+            found = re.search(rb"(?s)_sklearn_version.{1,10}?(\d\.\d+\.\d+)", text)
+            versions = [found[1].decode()] if found else []
+    if (saved := next(filter(None, versions), sklearn.__version__)) == sklearn.__version__:
+        return ""
+    return (
+        f"The model was saved by scikit-learn {saved}, but {sklearn.__version__} is installed, "
+        "which may not predict as that one does. Install reachset where the model was fitted."
+    )
+
+
+def _load(spec: str, trusted: Collection[str]) -> tuple[Any, Path | None]:
     path = Path(spec)
     source: Path | None
     if path.is_file():
@@ -42,7 +81,7 @@ def _from_file(path: Path, trusted: Collection[str]) -> Any:
     try:
         if suffix == ".skops":
             return _from_skops(path, trusted)
-        if suffix in (".json", ".ubj"):
+        if suffix in XGBOOST_SUFFIXES:
             return _from_xgboost(path)
         if {".joblib", ".pkl", ".pickle"}.intersection(map(str.lower, path.suffixes)):
             terminal.note(f"A joblib file runs code when loaded; use {path} only if you trust it.")
@@ -52,7 +91,8 @@ def _from_file(path: Path, trusted: Collection[str]) -> Any:
     except ModuleNotFoundError as error:
         raise ModelError(
             f"{path}: loading it needs the module {error.name!r}. Install it, or add its folder "
-            "to PYTHONPATH."
+            "to PYTHONPATH. If it is none of yours, another version of a library saved the model "
+            f"(scikit-learn is {sklearn.__version__} here)."
         ) from error
     except Exception as error:  # A damaged file can raise anything.
         reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
@@ -86,7 +126,7 @@ def _from_xgboost(path: Path) -> Any:
             "dump_model."
         ) from error
     objective = json.loads(booster.save_config())["learner"]["objective"]
-    if not objective["name"].startswith(("binary:", "multi:")):
+    if objective["name"] not in _LABEL_OBJECTIVES:
         raise ModelError(
             f"{path}: its objective is {objective['name']}, so it gives no labels. Wrap it in a "
             "function that does, and pass --model module:function."

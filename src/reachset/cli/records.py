@@ -61,7 +61,7 @@ def write(
         ids=inputs.ids,
         sources=inputs.sources,
         settings=_settings_in_words(inputs, gate),
-        notes=inputs.notes,
+        warnings=inputs.doubts,
     )
     summary = json.dumps(_strict(_summary(inputs, result, why, gate)), indent=2, allow_nan=False)
     with folder.replacing_files(out) as scratch:
@@ -106,13 +106,8 @@ def _counterfactuals(inputs: Inputs, result: AuditResult) -> pd.DataFrame:
 
 def _settings_in_words(inputs: Inputs, gate: Gate | None) -> dict[str, str]:
     request = inputs.request
-    approval = f"The model answers “{inputs.favorable}”."
-    if request.threshold is not None:
-        approval = (
-            f"The model gives “{inputs.favorable}” a probability of {request.threshold} or more."
-        )
     words = {
-        "Approval means": approval,
+        "Approval means": inputs.approval,
         "Actions shown": "The cheapest for each person, unless its note says otherwise."
         if request.cheapest
         else "One that works for each person, not always the cheapest.",
@@ -128,7 +123,16 @@ def _summary(
     inputs: Inputs, result: AuditResult, why: Explanations | None, gate: Gate | None
 ) -> dict[str, Any]:
     request = inputs.request
-    settings = ("threshold", "cheapest", "engine", "solver", "budget", "time_limit")
+    settings = (
+        "threshold",
+        "cheapest",
+        "engine",
+        "solver",
+        "budget",
+        "time_limit",
+        "missing",
+        "dates",
+    )
     groups: dict[str, Any] = {}
     for group in inputs.groups:
         groups[_free(str(group.name), groups)] = result.summary(by=group).to_dict("index")
@@ -140,7 +144,8 @@ def _summary(
         "gate": gate and {"fail_above": gate.limit, "passed": gate.passed},
         "groups": groups,
         "engines": {name: count for name, count in engines.items() if name and count},
-        "notes": [*inputs.notes, *result.notes],
+        "notes": [*inputs.doubts, *result.notes],
+        "warnings": [*inputs.doubts, *result.warnings],
         "explanations": why and _explanations(why),
         "id_column": _id_header(inputs),
         "settings": {"favorable": inputs.favorable, "features": inputs.features}

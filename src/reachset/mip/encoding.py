@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reachset.actions import TOLERANCE, Feature
+from reachset.actions import Feature
 from reachset.actions.features import SMALLEST_STEP
 from reachset.arrays import Floats, Ints
 from reachset.mip.program import Inequality, Program, Terms, total
@@ -62,9 +62,9 @@ class Encoding:
         low, high = span.accepted
         if grain:
             return Inequality(terms, np.ceil(low / grain), np.floor(high / grain))
-        clearance = TOLERANCE * (2 * span.strict - self.leeway)
+        clearance = span.tolerance * (2 * span.strict - self.leeway)
         # In a large sum, a solver's last digits weigh more than the checker's tolerance.
-        noise = _NOISE * max(map(abs, self.program.extent(terms))) - TOLERANCE / 2
+        noise = _NOISE * max(map(abs, self.program.extent(terms))) - span.tolerance / 2
         if noise > 0 and not self.leeway:
             clearance += min(noise, (span.high - span.low) / 2)
         inner = span.low + clearance, span.high - clearance

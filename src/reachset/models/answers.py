@@ -12,15 +12,38 @@ from numpy.typing import NDArray
 from reachset.errors import ModelError, did_you_mean
 
 _MOST_SHOWN = 10
+_FOR_SCORES = (
+    "Give a function that turns its scores into labels, such as:\n"
+    "    def decide(table):\n"
+    "        return model.predict(table).reshape(len(table), -1)[:, -1] >= 0.5"
+)
+_FOR_TORCH = (
+    "the model is a PyTorch module, which takes tensors. Give a function such as:\n"
+    "    def decide(table):\n"
+    "        inputs = torch.tensor(table[columns].to_numpy(), dtype=torch.float32)\n"
+    "        with torch.no_grad():\n"
+    "            return model.eval()(inputs).numpy().ravel() > 0  # or > 0.5 for probabilities"
+)
+
+
+def refuse_unaskable(model: Any) -> None:
+    if isinstance(model, type) or not callable(getattr(model, "predict", model)):
+        raise ModelError(
+            f"the model is a {type(model).__name__}, which cannot predict. Give a fitted "
+            "model with a predict method, or a function from a DataFrame to labels."
+        )
 
 
 @contextmanager
-def blaming_the_model() -> Iterator[None]:
+def blaming_the_model(model: Any = None) -> Iterator[None]:
     try:
         yield
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:  # An exit with code 0 would pass a release gate.
+        is_torch = any(kind.__module__.startswith("torch.nn.") for kind in type(model).__mro__)
+        if is_torch and not hasattr(model, "predict"):
+            raise ModelError(_FOR_TORCH) from error
         raise ModelError(
             f"the model raised {type(error).__name__}: {error}\n"
             "It must accept the table's rows and every point that the action set allows."
@@ -53,6 +76,8 @@ class AnswerCheck:
             raise ModelError(
                 f"the model returned shape {answer.shape} for {rows} rows. "
                 "It must return one label for each row."
+                + f" {_FOR_SCORES}"
+                * (answer.ndim == 2 and len(answer) == rows)
             )
         with blaming_the_model():
             codes, found = pd.factorize(answer.ravel())
@@ -65,16 +90,16 @@ class AnswerCheck:
 
     def _admit(self, labels: list[Any]) -> None:
         for label in labels:
-            if self.declared is not None:
-                if label not in self.declared:
-                    raise ModelError(
-                        f"the model returned {label!r}, but its classes_ are "
-                        f"{_listing(self.declared)}. It must return one of those."
-                    )
-            elif isinstance(label, float) and not label.is_integer():
+            if label in (self.declared or ()):
+                continue
+            if isinstance(label, float) and not label.is_integer():
                 raise ModelError(
-                    f"the model returned {label!r}, which is a score and not a label. "
-                    "Return labels, for example `score >= 0.5`."
+                    f"the model returned {label!r}, which is a score and not a label. {_FOR_SCORES}"
+                )
+            if self.declared is not None:
+                raise ModelError(
+                    f"the model returned {label!r}, but its classes_ are "
+                    f"{_listing(self.declared)}. It must return one of those."
                 )
         seen = self._seen.union(labels)
         unconfirmed = self.declared is None and self._favorable not in seen

@@ -13,12 +13,13 @@ class Feed:
 
     columns: tuple[Hashable, ...]
     as_array: bool = False
-    note: str = ""
+    names: tuple[Hashable, ...] | None = None
+    """What the model calls those columns, if not what the table does."""
 
     def select(self, table: pd.DataFrame) -> pd.DataFrame:
-        if tuple(table.columns.tolist()) == self.columns:
-            return table
-        return table[list(self.columns)]
+        if tuple(table.columns.tolist()) != self.columns:
+            table = table[list(self.columns)]
+        return table if self.names is None else table.set_axis(list(self.names), axis=1)
 
     def __call__(self, table: pd.DataFrame) -> Any:
         """Always a copy, since a function or a scaler may write into what it is given."""

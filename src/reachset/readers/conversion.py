@@ -6,17 +6,11 @@ import pandas as pd
 from reachset.converted.structure import Structure, Unconvertible
 from reachset.errors import ModelError
 from reachset.models.predictor import Predictor
-from reachset.models.wrappers import library_of, require_unaltered, unwrap
-from reachset.readers import from_lightgbm, from_sklearn, from_xgboost
 from reachset.readers.inputs import TracedInputs
+from reachset.readers.libraries import reader_of
 from reachset.readers.links import Link
 from reachset.readers.steps import trace_steps
-
-_READERS = {
-    "sklearn": from_sklearn.read,
-    "xgboost": from_xgboost.read,
-    "lightgbm": from_lightgbm.read,
-}
+from reachset.readers.wrappers import require_unaltered, unwrap
 
 
 def convert(predictor: Predictor, sample: pd.DataFrame) -> Structure:
@@ -37,20 +31,20 @@ def _read(predictor: Predictor, sample: pd.DataFrame) -> tuple[Structure, Link |
     """The raw score of the second class, and its link to a probability if it has one."""
     chain = unwrap(predictor.model)
     *steps, estimator = chain.steps
-    library = library_of(estimator)
-    if library is None:
+    reader = reader_of(estimator)
+    if reader.read is None:
         raise Unconvertible(f"a {type(estimator).__name__} is not a known linear or tree model")
     if len(predictor.classes or ()) != 2:
         raise Unconvertible("the model is not a classifier with two classes")
     if len(sample) == 0:
         raise Unconvertible("there are no rows to check a conversion on")
-    traces = trace_steps(steps, predictor.columns)
+    traces = trace_steps(steps, predictor.feed)
     if len(traces) != getattr(estimator, "n_features_in_", len(traces)):
         raise Unconvertible("the columns that reach the estimator could not be followed")
     inputs = TracedInputs(predictor.feed, tuple(steps), tuple(traces), sample.iloc[:1].copy())
-    converted = _READERS[library](estimator, inputs)
+    converted = reader.read(estimator, inputs)
     for part in (*chain.wrappers, estimator):
-        require_unaltered(part)
+        require_unaltered(part, reader.library)
     return converted
 
 

@@ -1,5 +1,6 @@
 """Reads LightGBM's trees from the model's own text form."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,29 +8,61 @@ import pandas as pd
 
 from reachset.arrays import Floats, Ints
 from reachset.converted.structure import TreeModel, Unconvertible
-from reachset.models.boosters import LOGISTIC_OBJECTIVES
-from reachset.models.wrappers import is_booster
 from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs
 from reachset.readers.inputs import TracedInputs, as_floats, category_positions, with_codes
 from reachset.readers.links import Link
+from reachset.readers.reader import BoosterFace, Intake, Reader
 from reachset.readers.traces import to_float32
+from reachset.readers.wrappers import extends
 
 _ZERO_BAND = float(np.float32(1e-35))
 _EXACT_IN_FLOAT32 = 2**24
 # A split's `decision_type`: two flags, and above them what counts as missing.
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING_MISSING, _ZERO_MISSING = 0, 1
+_LOGISTIC = ("binary", "cross_entropy")
 
 
-def read(estimator: Any, inputs: TracedInputs) -> tuple[TreeModel, Link]:
-    booster = estimator if is_booster(estimator) else estimator.booster_
-    if not is_booster(estimator) and estimator.get_params().get("pred_early_stop"):
+def _is_bare(estimator: Any) -> bool:
+    return extends(estimator, "lightgbm", "Booster")
+
+
+def _intake(estimator: Any) -> Intake:
+    booster = estimator if _is_bare(estimator) else getattr(estimator, "_Booster", None)
+    if booster is None:
+        return Intake()
+    names, labels = booster.feature_name(), booster.pandas_categorical or []
+    made_up = names == [f"Column_{k}" for k in range(len(names))]
+    # It keeps the labels of each pandas category in order, and apart from them, their positions.
+    text = booster.model_to_string(num_iteration=1) if labels else ""
+    listed = re.search(r"\[categorical_feature: ([\d,]+)\]", text)
+    coded = sorted(map(int, listed[1].split(","))) if listed else []
+    categories = dict(zip(coded, labels, strict=True)) if len(coded) == len(labels) else {}
+    return Intake(None if made_up else names, len(names), space="_", categories=categories)
+
+
+def _face(estimator: Any) -> Any:
+    if not _is_bare(estimator):
+        return estimator
+    objective = str(estimator.dump_model(num_iteration=1).get("objective", "custom")).split()[0]
+    return BoosterFace(estimator, _probabilities, objective, _LOGISTIC)
+
+
+def _probabilities(booster: Any, data: Any) -> Any:
+    if isinstance(data, np.ndarray) and data.dtype == object:
+        data = data.astype(np.float64)  # As LightGBM's classifier does; it would use float32.
+    return booster.predict(data)
+
+
+def _read(estimator: Any, inputs: TracedInputs) -> tuple[TreeModel, Link]:
+    booster = estimator if _is_bare(estimator) else estimator.booster_
+    if not _is_bare(estimator) and estimator.get_params().get("pred_early_stop"):
         raise Unconvertible("LightGBM's pred_early_stop skips trees")
     # Like predict, this stops at the best round of early stopping.
     text = booster.model_to_string().partition("\nend of trees")[0]
     header, *trees = (_fields(part) for part in text.split("\nTree="))
     objective, *options = header.get("objective", "custom").split()
-    if objective not in LOGISTIC_OBJECTIVES:
+    if objective not in _LOGISTIC:
         raise Unconvertible(f"LightGBM's objective {objective} is not one logistic output")
     if any(tree.get("is_linear") == "1" for tree in trees):
         raise Unconvertible("LightGBM's linear_tree has a linear model in each leaf")
@@ -111,7 +144,7 @@ def _as_lightgbm_reads(inputs: TracedInputs, nodes: Nodes, categories: Any) -> T
         trace.then(_zeroed, to_float32) if k in rounded else trace.then(_zeroed)
         for k, trace in enumerate(inputs.traces)
     ]
-    return inputs.read_by(read, traces).without_cuts(coded)
+    return inputs.read_by(read, traces).with_categories(coded)
 
 
 def _zeroed(values: Floats) -> Floats:
@@ -129,3 +162,6 @@ def _with_zero_as_missing(inputs: TracedInputs, nodes: Nodes, kinds: Ints) -> Tr
         lambda values: np.where(values[:, bases] == 0, np.nan, values[:, bases]),
         [inputs.traces[k].broken_around(0) for k in bases],
     )
+
+
+READER = Reader("lightgbm", _intake, _read, _face)

@@ -5,10 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn import ensemble
+from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model._base import LinearClassifierMixin
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.validation import check_is_fitted
 
 from reachset.arrays import Floats
 from reachset.converted.structure import (
@@ -18,14 +22,53 @@ from reachset.converted.structure import (
     TreeModel,
     Unconvertible,
 )
+from reachset.errors import ModelError
 from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs
 from reachset.readers.inputs import TracedInputs, as_floats
 from reachset.readers.links import Link
+from reachset.readers.reader import Intake, Reader, intake_by_convention
 from reachset.readers.steps import trace_encoder
 from reachset.readers.traces import to_float32
+from reachset.readers.wrappers import parts_of, unwrap
+
+_LEAVES_HOLD_COUNTS = sklearn.__version__.startswith("1.3.")
+"""Later versions store shares, and take whatever a pickled tree holds for shares."""
 
 
-def read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel, Link | None]:
+def refuse_unusable(model: Any) -> None:
+    """An unfitted model, or one with a tree that another version of scikit-learn stored."""
+    for last in unwrap(model).steps[-1:]:
+        try:
+            # Only scikit-learn's own classes are sure to show whether they were fitted.
+            if type(last).__module__.startswith("sklearn."):
+                check_is_fitted(last)
+        except NotFittedError as error:
+            raise ModelError("the model is not fitted. Call its fit first.") from error
+    for part in () if _LEAVES_HOLD_COUNTS else parts_of(model):
+        is_tree = isinstance(part, DecisionTreeClassifier) and hasattr(part, "tree_")
+        if is_tree and not np.isclose(part.tree_.value[0, 0].sum(), 1):
+            raise ModelError(
+                "the model's trees hold counts, as scikit-learn stored them up to version 1.3. "
+                f"Version {sklearn.__version__} predicts wrongly with those. Install reachset "
+                "beside the version that fitted the model."
+            )
+
+
+def _intake(step: Any) -> Intake:
+    """A ColumnTransformer does not ask for the columns it drops, such as the label."""
+    intake = intake_by_convention(step)
+    if not isinstance(step, ColumnTransformer) or intake.names is None:
+        return intake
+    used = {
+        k
+        for name, branch, _ in step.transformers_
+        if branch != "drop"
+        for k in step._transformer_to_input_indices[name]
+    }
+    return intake._replace(dropped={name for k, name in enumerate(intake.names) if k not in used})
+
+
+def _read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel, Link | None]:
     match estimator:
         case LinearClassifierMixin():
             return _linear(estimator, inputs)
@@ -56,6 +99,8 @@ def _linear(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel, Link | N
 def _forest(members: Sequence[Any], inputs: TracedInputs) -> tuple[TreeModel, Link]:
     trees = [member.tree_ for member in members]
     first, second = (np.concatenate([tree.value[:, 0, k] for tree in trees]) for k in (0, 1))
+    if _LEAVES_HOLD_COUNTS:
+        first, second = first / (first + second), second / (first + second)
     # The vote is second > first, and the two shares sum to 1 only up to rounding.
     excess = float(np.abs(first + second - 1).max())
     model = assemble(_in_float32(inputs), _nodes(trees, (second - first) / (2 * len(trees))), 0.0)
@@ -95,7 +140,9 @@ def _nodes(trees: Sequence[Any], values: Floats) -> Nodes:
 
 
 def _histogram(estimator: Any, inputs: TracedInputs) -> tuple[TreeModel, Link]:
-    if estimator._preprocessor is not None:
+    if not hasattr(estimator, "_preprocessor") and estimator.is_categorical_ is not None:
+        raise Unconvertible("before scikit-learn 1.4, its categories are not converted")
+    if getattr(estimator, "_preprocessor", None) is not None:
         # It encodes its categorical columns itself, and moves them to the front.
         encoder = estimator._preprocessor.named_transformers_["encoder"]
         pairs = list(zip(inputs.traces, estimator.is_categorical_, strict=True))
@@ -124,3 +171,6 @@ def _histogram(estimator: Any, inputs: TracedInputs) -> tuple[TreeModel, Link]:
     ]
     inputs = with_set_inputs(inputs, nodes, splits, np.floor)
     return assemble(inputs, nodes, estimator._baseline_prediction.item()), Link(logistic=True)
+
+
+READER = Reader("sklearn", _intake, _read)

@@ -1,7 +1,7 @@
 """Reads xgboost's `gbtree` and `gblinear` from the model's own JSON."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -12,26 +12,63 @@ from scipy import sparse
 
 from reachset.arrays import Floats
 from reachset.converted.structure import ROUNDING_32, LinearModel, TreeModel, Unconvertible
-from reachset.models.boosters import LOGISTIC_OBJECTIVES
-from reachset.models.wrappers import is_booster
 from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs, without_blanks
 from reachset.readers.inputs import TracedInputs, as_floats, category_positions, with_codes
 from reachset.readers.links import Link
+from reachset.readers.reader import BoosterFace, Intake, Reader
 from reachset.readers.traces import to_float32
+from reachset.readers.wrappers import extends
+
+_LOGISTIC = ("binary:logistic", "reg:logistic")
 
 
-def read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel, Link]:
-    bare = is_booster(estimator)
+def _is_bare(estimator: Any) -> bool:
+    return extends(estimator, "xgboost", "Booster")
+
+
+def _intake(estimator: Any) -> Intake:
+    if not _is_bare(estimator) and not hasattr(estimator, "_Booster"):
+        return Intake()
+    booster = estimator if _is_bare(estimator) else estimator.get_booster()
+    intake = Intake(booster.feature_names, booster.num_features(), takes_text=False)
+    kinds, labels = booster.feature_types or (), _categories(booster)
+    # Types that the user declared describe codes, not pandas categories.
+    of_codes = booster.feature_names is None or getattr(estimator, "feature_types", None)
+    coded = [k for k, kind in enumerate(kinds) if kind == "c" and (k in labels or not of_codes)]
+    return intake._replace(
+        categories={k: labels.get(k) for k in coded if _is_whole(labels.get(k, ()))},
+        numbers={k for k, kind in enumerate(kinds) if kind != "c"},
+    )
+
+
+def _face(estimator: Any) -> Any:
+    if not _is_bare(estimator):
+        return estimator
+    objective = json.loads(estimator.save_config())["learner"]["objective"]["name"]
+    return BoosterFace(estimator, _probabilities, objective, _LOGISTIC)
+
+
+def _probabilities(booster: Any, data: Any) -> Any:
+    import xgboost
+
+    return booster.predict(xgboost.DMatrix(data, enable_categorical=True))
+
+
+def _read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel, Link]:
+    bare = _is_bare(estimator)
     booster = estimator if bare else estimator.get_booster()
     learner = json.loads(booster.save_raw("json"))["learner"]
     objective, body = learner["objective"]["name"], learner["gradient_booster"]
     settings = learner["learner_model_param"]
-    if objective not in LOGISTIC_OBJECTIVES or int(settings["num_target"]) != 1:
+    if objective not in _LOGISTIC or int(settings["num_target"]) != 1:
         raise Unconvertible(f"xgboost's objective {objective} is not one logistic output")
     if body["name"] not in ("gbtree", "gblinear") or "weight_drop" in {*body, *body["model"]}:
         raise Unconvertible("xgboost's dart booster is not converted")
     missing = np.nan if bare or estimator.missing is None else estimator.missing
-    inputs = _as_xgboost_reads(inputs, float(np.float32(missing)), _categories(booster))
+    categories = _categories(booster)
+    if not all(map(_is_whole, categories.values())):
+        raise Unconvertible("xgboost does not store category labels outside ASCII faithfully")
+    inputs = _as_xgboost_reads(inputs, float(np.float32(missing)), categories)
     # The base score is stored as a probability, and its odds are worked out in float32.
     prior = np.float32(settings["base_score"].strip("[]"))
     base = -float(np.log(np.float64(np.float32(1) / prior - np.float32(1))))
@@ -55,12 +92,18 @@ def _categories(booster: Any) -> dict[int, list[Any]]:
         return {}
     stored = booster.get_categories(export_to_arrow=True)
     columns = [] if stored.empty() else stored.to_arrow()
-    found = {k: labels for k, (_, labels) in enumerate(columns) if labels is not None}
-    for labels in found.values():
-        # It counts characters where it should count bytes, and so stores such labels cut up.
-        if labels.type == "string" and not b"".join(labels.cast("binary").to_pylist()).isascii():
-            raise Unconvertible("xgboost does not store category labels outside ASCII faithfully")
-    return {k: labels.to_pylist() for k, labels in found.items()}
+    return {k: _listed(labels) for k, (_, labels) in enumerate(columns) if labels is not None}
+
+
+def _listed(labels: Any) -> list[Any]:
+    if labels.type != "string":
+        return list(labels.to_pylist())
+    return [text.decode(errors="replace") for text in labels.cast("binary").to_pylist()]
+
+
+def _is_whole(labels: Iterable[Any]) -> bool:
+    """xgboost counts characters where it should count bytes, and so stores other text cut up."""
+    return all(str(label).isascii() for label in labels)
 
 
 def _as_xgboost_reads(
@@ -81,7 +124,7 @@ def _as_xgboost_reads(
         return values
 
     traces = [trace.then(to_float32).broken_around(missing) for trace in inputs.traces]
-    return inputs.read_by(read, traces).without_cuts(coded)
+    return inputs.read_by(read, traces).with_categories(coded)
 
 
 def _linear(body: Any, inputs: TracedInputs, base: float, base_error: float) -> LinearModel:
@@ -129,3 +172,6 @@ def _trees(trees: list[Any], inputs: TracedInputs, base: float, blanks_move: boo
     inputs = with_set_inputs(inputs, nodes, splits, np.floor)
     inputs = without_blanks(inputs, nodes) if blanks_move else inputs
     return assemble(inputs, nodes, base, ROUNDING_32)
+
+
+READER = Reader("xgboost", _intake, _read, _face)

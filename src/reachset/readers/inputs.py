@@ -11,12 +11,10 @@ from scipy import sparse
 
 from reachset.arrays import Floats
 from reachset.converted.structure import Unconvertible
-from reachset.errors import ModelError
 from reachset.models.answers import blaming_the_model
 from reachset.models.feed import Feed
-from reachset.readers.traces import Trace, pull_back
-
-_CELLS_AT_ONCE = 1 << 21
+from reachset.readers.breakpoints import find_breakpoints
+from reachset.readers.traces import Trace
 
 
 def as_floats(data: Any) -> Floats:
@@ -54,7 +52,7 @@ class TracedInputs:
     """One row that the model accepts."""
     read: Callable[[Any], Floats] = as_floats
     """How the estimator turns what the steps give it into numbers."""
-    uncut: frozenset[Hashable] = frozenset()
+    categorical: frozenset[Hashable] = frozenset()
     """Columns that the estimator takes only as pandas categories."""
 
     @cached_property
@@ -64,8 +62,8 @@ class TracedInputs:
     def read_by(self, read: Callable[[Any], Floats], traces: Sequence[Trace]) -> "TracedInputs":
         return replace(self, read=read, traces=tuple(traces))
 
-    def without_cuts(self, positions: Sequence[int]) -> "TracedInputs":
-        return replace(self, uncut=frozenset(self.sources[k] for k in positions))
+    def with_categories(self, positions: Sequence[int]) -> "TracedInputs":
+        return replace(self, categorical=frozenset(self.sources[k] for k in positions))
 
     def extended(self, derive: Callable[[Floats], Floats], traces: list[Trace]) -> "TracedInputs":
         """With more inputs at the end, worked out from the present ones."""
@@ -92,50 +90,9 @@ class TracedInputs:
             return self.read(data)
 
     def breakpoints(self, column: Hashable, tests: Mapping[int, Floats]) -> Floats:
-        if column in self.uncut:
+        if column in self.categorical:
             raise Unconvertible(f"the model takes {column!r} as a category, not as a number")
         own = {k: trace for k, trace in enumerate(self.traces) if trace.source == column}
-        # The inputs that one encoder makes of a column share their breaks.
-        breaks = {
-            (path, id(limits)): (path, limits)
-            for k, trace in own.items()
-            for path, limits in trace.broken_above(tests.get(k, ())).breaks
-            if len(limits)
-        }
-        found = [pull_back(path, limits) for path, limits in breaks.values()]
-        cuts = np.unique(np.concatenate([np.zeros(0), *found]))
-        if len(cuts) and not any(trace.only_labels for trace in own.values()):
-            self._confirm(column, cuts, own, tests)
-        cuts.flags.writeable = False
-        return cuts
-
-    def _confirm(
-        self, column: Hashable, cuts: Floats, own: dict[int, Trace], tests: Mapping[int, Floats]
-    ) -> None:
-        """Ask the real steps at both ends of each piece, since the traces only imitate them."""
-        cuts = cuts[np.abs(cuts) < 1e30]  # Further out, libraries refuse what overflows float32.
-        reach = 2 * np.abs(cuts).max(initial=0) + 1
-        lows, highs = np.append(-reach, np.nextafter(cuts, np.inf)), np.append(cuts, reach)
-        size = max(1, _CELLS_AT_ONCE // len(self.traces))
-        for start in range(0, len(lows), size):
-            low, high = (self._at(column, ends[start : start + size]) for ends in (lows, highs))
-            for k, trace in own.items():
-                states = [_state(values[:, k], trace, tests.get(k)) for values in (low, high)]
-                if not np.array_equal(states[0], states[1], equal_nan=True):
-                    raise Unconvertible(f"the split points of {column!r} could not be traced")
-
-    def _at(self, column: Hashable, values: Floats) -> Floats:
-        table = self.example.iloc[np.zeros(len(values), dtype=int)].reset_index(drop=True)
-        table[column] = values
-        try:
-            return self.transform(table)
-        except ModelError as error:
-            raise Unconvertible(f"the model does not take every number in {column!r}") from error
-
-
-def _state(values: Floats, trace: Trace, thresholds: Floats | None) -> Floats:
-    """What must not change within a piece."""
-    if not trace.paths:
-        return values
-    levels = 0 if thresholds is None else np.searchsorted(thresholds, values)
-    return np.where(np.isnan(values), np.nan, levels)
+        if not own:
+            return np.zeros(0)
+        return find_breakpoints(column, own, tests, self.example, self.transform)

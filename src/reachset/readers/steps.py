@@ -13,25 +13,28 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import MissingIndicator, SimpleImputer
 
 from reachset.converted.structure import Unconvertible
-from reachset.models.wrappers import require_unaltered, unwrap
+from reachset.models.feed import Feed
 from reachset.readers.traces import Rising, Trace, to_float32
+from reachset.readers.wrappers import parts_of, require_unaltered, unwrap
+
+_ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 
 
-def trace_steps(steps: Sequence[Any], columns: Sequence[Hashable]) -> list[Trace]:
+def trace_steps(steps: Sequence[Any], feed: Feed) -> list[Trace]:
     """One trace for each column that comes out of the last step."""
-    return _Tracer().through_all(steps, _start(steps, columns))
+    return _Tracer().through_all(steps, _start(steps, feed))
 
 
 def trace_encoder(encoder: Any, traces: list[Trace]) -> list[Trace]:
     return _Tracer().through(encoder, traces)
 
 
-def learned_labels(model: Any, columns: Sequence[Hashable]) -> dict[Hashable, tuple[Any, ...]]:
+def encoded_labels(model: Any, feed: Feed) -> dict[Hashable, tuple[Any, ...]]:
     """The categories of each raw column that reaches an encoder, even beside unknown steps."""
     steps = unwrap(model).steps
     tracer = _Tracer()
     try:
-        traces = tracer.through_all(steps[:-1], _start(steps, columns))
+        traces = tracer.through_all(steps[:-1], _start(steps, feed))
         # HistGradientBoosting carries its own encoder.
         if steps and getattr(steps[-1], "_preprocessor", None) is not None:
             tracer.through(steps[-1]._preprocessor, traces)
@@ -40,10 +43,20 @@ def learned_labels(model: Any, columns: Sequence[Hashable]) -> dict[Hashable, tu
     return tracer.labels
 
 
-def _start(steps: Sequence[Any], columns: Sequence[Hashable]) -> list[Trace]:
+def text_learned(model: Any) -> set[str]:
+    """The text labels of every encoder in a model, whichever columns reach it."""
+    encoders = (part for part in parts_of(model) if isinstance(part, _ENCODERS))
+    labels = (
+        label for one in encoders for known in getattr(one, "categories_", ()) for label in known
+    )
+    return {str(label) for label in labels if isinstance(label, str)}
+
+
+def _start(steps: Sequence[Any], feed: Feed) -> list[Trace]:
+    columns: Sequence[Hashable] = feed.columns
     if steps and isinstance(steps[0], ColumnTransformer):
         # Its positions count the columns that it drops, which the table need not have.
-        named = {str(column): column for column in columns}
+        named = dict(zip(map(str, feed.names or columns), columns, strict=True))
         names = getattr(steps[0], "feature_names_in_", None)
         columns = columns if names is None else [named.get(name, name) for name in names]
     return [Trace(column) for column in columns]

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reachset.arrays import Floats, Ints
 
@@ -52,9 +54,12 @@ class Trace:
         return replace(self, paths=())
 
 
-def to_float32(values: Floats) -> Floats:
+def rounded_to(dtype: Any, values: Floats) -> Floats:
     with np.errstate(over="ignore"):
-        return values.astype(np.float32).astype(np.float64)
+        return values.astype(dtype).astype(np.float64)
+
+
+to_float32 = partial(rounded_to, np.float32)
 
 
 def pull_back(path: Path, limits: Floats) -> Floats:
@@ -71,15 +76,31 @@ def pull_back(path: Path, limits: Floats) -> Floats:
     limits = np.compress((least <= limits) & (limits < most), limits)
     if not path:
         return limits
-    low, high = (np.full(len(limits), end) for end in _flip(ends.view(np.int64)))
+    low, high = (np.full(len(limits), end) for end in ranks_of(ends))
     for _ in range(64):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        within = follow(_flip(middle).view(np.float64)) <= limits
+        middle = halfway(low, high)
+        within = follow(values_at(middle, ends.dtype)) <= limits
         low, high = np.where(within, middle, low), np.where(within, high, middle)
-    cuts: Floats = _flip(low).view(np.float64)
-    return cuts
+    return np.asarray(values_at(low, ends.dtype))
+
+
+def halfway(low: Ints, high: Ints) -> Ints:
+    return (low >> 1) + (high >> 1) + (low & high & 1)
+
+
+def ranks_of(values: NDArray[Any]) -> Ints:
+    """Integers that sort as the values do, and differ by 1 where no value lies between."""
+    if values.dtype.kind == "f":
+        values = _flip(values.view(f"i{values.itemsize}"))
+    return values.astype(np.int64)
+
+
+def values_at(ranks: Ints, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype.kind != "f":
+        return ranks.astype(dtype)
+    return _flip(ranks.astype(f"i{dtype.itemsize}")).view(dtype)
 
 
 def _flip(bits: Ints) -> Ints:
     """Between a float's bit pattern and an integer that sorts as the float does, either way."""
-    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits).astype(bits.dtype)

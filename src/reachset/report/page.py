@@ -45,12 +45,14 @@ def html_report(
     sources: Mapping[str, Source] | None = None,
     settings: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
+    warnings: Sequence[str] = (),
 ) -> str:
     """The text of a self-contained page. Save it as UTF-8.
 
     `explanations` come from `explain(result)`; without them those sections are left out.
     `groups` are column names or Series, and `ids` names the people (default: the table's index).
-    `sources` and `settings` are listed at the end, for the record, and `notes` near the top.
+    `sources` and `settings` are listed at the end, for the record; `notes` stand under the
+    verdicts, and `warnings`, with the result's own, at the very top.
     """
     columns = [result.table[group] if isinstance(group, str) else group for group in groups]
     engines = result.verdicts["engine"].dropna()
@@ -69,6 +71,7 @@ def html_report(
         engines=np.unique(engines[engines != ""].to_numpy(str)).tolist(),
         sources=sources or {},
         settings=settings or {},
-        notes=[*notes, *result.notes],
+        notes=[*notes, *(note for note in result.notes if note not in result.warnings)],
+        warnings=[*warnings, *result.warnings],
         version=version("reachset"),
     )

@@ -13,7 +13,7 @@ from reachset.actions import TOLERANCE, Constraint, Feature, Spec, yaml_file
 from reachset.actions.lattice import moved, own_range
 from reachset.actions.validation import validate
 from reachset.arrays import Bools
-from reachset.binding.encoding import encode, locate
+from reachset.binding.encoding import as_stored, as_table, encode, locate
 from reachset.sets.blocks import Block, split_into_blocks
 from reachset.sets.reachable_set import ReachableSet, Row, reaches, table_of
 from reachset.sets.reachable_sets import ReachableSets
@@ -75,7 +75,7 @@ class ActionSet:
 
     def reachable_sets(self, X: pd.DataFrame) -> ReachableSets:
         """Every row's set. Each distinct block is solved once."""
-        return ReachableSets(self.spec, self.blocks, X)
+        return ReachableSets(self.spec, self.blocks, as_table(X))
 
     def sizes(self, X: pd.DataFrame) -> "pd.Series[Any]":
         """Each set's exact size; `math.inf` if continuous; None if invalid or too tangled."""
@@ -83,29 +83,33 @@ class ActionSet:
 
     def violations(self, X: pd.DataFrame) -> "pd.Series[str]":
         """The first rule that each row breaks by itself, or ""."""
-        return pd.Series(self.reachable_sets(X).violations, X.index, dtype=str, name="violation")
+        sets = self.reachable_sets(X)
+        return pd.Series(sets.violations, sets.table.index, dtype=str, name="violation")
 
     def allows(self, X: pd.DataFrame, ends: pd.DataFrame) -> Bools:
         """Whether row i of `ends` is reachable from row i of `X`, by the plain checker."""
-        return reaches(self.spec, X, ends)
+        return reaches(self.spec, as_table(X), as_table(ends))
 
     def own_actions(self, X: pd.DataFrame, ends: pd.DataFrame) -> pd.DataFrame:
         """What each person does to get to their end point. A category counts 1 if it changes."""
-        own = self.spec.own_actions(encode(self.spec, X), encode(self.spec, ends))
+        X = as_table(X)
+        move = encode(self.spec, X), encode(self.spec, as_table(ends))
+        own, roundings = self.spec.own_actions(*move), as_stored(self.spec, X).roundings(*move)
         for at, feature in enumerate(self.features.values()):
             if feature.values:
                 own[:, at] = own[:, at] != 0
             elif any(target == at for _, target, _ in self.spec.links):
-                own[np.abs(own[:, at]) <= TOLERANCE, at] = 0.0
+                own[np.abs(own[:, at]) <= np.maximum(TOLERANCE, roundings[at]), at] = 0.0
         return pd.DataFrame(own, X.index, list(locate(self.spec, X)))
 
     def own_range(self, X: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The least and greatest x + own action of each number, leaving constraints aside."""
-        starts = encode(self.spec, X).T
+        X = as_table(X)
+        starts, features = encode(self.spec, X).T, as_stored(self.spec, X).features
         ends = {
             column: [moved(start, own) for own in own_range(feature, start)]
             for column, feature, start in zip(
-                locate(self.spec, X), self.features.values(), starts, strict=True
+                locate(self.spec, X), features.values(), starts, strict=True
             )
             if not feature.values
         }

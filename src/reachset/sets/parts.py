@@ -37,6 +37,8 @@ class Line:
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         if self.size == math.inf:
             return rng.uniform(self.low, self.high, (count, 1))
+        if self.size >= 2**62:
+            return np.rint(rng.uniform(self.low, self.high, (count, 1)) / self.unit) * self.unit
         return self.changes_at(rng.integers(int(self.size), size=count))
 
 

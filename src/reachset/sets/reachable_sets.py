@@ -1,8 +1,9 @@
 """The reachable sets of a whole table."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from reachset.actions import Spec, checker
 from reachset.arrays import Bools, Ints
 from reachset.binding.decoding import Decoder
-from reachset.binding.encoding import encode
+from reachset.binding.encoding import as_stored, encode
 from reachset.errors import DataError
 from reachset.sets.blocks import Block, split_into_blocks
 from reachset.sets.distinct import distinct_rows
@@ -24,24 +25,31 @@ _STARTS_AT_ONCE = 64
 class ReachableSets:
     """A sequence of `ReachableSet`, one per row. Rows are addressed by position."""
 
-    def __init__(self, spec: Spec, blocks: tuple[Block, ...], table: pd.DataFrame) -> None:
-        self.spec = spec
+    def __init__(
+        self,
+        spec: Spec,
+        blocks: tuple[Block, ...],
+        table: pd.DataFrame,
+        learned: Mapping[Hashable, Iterable[Any]] = MappingProxyType({}),
+    ) -> None:
+        """`learned` holds, for some columns, the labels that a model was fitted on."""
+        self.spec = as_stored(spec, table)
+        blocks = blocks if self.spec is spec else split_into_blocks(self.spec)
         self.blocks = tuple(block for block in blocks if block.moves)
         self.starts = encode(spec, table)
-        # Results are worked out lazily. pandas copies the values if the caller ever edits them.
-        self.table = table.copy()  # Before pandas 3, a shallow copy follows the caller's edits.
-        self.known_labels: dict[Hashable, Iterable[Any]] = {}
-        """How labels are spelt outside this table. Fill it in before using `decoder`."""
+        # Results are worked out lazily. pandas 3 copies the values if the caller ever edits them.
+        self.table = table.copy(deep=pd.__version__.startswith("2."))
+        self._learned = dict(learned)
 
     def under(self, spec: Spec, rows: Ints) -> "ReachableSets":
         """The sets of some of these rows under other rules, with labels spelt as they are here."""
-        sets = ReachableSets(spec, split_into_blocks(spec), self.table.iloc[rows])
-        sets.known_labels = self.known_labels
-        return sets
+        spelt = {column: list(labels) for column, (_, labels) in self.decoder.labels.items()}
+        table = self.table.iloc[rows]
+        return ReachableSets(spec, split_into_blocks(spec), table, self._learned | spelt)
 
     @cached_property
     def decoder(self) -> Decoder:
-        return Decoder(self.spec, self.table, self.starts, self.known_labels)
+        return Decoder(self.spec, self.table, self.starts, self._learned)
 
     @cached_property
     def violations(self) -> np.ndarray[Any, Any]:

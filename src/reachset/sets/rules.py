@@ -22,6 +22,7 @@ from reachset.actions import (
     Spec,
     Thermometer,
 )
+from reachset.actions.features import FLOAT64_PRECISION
 from reachset.actions.fields import closed
 from reachset.actions.lattice import own_range
 from reachset.arrays import Floats
@@ -30,23 +31,24 @@ INF = math.inf
 
 
 class Span(NamedTuple):
-    """low <= sum(weight * own[column]) <= high, give or take TOLERANCE.
+    """low <= sum(weight * own[column]) <= high, give or take the tolerance.
 
-    A `strict` span is one-sided, and the sum must clear its end by more than TOLERANCE.
+    A `strict` span is one-sided, and the sum must clear its end by more than that.
     """
 
     terms: tuple[tuple[int, float], ...]
     low: float
     high: float
     strict: bool = False
+    tolerance: float = TOLERANCE
 
     @property
     def accepted(self) -> tuple[float, float]:
         """The closed range of sums that satisfy the span."""
         if self.strict:
-            low, high = self.low + TOLERANCE, self.high - TOLERANCE
+            low, high = self.low + self.tolerance, self.high - self.tolerance
             return math.nextafter(low, INF), math.nextafter(high, -INF)
-        return self.low - TOLERANCE, self.high + TOLERANCE
+        return self.low - self.tolerance, self.high + self.tolerance
 
 
 Option: TypeAlias = tuple[Span, ...]
@@ -77,8 +79,11 @@ def problems_of(spec: Spec, starts: Floats) -> list[Problem]:
     unit = tuple(feature.unit for feature in spec.features.values())
     effects = [[(int(at), float(row[at])) for at in np.flatnonzero(row)] for row in spec.effect]
     problems = []
-    for start, low, high in zip(starts.tolist(), lows, highs, strict=True):
-        rewriter = _Rewriter(spec, effects, start, low, high)
+    roundings = np.column_stack(np.broadcast_arrays(starts[:, 0], *spec.roundings(starts, starts)))
+    for start, low, high, rounding in zip(
+        starts.tolist(), lows, highs, roundings[:, 1:].tolist(), strict=True
+    ):
+        rewriter = _Rewriter(spec, effects, start, low, high, rounding)
         rules = [rewriter.simplified(rule) for rule in rewriter.rules()]
         while rewriter.narrow_ranges(rules, unit):
             rules = [rewriter.simplified(rule) for rule in rules]
@@ -93,6 +98,8 @@ class _Rewriter(NamedTuple):
     start: list[float]
     low: list[float]
     high: list[float]
+    roundings: list[float]
+    """Of each value at the start."""
 
     def change(self, weights: dict[str, float], low: float, high: float, own: bool = False) -> Span:
         """A range on a weighted sum of changes, or with `own` of own actions."""
@@ -106,7 +113,12 @@ class _Rewriter(NamedTuple):
     def value(self, weights: dict[str, float], low: float, high: float, own: bool = False) -> Span:
         """The same on end values, or with `own` on start + own action."""
         now = sum(weight * self.start[self.spec.column[name]] for name, weight in weights.items())
-        return self.change(weights, low - now, high - now, own)
+        span = self.change(weights, low - now, high - now, own)
+        rounding = sum(abs(w) * self.roundings[self.spec.column[n]] for n, w in weights.items())
+        if any(self.spec.features[name].type == "real" for name in weights):
+            size = max((abs(end) for end in (low, high) if math.isfinite(end)), default=0.0)
+            rounding = max(rounding, 2 * FLOAT64_PRECISION * size)
+        return span._replace(tolerance=rounding) if rounding > TOLERANCE else span
 
     def rules(self) -> Iterator[Rule]:
         for target in dict.fromkeys(target for _, target, _ in self.spec.links):
@@ -157,8 +169,8 @@ class _Rewriter(NamedTuple):
     def implication(self, constraint: IfThen) -> Iterator[Rule]:
         spans, labels = self.conditions(constraint.if_)
         failures = [
-            *(Span(span.terms, -INF, span.low, True) for span in spans if span.low > -INF),
-            *(Span(span.terms, span.high, INF, True) for span in spans if span.high < INF),
+            *(s._replace(low=-INF, high=s.low, strict=True) for s in spans if s.low > -INF),
+            *(s._replace(low=s.high, high=INF, strict=True) for s in spans if s.high < INF),
             *(span for name, codes in labels.items() for span in self.among(name, codes, False)),
         ]
         escapes = tuple((span,) for span in failures)
@@ -216,7 +228,7 @@ class _Rewriter(NamedTuple):
                     break
                 if least < low or most > high:
                     ends = (span.low if least < low else -INF, span.high if most > high else INF)
-                    open_spans.append(Span(terms, *ends, span.strict))
+                    open_spans.append(Span(terms, *ends, span.strict, span.tolerance))
             else:
                 options.append(tuple(open_spans))
         return tuple(options)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from reachset.arrays import Floats
 from reachset.auditing import audit
+from reachset.binding.bind import bind
 from reachset.guarantee import recourse_guarantee
-from reachset.models import Predictor
 from reachset.sets import ActionSet
 from reachset.sets.distinct import distinct_rows
 
@@ -35,9 +35,7 @@ def sweep(
     positive = np.asarray(y == favorable)
     counts = recourse_guarantee(X, positive, actions).to_numpy()
     first, copy_of = distinct_rows((column for _, column in X.items()), len(X))
-    predictor = Predictor(
-        model, X, favorable=favorable, threshold=0.5, listed=tuple(actions.features)
-    )
+    predictor = bind(model, X, actions.spec, favorable=favorable, threshold=0.5).predictor
     scores = np.asarray(predictor.scores(X.iloc[first]))[copy_of]
     lines = []
     for threshold in _thresholds(scores, scores[positive], counts.max()):

@@ -15,10 +15,9 @@ from reachset.clock import Clock
 from reachset.converted import TreeModel
 from reachset.engines.choice import search
 from reachset.engines.job import Job, Outcome
-from reachset.models import Predictor
 from reachset.readers import convert
 from reachset.reasons import Reason
-from tests.shorthand import action_set, at_most, free, linear
+from tests.shorthand import action_set, at_most, free, linear, predictor_of
 from tests.solvers import needs_gurobi, on_every_solver
 from tests.worlds import World
 
@@ -37,7 +36,7 @@ SEEDS = {
 
 def decide(model, X, actions, threshold=None, **options):
     """The findings for X's rows, which must be denied, with every end point checked."""
-    predictor = Predictor(model, X, threshold=threshold)
+    predictor = predictor_of(model, X, threshold=threshold)
     assert not predictor.approves(X).any()
     job = Job(actions.reachable_sets(X), predictor, convert(predictor, X), **options)
     found = search(job, "mip", np.arange(len(X)))
@@ -78,7 +77,7 @@ def test_verdicts_and_least_costs_equal_brute_force(kind, seed, solver):
     world = World(seed, rows=6)
     model = fitted(kind, world, seed)
     threshold = [None, 0.5][seed % 2]
-    approved = Predictor(model, world.grid, threshold=threshold).approves(world.grid)
+    approved = predictor_of(model, world.grid, threshold=threshold).approves(world.grid)
     X = world.X[~approved[world.X.index]]
     least = []
     for label in X.index:
@@ -244,8 +243,8 @@ def test_a_value_that_the_model_refuses_leaves_only_its_rows_undecided():
 def test_a_conversion_that_the_model_contradicts_proves_nothing():
     actions, X = action_set(a=free("integer", 5)), pd.DataFrame({"a": [0]})
     # The real model approves a = 1 alone, which the converted one takes to be denied.
-    structure = convert(Predictor(linear(-4.5, a=1), X), X)
-    job = Job(actions.reachable_sets(X), Predictor(lambda t: 1 * (t["a"] == 1), X), structure)
+    structure = convert(predictor_of(linear(-4.5, a=1), X), X)
+    job = Job(actions.reachable_sets(X), predictor_of(lambda t: 1 * (t["a"] == 1), X), structure)
     found = search(job, "mip", np.arange(1))
     assert (found.outcome[0], found.note[0]) == (UNDECIDED, Reason.MODEL_CONTRADICTED.note())
 

@@ -13,7 +13,7 @@ from reachset.cli.requests import Request
 from reachset.report import Explanations, explain
 from reachset.report.sections import records as lines_of
 from reachset.report.sections import undecided_reasons
-from reachset.report.wording import counted, percent_range
+from reachset.report.wording import counted, percent, percent_range
 
 
 def run(request: Request, out: Path) -> bool:
@@ -22,6 +22,9 @@ def run(request: Request, out: Path) -> bool:
     inputs = load(request)
     result, why = work_out(inputs, inputs.table)
     total = lines_of(result.summary())[0]
+    terminal.say(f"Approval means: {inputs.approval}")
+    share = percent(total["approved"] / total["rows"])
+    terminal.say(f"It approves {total['approved']:,} of {counted(total['rows'], 'row')} ({share}).")
     terminal.table(["verdict", "rows"], [(verdict, total[verdict]) for verdict in VERDICTS])
     for group in inputs.groups:
         terminal.table(
@@ -61,7 +64,8 @@ def work_out(inputs: Inputs, population: pd.DataFrame) -> tuple[AuditResult, Exp
     with terminal.progress() as advance:
         result = inputs.audit(partial(advance, "Auditing"))
         for note in result.notes:
-            terminal.note(note)
+            if note not in result.warnings:  # Those were shown as they came.
+                terminal.note(note)
         if not inputs.request.why:
             return result, None
         bar = partial(advance, "Explaining (--no-why skips)")

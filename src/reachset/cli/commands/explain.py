@@ -61,7 +61,7 @@ def _show_verdict(inputs: Inputs, result: AuditResult) -> None:
     who = f"Row {result.table.index[0]}" + (f" ({about})" if about else "")
     terminal.say(f"{who}: {line['verdict']}", "bold")
     terminal.say(_MEANINGS[line["verdict"]])
-    facts = {}
+    facts = {"Approval": inputs.approval}
     for own, side in action_parts(result):
         facts["Action"], facts["Side effects"] = ", ".join(own), ", ".join(side)
         facts["Cost"] = number(line["cost"]) + (

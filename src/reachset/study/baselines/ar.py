@@ -11,12 +11,12 @@ import pandas as pd
 from scipy.stats import gaussian_kde
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.binding.bind import bind
 from reachset.binding.encoding import encode
 from reachset.converted import LinearModel, Unconvertible
 from reachset.errors import ModelError, SolverError
 from reachset.mip.program import Program, Status
 from reachset.mip.solving import solve
-from reachset.models import Predictor
 from reachset.readers import convert
 from reachset.sets import ActionSet
 from reachset.sets.distinct import distinct_rows
@@ -57,7 +57,7 @@ def propose(
 
     A row's answer depends on its values alone. Raises NotApplicable, alike for every shard.
     """
-    predictor = Predictor(model, X, favorable=favorable, listed=tuple(actions.features))
+    predictor = bind(model, X, actions.spec, favorable=favorable).predictor
     try:
         linear = convert(predictor, X.head(200))
     except Unconvertible as error:

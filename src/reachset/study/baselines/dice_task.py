@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Ints
+from reachset.binding.bind import bind
 from reachset.models import Predictor
 from reachset.sets import ActionSet, ReachableSets
 from reachset.study.baselines import NotApplicable
@@ -56,9 +57,7 @@ def make_task(
     # A seed that comes from the row's values is the same in any shard and any order.
     hashes = pd.util.hash_pandas_object(rows, index=False).to_numpy()
     return Task(
-        predictor=Predictor(
-            model, rows, favorable=favorable, threshold=0.5, listed=tuple(actions.features)
-        ),
+        predictor=bind(model, rows, actions.spec, favorable=favorable, threshold=0.5).predictor,
         rows=rows,
         sets=sets,
         varied=varied,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reachset.models import Predictor
+from reachset.binding.bind import bind
 from reachset.sets import ActionSet
 
 
@@ -37,9 +37,7 @@ def score(
     unanswered = rows.index.difference(proposals.index)
     reachable = approved = np.zeros(0, dtype=bool)
     if len(proposals):
-        predictor = Predictor(
-            model, rows, favorable=favorable, listed=tuple(actual_actions.features)
-        )
+        predictor = bind(model, rows, actual_actions.spec, favorable=favorable).predictor
         reachable = np.asarray(actual_actions.allows(starts, proposals))
         approved = predictor.approves(proposals)
     refuted = reachable & approved & (verdict.loc[starts.index] == "no_recourse").to_numpy()

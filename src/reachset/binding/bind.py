@@ -1,0 +1,109 @@
+"""`bind`: fit a table, an action set and a model to one another, or say why they do not fit."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from reachset.actions import Spec
+from reachset.binding.categories import rebuilt_categories
+from reachset.binding.columns import ModelColumns, model_columns
+from reachset.binding.encoding import as_table, locate
+from reachset.binding.spellings import mismatch, never_learned
+from reachset.binding.trials import try_near_misses
+from reachset.errors import ActionSetError, DataError
+from reachset.labels import Vocabulary
+from reachset.models import Predictor
+from reachset.models.answers import refuse_unaskable
+from reachset.readers.from_sklearn import refuse_unusable
+from reachset.readers.libraries import reader_of
+from reachset.readers.steps import text_learned
+
+_MOST_LABELS_COMPARED = 1000
+
+
+class Binding(NamedTuple):
+    table: pd.DataFrame
+    """The user's table, as the model takes it."""
+    predictor: Predictor
+    learned: dict[Hashable, tuple[Any, ...]]
+    """For some columns, the labels that the model was fitted on."""
+    notes: tuple[str, ...]
+    doubts: tuple[str, ...]
+    """What may be wrong with the input, though it need not stop an audit."""
+
+
+def bind(
+    model: Any,
+    X: Any,
+    spec: Spec,
+    *,
+    favorable: Any = 1,
+    threshold: float | None = None,
+    features: Sequence[Hashable] | None = None,
+) -> Binding:
+    table = as_table(X, features)
+    listed = locate(spec, table)
+    refuse_unaskable(model)
+    refuse_unusable(model)
+    taken = model_columns(model, table, features, listed)
+    predictor = Predictor(model, reader_of(model).face(model), taken.feed, favorable, threshold)
+    notes, doubts = [], []
+    if taken.is_assumed:
+        order = (
+            "The model does not know its column names, so it was given the action set's features "
+            f"in their order: {', '.join(map(str, listed))}."
+        )
+        if (own := tuple(column for column in table.columns if column in listed)) == listed:
+            notes.append(order)
+        else:
+            doubts.append(
+                f"{order} The table has them as {', '.join(map(str, own))}. Give the order that "
+                "the model was fitted on with features= (--features)."
+            )
+    for column, cells in list(rebuilt_categories(table, taken)):
+        table = table.copy(deep=False)
+        table[column] = cells
+        notes.append(f"Column {column!r} was given to the model as the category it was fitted on.")
+    doubts += _spelling_doubts(table, spec, taken, predictor)
+    return Binding(table, predictor, taken.labels, tuple(notes), tuple(doubts))
+
+
+def _spelling_doubts(
+    table: pd.DataFrame, spec: Spec, taken: ModelColumns, predictor: Predictor
+) -> Iterator[str]:
+    """A misspelling in a column that can move would make a proof false, and so is an error."""
+    names = dict(zip(locate(spec, table), spec.names, strict=True))
+    for column in (column for column in taken.feed.columns if column not in taken.unread):
+        name = names.get(column)
+        feature = None if name is None else spec.features[name]
+        moves = name is not None and spec.movable[spec.column[name]]
+        if column not in taken.labels:
+            if feature and feature.values and moves:
+                theirs = [*text_learned(predictor.model), *table[column].dropna().unique()]
+                held = [label for label in theirs if feature.position(label) >= 0]
+                unheld = never_learned(feature, Vocabulary(held))
+                try_near_misses(predictor, table, column, unheld, theirs)
+            continue
+        learned = Vocabulary(taken.labels[column])
+        if feature and (fault := mismatch(str(name), feature, learned)):
+            if moves:
+                raise ActionSetError(fault)
+            yield f"{fault[0].upper()}{fault[1:]}"
+        elif fault := _misspelt_cell(table[column], learned):
+            if moves and feature and feature.type in ("binary", "category"):
+                raise DataError(fault)
+            yield fault
+        elif feature and moves and (unseen := never_learned(feature, learned)):
+            yield f"The model was not fitted on these values of {column!r}: {unseen}."
+
+
+def _misspelt_cell(cells: "pd.Series[Any]", learned: Vocabulary) -> str:
+    known = set(learned.known)
+    for cell in cells.dropna().unique().tolist()[:_MOST_LABELS_COMPARED]:
+        if cell not in known and (label := learned.find(cell)) is not None:
+            return (
+                f"Column {cells.name!r} has {cell!r} where the model was fitted on {label!r}, and "
+                "the model tells them apart. Write the column as the model learned it."
+            )
+    return ""

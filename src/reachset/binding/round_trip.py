@@ -1,0 +1,94 @@
+"""Checks before every search: the model must repeat itself, and know the rows that we build."""
+
+import numpy as np
+import pandas as pd
+
+from reachset.arrays import Bools, Floats, Ints
+from reachset.binding.decoding import Decoder
+from reachset.errors import ModelError, ProofError
+from reachset.models import Predictor
+
+ROWS_CHECKED = 500
+_FEWEST_ASKED = 128
+_SCORE_NOISE = 1e-5
+_NUDGE, _REPEATS, _TIES_TRIED = 1e-9, 16, 8
+
+
+def sample_of(count: int, most: int) -> Ints:
+    """Seeded positions, in no order."""
+    return np.random.default_rng(0).choice(count, min(count, most), replace=False)
+
+
+def check_repeats(predictor: Predictor, table: pd.DataFrame, rows: Ints, approved: Bools) -> None:
+    """Ask again about some of these rows, in another order and another batch."""
+    if not len(rows):
+        return
+    at = sample_of(len(rows), ROWS_CHECKED)
+    at = np.resize(at, max(len(at), _FEWEST_ASKED))
+    asked = table.iloc[rows[at]]
+    differs = predictor.approves(asked) != approved[at]
+    flipped = np.isin(at, at[differs])
+    if flipped.any() and not _are_ties(predictor, asked, approved[at], flipped):
+        raise ModelError(
+            f"the model did not give the same answer twice for row {asked.index[flipped][0]}. "
+            "Nothing can be proved of a model that answers at random, or whose answer depends on "
+            "a row's index, its place or the other rows. Make it judge each row alone."
+        )
+
+
+def _are_ties(predictor: Predictor, asked: pd.DataFrame, approved: Bools, flipped: Bools) -> bool:
+    """On the boundary, the order in which a model adds may decide."""
+    if (scores := predictor.scores(asked)) is None:
+        rows = np.flatnonzero(flipped)[:_TIES_TRIED]
+        return all(_hangs_on_a_hair(predictor, asked.iloc[[row]]) for row in rows)
+    highest_denied, lowest_approved = (
+        scores[flipped | ~approved].max(),
+        scores[flipped | approved].min(),
+    )
+    return bool(highest_denied - lowest_approved <= _SCORE_NOISE)
+
+
+def _hangs_on_a_hair(predictor: Predictor, row: pd.DataFrame) -> bool:
+    """Whether the least nudge to some column settles the answer, one way for each direction."""
+    copies = row.iloc[np.zeros(2 * _REPEATS, dtype=int)]
+    upward = np.arange(len(copies)) % 2 == 0
+    for column in row.select_dtypes("number"):
+        nudged, value = copies.copy(), row[column].to_numpy(float, na_value=np.nan)[0]
+        nudged[column] = value + np.where(upward, _NUDGE, -_NUDGE) * max(1.0, abs(value))
+        try:
+            if len(set(predictor.approves(nudged) == upward)) == 1:
+                return True
+        except ModelError:
+            continue
+    return False
+
+
+def check_round_trip(
+    predictor: Predictor, decoder: Decoder, table: pd.DataFrame, starts: Floats, rows: Ints
+) -> None:
+    """Rows that are encoded and written back must get the model's own scores for the table."""
+    rows = rows[sample_of(len(rows), ROWS_CHECKED)]
+    ours = decoder.frame(rows, starts[rows], predictor.columns, rewrite=True)
+    theirs = table.iloc[rows][list(predictor.columns)].reset_index(drop=True)
+    if not (changed := [column for column in ours if not ours[column].equals(theirs[column])]):
+        return
+    ask = predictor.scores if predictor.scale else predictor.approves
+    ours_get, theirs_get = (np.asarray(ask(frame), dtype=float) for frame in (ours, theirs))
+    differ = ~np.isclose(ours_get, theirs_get, rtol=_SCORE_NOISE, atol=_SCORE_NOISE)
+    if differ.any():
+        raise ProofError(
+            f"Row {table.index[rows[differ][0]]} gets {theirs_get[differ][0]:g} from the model, "
+            f"but {ours_get[differ][0]:g} once reachset has written it anew, so no proof would be "
+            f"about this table. The columns that differ: {', '.join(map(repr, changed))}. "
+            + remedy(decoder)
+        )
+
+
+def remedy(decoder: Decoder) -> str:
+    if not decoder.widened:
+        return "This is a fault in reachset; please report it."
+    widened = ", ".join(f"{column!r} to {dtype}" for column, dtype in decoder.widened.items())
+    return (
+        f"To hold what people can reach, it had to convert {widened}. Use that dtype in the "
+        "table, and fit the model on it; or narrow the feature's bounds and steps to its own."
+    )

@@ -1,0 +1,136 @@
+"""A file's cells have no types and may be spelt loosely. Read them as a model expects them."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pandas as pd
+
+from reachset.actions import Feature
+from reachset.binding.cells import match_names, type_columns
+from reachset.binding.columns import intake_of, model_columns
+from reachset.binding.spellings import mismatch, never_learned
+from reachset.binding.trials import try_other_readings
+from reachset.errors import ActionSetError, ModelError
+from reachset.labels import Vocabulary
+from reachset.models import Predictor
+from reachset.models.answers import declared_labels
+from reachset.readers.from_sklearn import refuse_unusable
+from reachset.readers.libraries import reader_of
+from reachset.readers.steps import text_learned
+from reachset.tables.numbers import MISSING
+from reachset.tables.sheets import Sheet, name_key
+
+
+def name_columns(sheet: Sheet, features: Mapping[str, Feature], model: Any) -> None:
+    """The header bends to the action set or to the model, but cannot bend to both."""
+    intake = intake_of(model)
+    needed = [name for name in intake.names or () if intake.space == " "]
+    match_names(sheet, features, optional=needed)
+    listed = {name_key(name): name for name in features}
+    for name in needed:
+        spelt = listed.get(name_key(name), name)
+        if spelt.strip() != name.strip() and name not in sheet.cells and name not in intake.dropped:
+            raise ActionSetError(
+                f"feature {spelt!r}: the model calls this column {name!r}. Use the model's name "
+                "in the action set; the table's header can stay as it is."
+            )
+
+
+def typed_for_model(
+    sheet: Sheet,
+    features: Mapping[str, Feature],
+    model: Any,
+    *,
+    favorable: str,
+    order: list[str] | None,
+    others: Collection[str],
+    numeric: Collection[str],
+    decimal: str | None,
+) -> tuple[pd.DataFrame, Any]:
+    """The table, and the model's label that `favorable` stands for.
+
+    `order` is as `audit`'s `features`. `others` and `numeric` are columns to read even if the
+    model does not. Doubts that do not stop an audit go into the sheet's notes.
+    """
+    refuse_unusable(model)
+    taken = model_columns(model, sheet.cells, order, list(features))
+    inputs = [str(column) for column in taken.feed.columns if column not in taken.unread]
+    labels = {
+        name: found
+        for name in inputs
+        if name in taken.labels
+        and (found := _labels(sheet, name, features.get(name), taken.labels[name]))
+    }
+    table = type_columns(
+        sheet,
+        features,
+        labels=labels,
+        inputs=inputs if order or taken.intake.count else (),
+        unused=set(sheet.cells.columns).difference(inputs, features, others),
+        numeric=numeric,
+        decimal=decimal,
+    )
+    classifier = reader_of(model).face(model)
+    if (answers := declared_labels(classifier)) is None:
+        answers = _answers(Predictor(model, classifier, taken.feed, 1, None), table)
+    predictor = Predictor(model, classifier, taken.feed, _label(favorable, answers), None)
+    hidden = [name for name in inputs if name not in taken.labels]
+    try_other_readings(sheet, table, predictor, features, hidden, text_learned(model))
+    return table, predictor.favorable
+
+
+def _labels(
+    sheet: Sheet, name: str, feature: Feature | None, known: tuple[Any, ...]
+) -> Vocabulary | None:
+    """The labels as which a column's cells must be read, unless they are to be numbers."""
+    # An encoder that never learned "NA" was fitted on a table that read it as missing.
+    learned = Vocabulary(known, has_missing=True)
+    if feature and (fault := mismatch(name, feature, learned)):
+        raise ActionSetError(fault)
+    if feature is None or (feature.type == "binary" and len(known) > 1):
+        return learned
+    if not feature.values:
+        return learned if any(isinstance(label, str) for label in known) else None
+    if unseen := never_learned(feature, learned):
+        if marker := next((label for label in unseen if label in MISSING), None):
+            raise ActionSetError(
+                f"feature {name!r}: the model never saw {marker!r}, which pandas reads as a "
+                "missing value. Take it out of 'values', or fit the model on a table read with "
+                "keep_default_na=False."
+            )
+        if not feature.actionable:  # The audit itself tells of those that can be reached.
+            sheet.notes.append(
+                f"Feature {name!r}: the model was fitted on {learned}, and never saw "
+                f"{Vocabulary(unseen)}."
+            )
+    places = ((value, learned.position(value)) for value in feature.values)
+    listed = Vocabulary([value if at < 0 else known[at] for value, at in places], has_missing=True)
+    for cell in sheet.cells[name].dropna().unique():
+        meant, merged = learned.find(cell), listed.find(cell)
+        if meant is not None and merged is not None and meant != merged:
+            raise ActionSetError(
+                f"feature {name!r}: the table has {meant!r}, which the model tells apart from "
+                f"{merged!r}. List both in 'values', or fit the model on one spelling."
+            )
+    return listed
+
+
+def _answers(predictor: Predictor, table: pd.DataFrame) -> tuple[Any, ...]:
+    """A function declares no labels, so look at those that it gives."""
+    try:
+        return tuple(pd.Series(predictor.labels(table).ravel()).dropna().unique().tolist())
+    except (ModelError, TypeError):
+        return ()  # The audit meets the same fault and reports it.
+
+
+def _label(text: str, labels: tuple[Any, ...]) -> Any:
+    """The model's label that the user typed. If it has none, the nearest type, for the error."""
+    found = Vocabulary(labels).find(text)
+    if any(isinstance(label, str) for label in labels):
+        # Whether "yes" is the good outcome is not ours to guess from the default, 1.
+        same = found is not None and str(found).strip().casefold() == text.strip().casefold()
+        return found if same else text
+    if found is not None:
+        return found
+    bit = Vocabulary([0, 1]).find(text)
+    return bit if bit is not None else int(text) if text.removeprefix("-").isdecimal() else text

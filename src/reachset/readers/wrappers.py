@@ -1,0 +1,91 @@
+"""Opens Pipelines and search wrappers, and tells a library's own objects from altered ones."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.pipeline import Pipeline
+
+from reachset.converted import Unconvertible
+
+_NO_PART_IN_PREDICTION = re.compile(
+    r"__(?!getattr).*__|(partial_)?fit|score|[gs]et_params|set_\w+_request"
+)
+_MEMBERS_OF_AN_ENSEMBLE = 50
+
+
+@dataclass
+class Chain:
+    """The fitted objects that data passes through, in order, and the wrappers around them."""
+
+    steps: list[Any] = field(default_factory=list)
+    wrappers: list[Any] = field(default_factory=list)
+
+
+def unwrap(model: Any) -> Chain:
+    chain = Chain()
+
+    def visit(part: Any) -> None:
+        if part is None or (isinstance(part, str) and part == "passthrough"):
+            return
+        if isinstance(part, Pipeline):
+            inside = [step for _, step in part.steps]
+        elif extends(part, "sklearn", "FrozenEstimator"):  # which old versions lack
+            inside = [part.estimator]
+        elif isinstance(part, BaseSearchCV) and hasattr(part, "best_estimator_"):
+            inside = [part.best_estimator_]
+        else:
+            chain.steps.append(part)
+            return
+        chain.wrappers.append(part)
+        for step in inside:
+            visit(step)
+
+    visit(model)
+    return chain
+
+
+def parts_of(model: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """Every estimator inside a model, however it is nested; of a large ensemble, the first few."""
+    seen = set() if seen is None else seen
+    if id(model) in seen:
+        return
+    seen.add(id(model))
+    inside: Any = model[:_MEMBERS_OF_AN_ENSEMBLE] if isinstance(model, list | tuple) else ()
+    if isinstance(model, BaseEstimator) or package_of(type(model)) == "sklearn":
+        yield model
+        inside = getattr(model, "__dict__", {}).values()
+    for part in inside:
+        yield from parts_of(part, seen)
+
+
+def package_of(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def extends(part: Any, package: str, name: str) -> bool:
+    """Whether this is an instance of a library's class. Nothing is imported to find out."""
+    return any(k.__name__ == name and package_of(k) == package for k in type(part).__mro__)
+
+
+def require_unaltered(part: Any, library: str = "sklearn") -> None:
+    """Refuse an object whose subclass, or the object itself, replaces a library's method."""
+    kinds = type(part).__mro__
+    originals = [kind for kind in kinds if package_of(kind) in (library, "sklearn")]
+    inherited = {base for original in originals for base in original.__mro__}
+    suspects = set(vars(part)).union(*(vars(kind) for kind in kinds if kind not in inherited))
+    for name in sorted(name for name in suspects if not _NO_PART_IN_PREDICTION.fullmatch(name)):
+        original = next((kind for kind in originals if name in dir(kind)), None)
+        method = original and inspect.getattr_static(original, name)
+        if (
+            original
+            and hasattr(method, "__get__")
+            and inspect.getattr_static(part, name) is not method
+        ):
+            raise Unconvertible(
+                f"this {type(part).__name__} replaces {original.__name__}.{name} with its own"
+            )
