@@ -5,7 +5,7 @@ import highspy
 import pytest
 
 from reachset.errors import SolverError
-from reachset.mip.program import Inequality, Program, Status
+from reachset.mip.program import Effort, Inequality, Program, Status
 from reachset.mip.solving import solve
 from tests.solvers import on_every_solver
 
@@ -50,6 +50,19 @@ def test_an_infeasibility_that_only_presolve_finds_is_no_proof(monkeypatch):
 
     monkeypatch.setattr(highspy, "Highs", Mistaken)
     assert solve(odd_sum(11), "highs").status is Status.SOLVED
+
+
+def test_a_least_cost_that_only_presolve_finds_is_no_proof(monkeypatch):
+    class Mistaken(highspy.Highs):
+        def run(self):
+            self.changeColBounds(0, 0 if self.getOptionValue("presolve")[1] == "off" else 5, 9)
+            return super().run()
+
+    monkeypatch.setattr(highspy, "Highs", Mistaken)
+    program = odd_sum(30)
+    program.objective = {0: 1}
+    assert solve(program, "highs").values[0] == 5
+    assert solve(program, "highs", Effort(proves_least=True)).values[0] == 0
 
 
 def test_highs_runs_after_the_caller_used_it_with_more_threads():

@@ -39,7 +39,7 @@ def approves(job: Job, rows: Ints, points: Floats) -> Bools:
 
 ENGINES = {
     "exhaustive": Engine(exhaustive.search, exhaustive.best_points, Job.approves),
-    "linear": Engine(linear.search, linear.best_points, Job.approves),
+    "linear": Engine(linear.search, linear.best_points, linear.approves),
     "trees": Engine(trees.search, trees.best_points, trees.approves),
     # It has a search of its own, and leaves the rest to the engine that suits the model.
     "mip": Engine(mip.search, best_points, approves),

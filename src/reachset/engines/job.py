@@ -94,6 +94,14 @@ class Job:
             approved[batch] = self.predictor.approves(self.frame(rows[batch], points[batch]))
         return approved
 
+    def approves_by(
+        self, margins: Floats, error: Floats | float, rows: Ints, points: Floats
+    ) -> Bools:
+        """Ask the real model only about the points whose margin is within its error of zero."""
+        approved, near = margins > 0, ~(np.abs(margins) > error)
+        approved[near] = self.approves(rows[near], points[near])
+        return approved
+
     def in_parallel(self, work: Callable[[slice], None], count: int, at_once: int) -> None:
         """Run `work` on slices of range(count) in threads, leaving this one free for Ctrl-C."""
         slices = [slice(at, min(at + at_once, count)) for at in range(0, count, at_once)]

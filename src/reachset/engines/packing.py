@@ -59,7 +59,7 @@ class _TooLarge(Exception):
 def pack(job: Job, rows: Ints, listing: Listing) -> Iterator[Packed]:
     """Under a time limit, rows with large diagrams come last. Stops short if the job is halted."""
     everyone, timed = np.arange(len(rows)), job.clock.left < np.inf
-    hard = [everyone[:0]]
+    hard: list[Ints] = [everyone[:0]]
     for packed in _in_turn(job, rows, everyone, listing, quick=timed):
         if timed and packed.has_no_diagram.any():
             hard.append(packed.at[packed.has_no_diagram])

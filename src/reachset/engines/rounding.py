@@ -29,7 +29,7 @@ def round_off(editor: Editor) -> Floats:
         return editor.points
     for block, column in continuous:
         _round_move(editor, block, column)
-    # A float32 column holds fewer digits than a point. The model has seen no others.
+    # A float32 column holds fewer digits than a point. The model was shown no others.
     stored = encode(sets.spec, sets.decoder.frame(editor.rows, editor.points))
     allowed = checker.allows(sets.spec, editor.starts, stored)
     return np.where(allowed[:, None], stored, editor.points)
@@ -37,10 +37,9 @@ def round_off(editor: Editor) -> Floats:
 
 def _round_move(editor: Editor, block: Block, column: int) -> None:
     """Try ever more digits: each time onward, where approval lies, then back, where a limit may."""
-    at = np.flatnonzero(
-        np.abs(editor.own(block, np.arange(len(editor.rows)))[:, column]) > _SMALLEST_MOVE
-    )
-    own, start = editor.own(block, at), editor.starts[at, block.columns[column]]
+    own = editor.own(block, np.arange(len(editor.rows)))
+    at = np.flatnonzero(np.abs(own[:, column]) > _SMALLEST_MOVE)
+    own, start = own[at], editor.starts[at, block.columns[column]]
     move = own[:, column].copy()
     has_side_effect = np.count_nonzero(block.spec.effect[column]) > 1
     value = start + move if has_side_effect else editor.points[at, block.columns[column]]
@@ -49,19 +48,20 @@ def _round_move(editor: Editor, block: Block, column: int) -> None:
         leeway = np.minimum(leeway, 1.5 * _last_place(value, _DIGITS_IF_CHEAPEST))
     # At most one multiple of this place is near enough, so no shorter number is passed over.
     place, open_ = _last_place(20 * leeway, 1), np.ones(len(at), dtype=bool)
+    kept = block.spec.effect[:, column] == 0
     for _ in range(1 + _MOST_FURTHER_DIGITS):
         for short in _neighbours(value, place * np.sign(move)):
             open_ &= (short != value) & ~editor.job.halt[0]
             near = np.flatnonzero(open_ & (np.abs(short - value) <= leeway))
             own[near, column] = (short - start)[near]
-            kept = block.spec.effect[:, column] == 0
             open_[near] = ~editor.attempt(block, at[near], own[near], kept)
         place /= 10
 
 
 def _last_place(value: Floats, digits: int) -> Floats:
     """What the last of so many significant digits counts: 0.01 for 1234.56."""
-    return 10.0 ** (np.floor(np.log10(np.maximum(np.abs(value), 1e-13))) + 1 - digits)
+    first = np.floor(np.log10(np.maximum(np.abs(value), 1e-13)))
+    return np.asarray(10.0 ** (first + 1 - digits))
 
 
 def _neighbours(value: Floats, step: Floats) -> tuple[Floats, Floats]:

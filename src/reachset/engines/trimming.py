@@ -9,7 +9,8 @@ from reachset.sets import Block
 _CONTINUOUS_STEPS = 1024
 """A continuous action is shortened to within this fraction of itself."""
 _SHORTENING_PASSES = 4
-_MOST_STEPS = 2.0**40
+_FIRST_STEPS = 2.0**30
+"""Floats blur the steps of a very long action, so its length is sought from here upward."""
 
 
 def trim(editor: Editor) -> Floats:
@@ -48,13 +49,14 @@ def _shorten(editor: Editor, block: Block, at: Ints, continuous: bool) -> None:
         if not feature.actionable or not (divisible or (feature.type == "real" and continuous)):
             continue
         own = editor.own(block, at)
-        amount, unit = own[:, column].copy(), feature.unit
-        # Floats blur the single steps of a very long action, so it is first cut by many at once.
-        stride = np.maximum(np.abs(amount) // (_MOST_STEPS * unit), 1) * unit if unit else 0
-        step = np.sign(amount) * stride if unit else amount / _CONTINUOUS_STEPS
+        amount = own[:, column].copy()
+        step = np.sign(amount) * feature.unit if feature.unit else amount / _CONTINUOUS_STEPS
         enough = np.rint(np.divide(amount, step, out=np.zeros(len(at)), where=step != 0))
         too_few, trial = np.zeros(len(at)), enough - 1
-        while len(open_ := np.flatnonzero(enough - too_few > 1)) and not editor.job.halt[0]:
+        while not editor.job.halt[0]:
+            trial = np.minimum(trial, np.maximum(_FIRST_STEPS, 16 * too_few))
+            if not len(open_ := np.flatnonzero((too_few < trial) & (trial < enough))):
+                break
             own[open_, column] = trial[open_] * step[open_]
             approved = editor.attempt(block, at[open_], own[open_])
             enough[open_[approved]] = trial[open_[approved]]

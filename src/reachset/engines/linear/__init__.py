@@ -1,5 +1,5 @@
 """Linear models: a sum of gains along a path."""
 
-from reachset.engines.linear.engine import best_points, search
+from reachset.engines.linear.engine import approves, best_points, search
 
-__all__ = ["best_points", "search"]
+__all__ = ["approves", "best_points", "search"]

@@ -23,9 +23,11 @@ _WHOLE_UP_TO_FOR_LEAST_COST = 256
 def search(job: Job, rows: Ints, to_beat: Floats) -> Iterator[tuple[Ints, Findings]]:
     budget = job.budget or DEFAULT_BUDGET
     for at, graph, partly_listed, has_no_diagram in _graphs(job, rows):
-        graph, *margins = _margins(job, graph, rows[at])
+        graph, gain, base, error_bound = _margins(job, graph, rows[at])
         best = np.zeros((len(at), len(graph.features)), dtype=np.int32)
-        run = partial(search_rows, graph, *margins, to_beat[at], budget, job.halt, best)
+        run = partial(
+            search_rows, graph, gain, base, error_bound, to_beat[at], budget, job.halt, best
+        )
         found = Findings(job.sets.starts[rows[at]], "linear")
         # A least cost may lie inside a range, where a partly listed graph has no edge.
         uncovered = has_no_diagram | (partly_listed & job.cheapest)
@@ -45,6 +47,16 @@ def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
         graph, gain, _, _ = _margins(job, graph, rows[at])
         points[at], proved[at] = graph.points(points[at], best_paths(graph, gain)), ~has_no_diagram
     return points, proved
+
+
+def approves(job: Job, rows: Ints, points: Floats) -> Bools:
+    """The real model's answers, which the margin gives outside its error bound."""
+    model = job.structure
+    assert isinstance(model, LinearModel)
+    inputs = model.inputs.transform(job.frame(rows, points))
+    size = np.abs(inputs) @ np.abs(model.weights) + abs(model.intercept)
+    error_bounds = model.absolute_error + model.relative_error * size
+    return job.approves_by(inputs @ model.weights + model.intercept, error_bounds, rows, points)
 
 
 def _graphs(job: Job, rows: Ints) -> Iterator[Packed]:

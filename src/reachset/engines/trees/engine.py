@@ -117,6 +117,4 @@ def approves(job: Job, rows: Ints, points: Floats) -> Bools:
         margins[some] = model.margins_at(levels[some])
 
     job.in_parallel(work, len(rows), max(64, -(-len(rows) // job.threads)))
-    approved, near = margins > 0, np.abs(margins) <= model.error_bound
-    approved[near] = job.approves(rows[near], points[near])
-    return approved
+    return job.approves_by(margins, model.error_bound, rows, points)

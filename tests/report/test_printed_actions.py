@@ -1,0 +1,100 @@
+"""An action's words, typed into the table, give a point that is allowed and approved."""
+
+import re
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from reachset import audit
+from reachset.report import describe_actions
+from tests.shorthand import action_set, at_most, free, linear
+
+MODELS = {
+    "linear": lambda: make_pipeline(StandardScaler(), LogisticRegression()),
+    "forest": lambda: RandomForestClassifier(3, max_depth=4, random_state=0),
+    "lightgbm": lambda: LGBMClassifier(n_estimators=5, num_leaves=6, verbose=-1, n_jobs=1),
+}
+
+
+def typed_in(X, words):
+    """The table after each row's words are followed with pencil and paper."""
+    cells = {name: [Decimal(str(cell)) for cell in X[name].to_numpy()] for name in X}
+    for row, action in enumerate(words):
+        for phrase in re.split("[,;] ", action):
+            name, *middle, number = phrase.split()
+            if "→" in middle:
+                assert Decimal(middle[0]) == cells[name][row]
+                cells[name][row] = Decimal(number)
+            else:
+                cells[name][row] += Decimal(number) * (1 if "rises" in middle else -1)
+    return pd.DataFrame(cells, X.index).astype(X.dtypes)
+
+
+def people_and_actions(rng, size, dtype, joined):
+    X = pd.DataFrame(rng.uniform(size, 3 * size, (300, 4)), columns=["pay", "debt", "saved", "tax"])
+    X[:150] = X[:150].round(2)
+    link = {"kind": "linkage", "source": "pay", "targets": {"saved": 0.3, "tax": -0.07}}
+    return X.astype(dtype), action_set(
+        *([link, at_most(5.5 * size, "pay", "debt")] if joined else []),
+        pay=free("real", 4 * size, max_increase="30%", direction="up"),
+        debt=free("real", 4 * size, max_decrease=size / 3, max_increase=size / 3),
+        saved=free("real", 4 * size, max_increase=size / 7, direction="up", cost=0.5),
+        tax={"type": "real"},
+    )
+
+
+@pytest.mark.parametrize("cheapest", [False, True])
+@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize(
+    ("size", "dtype", "joined"),
+    [
+        (0.1, "float64", True),
+        (1e3, "float64", False),
+        (1e7, "float64", True),
+        (1e13, "float64", False),
+        (1, "float32", True),
+        (1e3, "float32", False),
+    ],
+)
+def test_words_counterfactuals_and_costs_are_one_good_point(size, dtype, joined, kind, cheapest):
+    rng = np.random.default_rng(0)
+    X, actions = people_and_actions(rng, size, dtype, joined)
+    merit = X @ [1, -1, 0.8, 0] / size + rng.normal(0, 0.2, len(X))
+    model = MODELS[kind]().fit(X, 1 * (merit > merit.median()))
+    X = X[model.predict(X) == 0].sample(12, random_state=0)
+    result = audit(model, X, actions, cheapest=cheapest)
+    helped = result.verdicts["verdict"] == "recourse"
+    assert helped.sum() >= 3
+
+    ends = typed_in(X[helped], describe_actions(result)[helped])
+    assert model.predict(ends).all()
+    assert actions.allows(X[helped], ends).all()
+    assert ends.equals(result.counterfactuals.astype(dtype))
+    costs = actions.own_actions(X[helped], ends).abs() @ [1, 1, 0.5, 0]
+    assert np.allclose(result.verdicts["cost"][helped], costs, rtol=1e-12, atol=1e-6)
+
+
+@pytest.mark.parametrize(("cheapest", "share"), [(False, 2e-3), (True, 1e-4)])
+@pytest.mark.parametrize("way", [1, -1])
+def test_rounding_is_short_and_spends_little(way, cheapest, share):
+    """Without `cheapest`, trimming may leave as much again as rounding spends."""
+    needs = np.random.default_rng(0).uniform(100, 400, 20)
+    X = pd.DataFrame({"pay": 500.0, "need": 500 * way + needs})
+    actions = action_set(pay=free("real", 1000))
+    result = audit(linear(0.0, pay=way, need=-1), X, actions, cheapest=cheapest)
+    assert result.verdicts["cost"].between(needs, needs * (1 + share)).all()
+    assert describe_actions(result).str.fullmatch(r"pay 500 → \d{3}(\.\d{1,3})?").all()
+
+
+def test_a_band_that_holds_no_short_number_gets_every_digit():
+    top = 1234.5678901234567
+    actions, X = action_set(pay=free("real", top)), pd.DataFrame({"pay": [0.0]})
+    result = audit(lambda table: 1 * (table["pay"] == top), X, actions)
+    assert describe_actions(result).tolist() == [f"pay 0 → {top}"]
