@@ -82,7 +82,7 @@ class LinearModel:
         return self._breakpoints[column]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TreeModel:
     """margin = intercept + the sum of one leaf value per tree.
 

@@ -16,6 +16,7 @@ from reachset.sets.diagram import Diagram
 from reachset.sets.parts import Part
 
 _SHARE_OF_TIME = 1 / 3
+"""Of the time left, the most that one graph of several rows may take to build."""
 _EDGES_AT_ONCE = 2_000_000
 _CELLS_AT_ONCE = 10_000_000
 """A converted model is shown a whole row for each value that an edge can give."""
@@ -103,9 +104,8 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
     for number, block in enumerate(sets.blocks):
         examples, kinds = sets.distinct_starts(block, rows[at])
         if block.spec.constraints:
-            new = _diagrams(
-                sets, block, examples, in_time(sets.parts(block, examples, quick)), room
-            )
+            parts = in_time(sets.parts(block, examples, quick))
+            new = _diagrams(sets, block, examples, parts, room)
             has_no_diagram |= new.partial[kinds]
         else:
             new = _ranges(sets, block, examples, listing, room)

@@ -25,7 +25,7 @@ class Column(NamedTuple):
     """The model's inputs that depend on it."""
     change: Measure
     reach: Floats
-    """RowPieces by 2: the least and greatest `change` in each piece, rising."""
+    """Pieces by 2: the least and greatest `change` in each piece, rising."""
     ends: Floats
     """The same as end values, all of which lie inside their pieces."""
 
@@ -42,7 +42,7 @@ class RowPieces(NamedTuple):
     """Whether the model is shown float32 columns, which its scalers would compute in."""
 
     def shown_in(self, column: Column) -> Floats:
-        """RowPieces by 2 by the column's inputs."""
+        """Pieces by 2 by the column's inputs."""
         shown = self.shown[1 : 1 + column.ends.size, column.inputs]
         return shown.reshape(*column.ends.shape, -1)
 

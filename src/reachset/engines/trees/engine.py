@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.packing import Listing, pack
 from reachset.engines.trees.branching import ANY, CHEAPEST, HIGHEST, TreeTask, search_rows
-from reachset.engines.trees.forests import forest_of
+from reachset.engines.trees.forests import Forest, Survey, forest_of
 from reachset.engines.trees.screening import Screen, screen_rows
 from reachset.engines.views import EdgeView, edge_view
 from reachset.sets.distinct import distinct_rows
@@ -24,6 +25,9 @@ _ROWS_AT_ONCE = 8
 _ROWS_SCREENED_AT_ONCE = 4096
 # The larger the model, the longer screening stays cheaper than branching.
 _NODES_PER_BOX, _MOST_BOXES = 128, 4096
+
+_FORESTS: WeakKeyDictionary[TreeModel, tuple[Forest, Survey]] = WeakKeyDictionary()
+"""Kept for the further searches of a least cost and of each explanation."""
 
 
 def search(job: Job, rows: Ints, to_beat: Floats) -> Iterator[tuple[Ints, Findings]]:
@@ -63,7 +67,9 @@ def _tasks(
     """For each graph: its rows, what the two searches need, and the rows not covered."""
     model = job.structure
     assert isinstance(model, TreeModel)
-    forest, (effects, influence, depth) = forest_of(model)
+    if model not in _FORESTS:
+        _FORESTS[model] = forest_of(model)
+    forest, (effects, influence, depth) = _FORESTS[model]
     up_to_level = np.concatenate([[0.0], np.cumsum(effects)])
     for at, graph, _, has_no_diagram in pack(job, rows, Listing(_WHOLE_UP_TO, model.breakpoints)):
         view = edge_view(job, graph, rows[at], model.levels)
