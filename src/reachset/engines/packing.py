@@ -17,6 +17,7 @@ from reachset.sets.parts import Part
 
 _SHARE_OF_TIME = 1 / 3
 """Of the time left, the most that one graph of several rows may take to build."""
+_FIRST_ROWS_IF_TIMED = 1024
 _EDGES_AT_ONCE = 2_000_000
 _CELLS_AT_ONCE = 10_000_000
 """A converted model is shown a whole row for each value that an edge can give."""
@@ -59,29 +60,33 @@ class _TooLarge(Exception):
 
 def pack(job: Job, rows: Ints, listing: Listing) -> Iterator[Packed]:
     """Under a time limit, rows with large diagrams come last. Stops short if the job is halted."""
-    everyone, timed = np.arange(len(rows)), job.clock.left < np.inf
-    hard: list[Ints] = [everyone[:0]]
-    for packed in _in_turn(job, rows, everyone, listing, quick=timed):
-        if timed and packed.has_no_diagram.any():
-            hard.append(packed.at[packed.has_no_diagram])
-            yield from _in_turn(job, rows, packed.at[~packed.has_no_diagram], listing, quick=False)
-        else:
-            yield packed
-    yield from _in_turn(job, rows, np.concatenate(hard), listing, quick=False)
+    waiting, half_time = np.ones(len(rows), dtype=bool), job.clock.left / 2
+    if half_time < np.inf:
+        for packed in _in_turn(job, rows, np.arange(len(rows)), listing, quick=True):
+            easy = packed.at[~packed.has_no_diagram]
+            waiting[easy] = False
+            if len(easy) == len(packed.at):
+                yield packed
+            elif len(easy):
+                yield from _in_turn(job, rows, easy, listing, quick=False)
+            elif job.clock.left < half_time:
+                break  # There may be no easy rows to find.
+    yield from _in_turn(job, rows, np.flatnonzero(waiting), listing, quick=False)
 
 
 def _in_turn(job: Job, rows: Ints, at: Ints, listing: Listing, quick: bool) -> Iterator[Packed]:
     width = max(job.sets.starts.shape[1], len(job.structure.inputs.sources)) if job.structure else 1
     room = min(_EDGES_AT_ONCE, _CELLS_AT_ONCE // width)
-    at_once = len(at)
+    # Under a time limit graphs start small, and grow until one is too large.
+    at_once, growth = _FIRST_ROWS_IF_TIMED if job.clock.left < np.inf else len(at), 2
     while len(at) and not job.halt[0]:
         some = at[:at_once]
         try:
             packed = _pack(job, rows, some, listing, room if len(some) > 1 else np.inf, quick)
         except _TooLarge:
-            at_once = max(1, len(some) // 4)
+            at_once, growth = max(1, len(some) // 4), 1
             continue
-        at = at[len(some) :]
+        at, at_once = at[len(some) :], at_once * growth
         yield packed
 
 
