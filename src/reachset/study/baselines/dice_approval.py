@@ -4,6 +4,8 @@ A converted model gives each point a quick margin with a known error. Only the f
 that error of the boundary go on to the real model.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
@@ -98,23 +100,22 @@ class _TreeScreen:
 
     def margins(self, positions: Ints, values: Ints) -> Floats:
         # Sorted by row, then by the features that most trees test first, neighbours score alike.
-        # So one ceiling often rules out a whole run of them, which halves the time on a forest.
+        # So one ceiling often rules out a whole run of them.
         order = np.lexsort([*values.T[self.weakest_first], positions])
+        order = np.pad(order, (0, -len(order) % POINTS_PER_BOX), "edge")
         levels = self.row_levels[positions[order]]
         _set_varied(levels, self.value_levels, self.sources, values[order], self.low)
         scored = self._hopeful(levels) if len(levels) >= FEWEST_BOXED else slice(None)
-        margins = np.full(len(levels), -np.inf)
+        margins = np.full(len(positions), -np.inf)
         margins[order[scored]] = self.model.margins_at(levels[scored])
         return margins
 
     def _hopeful(self, levels: Ints) -> Bools:
-        runs = np.resize(
-            levels, (len(levels) // POINTS_PER_BOX + 1, POINTS_PER_BOX, len(self.sources))
-        )
-        low, high = runs.min(axis=1), runs.max(axis=1)
+        runs = [levels[at::POINTS_PER_BOX] for at in range(POINTS_PER_BOX)]
+        low, high = reduce(np.minimum, runs), reduce(np.maximum, runs)
         partly_missing = ((low < 0) & (high >= 0)).any(axis=1)  # No ceiling holds for such a box.
         hopeful = partly_missing | (self.model.ceilings(low, high) >= -self.error_bound)
-        return np.repeat(hopeful, POINTS_PER_BOX)[: len(levels)]
+        return np.repeat(hopeful, POINTS_PER_BOX)
 
 
 @kernel
