@@ -18,6 +18,7 @@ from reachset.converted import LinearModel
 from reachset.engines import packing
 from tests.shorthand import action_set, at_most, free, linear
 
+COIN = np.random.default_rng(0)
 SAVERS = pd.DataFrame({"savings": np.arange(10)})
 TWO_MORE = action_set(savings=free("integer", 9, max_increase=2))
 
@@ -103,7 +104,7 @@ def test_the_notes_say_when_the_locked_out_were_sampled():
 @pytest.mark.parametrize(
     "model",
     [
-        lambda table, rng=np.random.default_rng(0): rng.random(len(table)) < table["savings"] / 10,
+        lambda table: COIN.random(len(table)) < table["savings"] / 10,
         lambda table: table.index >= 6,
         lambda table: table["savings"].cumsum() > 20,
         lambda table: table["savings"] > len(table) / 2,

@@ -92,8 +92,8 @@ def _label(sets: ReachableSets, at: int, code: float) -> Any:
     return labels[int(code) - lowest]
 
 
-def _refuted(sets: ReachableSets, row: int, end: "pd.Series[Any]") -> ProofError:
-    start = sets.table.iloc[row]
+def _refuted(sets: ReachableSets, row: int, end: Any) -> ProofError:
+    start: Any = sets.table.iloc[row]
     changes = [
         f"{column} = {end[column]}"
         for column in sets.decoder.columns

@@ -42,7 +42,7 @@ def model_columns(
         raise ModelError(f"features is the text {features!r}. Give a list of column names.")
     intake = intake_of(model)
     if intake.names is None:
-        feed = _by_position(intake.count, table, features, listed)
+        feed = _by_position(intake.width, table, features, listed)
     else:
         feed = _by_name(intake, table, features)
     labels = encoded_labels(model, feed)

@@ -65,7 +65,7 @@ def typed_for_model(
         sheet,
         features,
         labels=labels,
-        inputs=inputs if order or taken.intake.count else (),
+        inputs=inputs if order or taken.intake.width else (),
         unused=set(sheet.cells.columns).difference(inputs, features, others),
         numeric=numeric,
         decimal=decimal,

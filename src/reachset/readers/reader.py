@@ -17,7 +17,7 @@ class Intake(NamedTuple):
     """What a fitted step says of the columns that it takes. Integers are positions among them."""
 
     names: list[str] | None = None
-    count: int | None = None
+    width: int | None = None
     space: str = " "
     """How it stores a space in a name."""
     dropped: Collection[str] = ()

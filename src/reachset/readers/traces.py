@@ -103,4 +103,4 @@ def values_at(ranks: Ints, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def _flip(bits: Ints) -> Ints:
     """Between a float's bit pattern and an integer that sorts as the float does, either way."""
-    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits).astype(bits.dtype)
+    return np.asarray(np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits), bits.dtype)
