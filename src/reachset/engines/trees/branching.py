@@ -208,4 +208,5 @@ def _leaf_sum(forest: Forest, live: LiveEdges, path: Ints, levels: Ints) -> floa
         levels[input_] = live.shown[live.value_index[edge], input_]
     nodes = forest.nodes
     fields = nodes[:, INPUT], nodes[:, TEST], nodes[:, RIGHT], nodes[:, MISSING_LEFT]
-    return float(descent.leaf_sums(levels[None], forest.roots, *fields, forest.values)[0])
+    one_point = levels.reshape(1, len(levels))  # Numba 0.60 cannot compile `levels[None]`.
+    return float(descent.leaf_sums(one_point, forest.roots, *fields, forest.values)[0])
