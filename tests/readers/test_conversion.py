@@ -120,6 +120,8 @@ def test_thresholds_of_zero_and_one(threshold):
 @pytest.mark.parametrize("threshold", [None, 1e-5, 0.7, 1 - 1e-5])
 def test_doubt_holds_on_the_boundary_itself(threshold, favorable, dtype):
     real = LogisticRegression().fit(X.astype(dtype), Y)
+    # Old versions of scikit-learn fit in float64 whatever they are given.
+    real.coef_, real.intercept_ = real.coef_.astype(dtype), real.intercept_.astype(dtype)
     predictor, model = converted(real, X.astype(dtype), favorable=favorable, threshold=threshold)
     edge = X.debt - model.margins(X) / model.weights[0]
     shifts = [sign * 10.0**power for sign in (-1, 1) for power in range(-17, 1)]

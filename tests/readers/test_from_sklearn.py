@@ -70,6 +70,9 @@ def test_trees_agree_on_both_sides_of_every_threshold(estimator, missing):
         skip_unless_it_takes_missing(estimator)
     table, y = people(missing=missing)
     estimator.set_params(random_state=0).fit(table[NUMBERS], y)
+    has_categories = getattr(estimator, "is_categorical_", None) is not None
+    if has_categories and not hasattr(estimator, "_preprocessor"):
+        pytest.skip("before scikit-learn 1.4, its categories are not converted")
     for options in options_for(estimator):
         predictor, model = converted(estimator, table, **options)
         assert isinstance(model, TreeModel)
