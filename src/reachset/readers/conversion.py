@@ -7,54 +7,30 @@ from reachset.converted.structure import Structure, Unconvertible
 from reachset.errors import ModelError
 from reachset.models.predictor import Predictor
 from reachset.readers.inputs import TracedInputs
-from reachset.readers.libraries import reader_of
-from reachset.readers.links import Link
-from reachset.readers.steps import trace_steps
-from reachset.readers.wrappers import require_unaltered, unwrap
+from reachset.readers.libraries import read
+from reachset.readers.reading import Output, Reading
 
 
 def convert(predictor: Predictor, sample: pd.DataFrame) -> Structure:
     """Raises Unconvertible unless the result agrees with the real model on all of `sample`."""
+    if len(sample) == 0:
+        raise Unconvertible("there are no rows to check a conversion on")
     try:
-        raw, link = _read(predictor, sample)
+        reading = read(predictor.model, TracedInputs.of(predictor.feed, sample))
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         # Readers rely on how each library stores a model, which another version may change.
         raise Unconvertible(f"the model is not stored as expected ({error!r})") from error
-    threshold = 0.5 if predictor.threshold is None else float(predictor.threshold)
-    boundary, error_bound = (0.0, 0.0) if link is None else link.boundary(threshold)
-    model = raw.turned(1.0 if predictor.position == 1 else -1.0, boundary, error_bound)
-    _check(model, link, boundary, predictor, sample)
+    if predictor.threshold is None:
+        model = reading.label_margin([predictor.position])
+    else:
+        raw, link = reading.probability(predictor.position)
+        (boundary,), (bound,) = link.boundary(np.array([predictor.threshold], float), False)
+        model = raw.turned(1.0, float(boundary), float(bound))
+    _check(model, reading, predictor, sample)
     return model
 
 
-def _read(predictor: Predictor, sample: pd.DataFrame) -> tuple[Structure, Link | None]:
-    """The raw score of the second class, and its link to a probability if it has one."""
-    chain = unwrap(predictor.model)
-    *steps, estimator = chain.steps
-    reader = reader_of(estimator)
-    if reader.read is None:
-        raise Unconvertible(f"a {type(estimator).__name__} is not a known linear or tree model")
-    if len(predictor.classes or ()) != 2:
-        raise Unconvertible("the model is not a classifier with two classes")
-    if len(sample) == 0:
-        raise Unconvertible("there are no rows to check a conversion on")
-    traces = trace_steps(steps, predictor.feed)
-    if len(traces) != getattr(estimator, "n_features_in_", len(traces)):
-        raise Unconvertible("the columns that reach the estimator could not be followed")
-    inputs = TracedInputs(predictor.feed, tuple(steps), tuple(traces), sample.iloc[:1].copy())
-    converted = reader.read(estimator, inputs)
-    for part in (*chain.wrappers, estimator):
-        require_unaltered(part, reader.library)
-    return converted
-
-
-def _check(
-    model: Structure,
-    link: Link | None,
-    boundary: float,
-    predictor: Predictor,
-    sample: pd.DataFrame,
-) -> None:
+def _check(model: Structure, reading: Reading, predictor: Predictor, sample: pd.DataFrame) -> None:
     approved, scores = predictor.approves(sample), predictor.scores(sample)
     try:
         margins, error_bound = model.margins(sample), model.error_bounds(sample)
@@ -62,9 +38,10 @@ def _check(
         raise Unconvertible("the model's inputs could not be read as numbers") from error
     wrong = np.where(approved, ~(margins >= -error_bound), ~(margins <= error_bound))
     if scores is not None:
-        low, high = margins + boundary - error_bound, margins + boundary + error_bound
-        if link is not None:
-            low, high = link.probabilities(low) - link.error, link.probabilities(high) + link.error
+        is_probability = predictor.scale == "probability"
+        raw, link = reading.probability(predictor.position) if is_probability else Output(model)
+        margins, error_bound = raw.margins(sample), raw.error_bounds(sample)
+        low, high = link.outputs(margins - error_bound, margins + error_bound)
         wrong |= ~((low <= scores) & (scores <= high))
     if wrong.any():
         raise Unconvertible(

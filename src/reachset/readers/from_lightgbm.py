@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Floats, Ints
-from reachset.converted.structure import TreeModel, Unconvertible
+from reachset.converted.structure import Unconvertible
 from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs
 from reachset.readers.inputs import TracedInputs, as_floats, category_positions, with_codes
-from reachset.readers.links import Link
+from reachset.readers.links import Probability
 from reachset.readers.reader import BoosterFace, Intake, Reader
+from reachset.readers.reading import Reading, TwoClasses
 from reachset.readers.traces import to_float32
 from reachset.readers.wrappers import extends
 
@@ -54,7 +55,7 @@ def _probabilities(booster: Any, data: Any) -> Any:
     return booster.predict(data)
 
 
-def _read(estimator: Any, inputs: TracedInputs) -> tuple[TreeModel, Link]:
+def _read(estimator: Any, inputs: TracedInputs) -> Reading:
     booster = estimator if _is_bare(estimator) else estimator.booster_
     if not _is_bare(estimator) and estimator.get_params().get("pred_early_stop"):
         raise Unconvertible("LightGBM's pred_early_stop skips trees")
@@ -73,7 +74,7 @@ def _read(estimator: Any, inputs: TracedInputs) -> tuple[TreeModel, Link]:
     inputs = _with_zero_as_missing(inputs, nodes, kinds)
     inputs = with_set_inputs(inputs, nodes, splits, np.trunc)
     slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
-    return assemble(inputs, nodes, 0.0), Link(logistic=True, slope=slope)
+    return TwoClasses(assemble(inputs, nodes, 0.0), Probability(logistic=True, slope=slope))
 
 
 def _fields(text: str) -> dict[str, str]:

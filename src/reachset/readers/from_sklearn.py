@@ -19,14 +19,14 @@ from reachset.converted.structure import (
     ROUNDING_32,
     ROUNDING_64,
     LinearModel,
-    TreeModel,
     Unconvertible,
 )
 from reachset.errors import ModelError
 from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs
 from reachset.readers.inputs import TracedInputs, as_floats
-from reachset.readers.links import Link
+from reachset.readers.links import Probability
 from reachset.readers.reader import Intake, Reader, intake_by_convention
+from reachset.readers.reading import Reading, TwoClasses
 from reachset.readers.steps import trace_encoder
 from reachset.readers.traces import to_float32
 from reachset.readers.wrappers import parts_of, unwrap
@@ -68,7 +68,7 @@ def _intake(step: Any) -> Intake:
     return intake._replace(dropped={name for k, name in enumerate(intake.names) if k not in used})
 
 
-def _read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel, Link | None]:
+def _read(estimator: Any, inputs: TracedInputs) -> Reading:
     match estimator:
         case LinearClassifierMixin():
             return _linear(estimator, inputs)
@@ -83,20 +83,20 @@ def _read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel
     raise Unconvertible(f"{type(estimator).__name__} is not a known linear or tree model")
 
 
-def _linear(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel, Link | None]:
+def _linear(estimator: Any, inputs: TracedInputs) -> Reading:
     weights = as_floats(estimator.coef_).ravel().copy()
     rounding = ROUNDING_32 if estimator.coef_.dtype == np.float32 else ROUNDING_64
     intercept = float(np.ravel(estimator.intercept_)[0])
     relative = (len(weights) + 4) * 2 * rounding
     model = LinearModel(inputs, weights, intercept, relative, absolute_error=0.0)
     if not hasattr(estimator, "predict_proba"):
-        return model, None
+        return TwoClasses(model, None)
     if getattr(estimator, "loss", None) == "modified_huber":
-        return model, Link(logistic=False, slope=0.5, error=8 * rounding, clipped=True)
-    return model, Link(logistic=True, error=8 * rounding)
+        return TwoClasses(model, Probability(False, slope=0.5, error=8 * rounding, clipped=True))
+    return TwoClasses(model, Probability(logistic=True, error=8 * rounding))
 
 
-def _forest(members: Sequence[Any], inputs: TracedInputs) -> tuple[TreeModel, Link]:
+def _forest(members: Sequence[Any], inputs: TracedInputs) -> Reading:
     trees = [member.tree_ for member in members]
     first, second = (np.concatenate([tree.value[:, 0, k] for tree in trees]) for k in (0, 1))
     if _LEAVES_HOLD_COUNTS:
@@ -104,10 +104,11 @@ def _forest(members: Sequence[Any], inputs: TracedInputs) -> tuple[TreeModel, Li
     # The vote is second > first, and the two shares sum to 1 only up to rounding.
     excess = float(np.abs(first + second - 1).max())
     model = assemble(_in_float32(inputs), _nodes(trees, (second - first) / (2 * len(trees))), 0.0)
-    return model, Link(logistic=False, error=excess + (len(trees) + 8) * ROUNDING_64)
+    error = excess + (len(trees) + 8) * ROUNDING_64
+    return TwoClasses(model, Probability(logistic=False, error=error))
 
 
-def _boosted(estimator: Any, inputs: TracedInputs) -> tuple[TreeModel, Link]:
+def _boosted(estimator: Any, inputs: TracedInputs) -> Reading:
     start = estimator.init_
     if start != "zero" and not (type(start) is DummyClassifier and start.strategy != "stratified"):
         raise Unconvertible(f"the boosting starts from a {type(start).__name__}, not a constant")
@@ -115,7 +116,8 @@ def _boosted(estimator: Any, inputs: TracedInputs) -> tuple[TreeModel, Link]:
     trees = [member.tree_ for member in estimator.estimators_[:, 0]]
     values = estimator.learning_rate * np.concatenate([tree.value[:, 0, 0] for tree in trees])
     model = assemble(_in_float32(inputs), _nodes(trees, values), intercept)
-    return model, Link(logistic=True, slope=2.0 if estimator.loss == "exponential" else 1.0)
+    slope = 2.0 if estimator.loss == "exponential" else 1.0
+    return TwoClasses(model, Probability(logistic=True, slope=slope))
 
 
 def _in_float32(inputs: TracedInputs) -> TracedInputs:
@@ -139,7 +141,7 @@ def _nodes(trees: Sequence[Any], values: Floats) -> Nodes:
     )
 
 
-def _histogram(estimator: Any, inputs: TracedInputs) -> tuple[TreeModel, Link]:
+def _histogram(estimator: Any, inputs: TracedInputs) -> Reading:
     if not hasattr(estimator, "_preprocessor") and estimator.is_categorical_ is not None:
         raise Unconvertible("before scikit-learn 1.4, its categories are not converted")
     if getattr(estimator, "_preprocessor", None) is not None:
@@ -170,7 +172,8 @@ def _histogram(estimator: Any, inputs: TracedInputs) -> tuple[TreeModel, Link]:
         for node in np.flatnonzero(table["is_categorical"] & (nodes.left >= 0)).tolist()
     ]
     inputs = with_set_inputs(inputs, nodes, splits, np.floor)
-    return assemble(inputs, nodes, estimator._baseline_prediction.item()), Link(logistic=True)
+    model = assemble(inputs, nodes, estimator._baseline_prediction.item())
+    return TwoClasses(model, Probability(logistic=True))
 
 
 READER = Reader("sklearn", _intake, _read)

@@ -14,8 +14,9 @@ from reachset.arrays import Floats
 from reachset.converted.structure import ROUNDING_32, LinearModel, TreeModel, Unconvertible
 from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs, without_blanks
 from reachset.readers.inputs import TracedInputs, as_floats, category_positions, with_codes
-from reachset.readers.links import Link
+from reachset.readers.links import Probability
 from reachset.readers.reader import BoosterFace, Intake, Reader
+from reachset.readers.reading import Reading, TwoClasses
 from reachset.readers.traces import to_float32
 from reachset.readers.wrappers import extends
 
@@ -54,7 +55,7 @@ def _probabilities(booster: Any, data: Any) -> Any:
     return booster.predict(xgboost.DMatrix(data, enable_categorical=True))
 
 
-def _read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel, Link]:
+def _read(estimator: Any, inputs: TracedInputs) -> Reading:
     bare = _is_bare(estimator)
     booster = estimator if bare else estimator.get_booster()
     learner = json.loads(booster.save_raw("json"))["learner"]
@@ -73,9 +74,9 @@ def _read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel
     prior = np.float32(settings["base_score"].strip("[]"))
     base = -float(np.log(np.float64(np.float32(1) / prior - np.float32(1))))
     base_error = 4 * ROUNDING_32 * abs(base)
-    link = Link(logistic=True, error=8 * ROUNDING_32)
+    link = Probability(logistic=True, error=8 * ROUNDING_32)
     if body["name"] == "gblinear":
-        return _linear(body["model"], inputs, base, base_error), link
+        return TwoClasses(_linear(body["model"], inputs, base, base_error), link)
     trees = body["model"]["trees"]
     # The classifier stops at the best round of early stopping; a bare Booster does not.
     if not bare and "best_iteration" in learner["attributes"]:
@@ -83,7 +84,7 @@ def _read(estimator: Any, inputs: TracedInputs) -> tuple[LinearModel | TreeModel
         trees = trees[: body["model"]["iteration_indptr"][rounds]]
     blanks_move = sparse.issparse(inputs.preprocess(inputs.example)) or not np.isnan(missing)
     model = _trees(trees, inputs, base, blanks_move)
-    return replace(model, error_bound=model.error_bound + base_error), link
+    return TwoClasses(replace(model, error_bound=model.error_bound + base_error), link)
 
 
 def _categories(booster: Any) -> dict[int, list[Any]]:

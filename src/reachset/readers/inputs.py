@@ -55,6 +55,11 @@ class TracedInputs:
     categorical: frozenset[Hashable] = frozenset()
     """Columns that the estimator takes only as pandas categories."""
 
+    @classmethod
+    def of(cls, feed: Feed, sample: pd.DataFrame) -> "TracedInputs":
+        """The table's columns as the whole model takes them, before any step."""
+        return cls(feed, (), tuple(map(Trace, feed.columns)), sample.iloc[:1].copy())
+
     @cached_property
     def sources(self) -> tuple[Hashable, ...]:
         return tuple(trace.source for trace in self.traces)

@@ -1,6 +1,7 @@
-"""How a raw score for the second class becomes a probability, and how much rounding that adds."""
+"""How a raw score becomes a probability or a prediction, and how much rounding that adds."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy.special import expit, logit
@@ -9,11 +10,35 @@ from reachset.arrays import Floats
 from reachset.converted.structure import ROUNDING_64, Unconvertible
 
 
-@dataclass(frozen=True)
-class Link:
-    """probability = expit(slope * raw) if logistic, else 0.5 + slope * raw.
+class Link(Protocol):
+    """From a raw score to what the model returns, which never falls as the raw score rises."""
 
-    Both are symmetric, so the first class's probability is the same function of -raw.
+    def outputs(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """The least and the most that the library can return for raw scores between these."""
+
+    def boundary(self, cutoffs: Floats, strict: bool) -> tuple[Floats, Floats]:
+        """The raw score at which the output reaches each cut-off, and its error bound.
+
+        With `strict`, where it exceeds the cut-off, which differs if the link is flat there.
+        """
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The model returns the raw score itself."""
+
+    def outputs(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        return low, high
+
+    def boundary(self, cutoffs: Floats, strict: bool) -> tuple[Floats, Floats]:
+        return cutoffs, np.zeros(len(cutoffs))
+
+
+@dataclass(frozen=True)
+class Probability:
+    """expit(slope * raw) if logistic, else 0.5 + slope * raw.
+
+    Both are symmetric, so the other class's probability is the same function of -raw.
     """
 
     logistic: bool
@@ -22,16 +47,17 @@ class Link:
     """The most that the library's probability can differ from that formula."""
     clipped: bool = False
 
-    def probabilities(self, raw: Floats) -> Floats:
+    def outputs(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        return self._at(low) - self.error, self._at(high) + self.error
+
+    def boundary(self, cutoffs: Floats, strict: bool) -> tuple[Floats, Floats]:
+        around = cutoffs + np.array([[-self.error], [0], [self.error]])
+        extreme = (around[0] <= 0) | (around[2] >= 1)
+        if (self.logistic or self.clipped) and extreme.any():
+            raise Unconvertible(f"at a threshold of {cutoffs[extreme][0]}, only rounding decides")
+        low, middle, high = (logit(around) if self.logistic else around - 0.5) / self.slope
+        return middle, np.maximum(high - middle, middle - low) + 8 * ROUNDING_64 * np.abs(middle)
+
+    def _at(self, raw: Floats) -> Floats:
         scaled = self.slope * raw
         return np.asarray(expit(scaled) if self.logistic else np.clip(0.5 + scaled, 0, 1))
-
-    def boundary(self, threshold: float) -> tuple[float, float]:
-        """The raw score at which the probability is `threshold`, and its error bound."""
-        around = threshold + np.array([-self.error, 0, self.error])
-        if (self.logistic or self.clipped) and not 0 < around[0] <= around[2] < 1:
-            raise Unconvertible(f"at a threshold of {threshold}, only rounding decides")
-        low, middle, high = (logit(around) if self.logistic else around - 0.5) / self.slope
-        return float(middle), float(
-            max(high - middle, middle - low) + 8 * ROUNDING_64 * abs(middle)
-        )

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reachset.arrays import Floats, Ints
-from reachset.converted import Structure
 from reachset.errors import ModelError
 from reachset.readers.inputs import TracedInputs
-from reachset.readers.links import Link
+from reachset.readers.reading import Reading
 
 
 class Intake(NamedTuple):
@@ -43,8 +42,8 @@ class Reader(NamedTuple):
     library: str
     """The package whose classes it reads."""
     intake: Callable[[Any], Intake] = intake_by_convention
-    read: Callable[[Any, TracedInputs], tuple[Structure, Link | None]] | None = None
-    """The raw score of the second class, and its link to a probability if it has one."""
+    read: Callable[[Any, TracedInputs], Reading] | None = None
+    """Converts the last step of a model, given what reaches it."""
     face: Callable[[Any], Any] = _itself
     """What to ask for labels and probabilities, where the model has no such methods itself."""
 

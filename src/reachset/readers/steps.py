@@ -14,15 +14,18 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 
 from reachset.converted.structure import Unconvertible
 from reachset.models.feed import Feed
+from reachset.readers.inputs import TracedInputs
 from reachset.readers.traces import Rising, Trace, to_float32
 from reachset.readers.wrappers import parts_of, require_unaltered, unwrap
 
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 
 
-def trace_steps(steps: Sequence[Any], feed: Feed) -> list[Trace]:
-    """One trace for each column that comes out of the last step."""
-    return _Tracer().through_all(steps, _start(steps, feed))
+def after_steps(steps: Sequence[Any], inputs: TracedInputs) -> TracedInputs:
+    """What comes out of the last of these further steps."""
+    traces = list(inputs.traces) if inputs.steps else _start(steps, inputs.feed)
+    traces = _Tracer().through_all(steps, traces)
+    return replace(inputs, steps=(*inputs.steps, *steps), traces=tuple(traces))
 
 
 def trace_encoder(encoder: Any, traces: list[Trace]) -> list[Trace]:

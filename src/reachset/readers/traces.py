@@ -85,7 +85,7 @@ def pull_back(path: Path, limits: Floats) -> Floats:
 
 
 def halfway(low: Ints, high: Ints) -> Ints:
-    return (low >> 1) + (high >> 1) + (low & high & 1)
+    return np.asarray((low >> 1) + (high >> 1) + (low & high & 1))
 
 
 def ranks_of(values: NDArray[Any]) -> Ints:

@@ -1,5 +1,6 @@
 """The paper's way to reachable sets, one program a point: as a generator, and as a check."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -30,13 +31,12 @@ class _EnumeratedBlock(Block):
     solver: str = "highs"
     _found: dict[Problem, Diagram] = field(default_factory=dict, repr=False)
 
-    def parts(self, starts: Floats) -> list[Part]:
-        problems = self.problems(starts)
-        for problem in problems:
+    def parts(self, starts: Floats, quick: bool = False) -> Iterator[Part]:
+        for problem in self.problems(starts):
             if problem not in self._found:
                 own = every_action(self, problem, self.solver)
                 self._found[problem] = _one_path_each(own, with_side_effects(own, self.spec.effect))
-        return [self._found[problem] for problem in problems]
+            yield self._found[problem]
 
 
 def _one_path_each(own: Floats, change: Floats) -> Diagram:
