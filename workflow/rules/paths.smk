@@ -37,7 +37,14 @@ def code(*patterns):
 LIBRARIES = ["dice-ml", "highspy", "numpy", "pandas", "scikit-learn", "scipy", "xgboost"]
 VERSIONS = " ".join(map(version, LIBRARIES)).encode()
 EVERY_JOB = ["study/jobs.py", "study/shards.py", "study/outputs.py", "sets/distinct.py"]
-SETS = ["actions/*.py", "binding/*.py", "labels.py", "sets/*.py", "mip/*.py", "study/set_summary.py"]
+SETS = [
+    "actions/*.py",
+    "binding/*.py",
+    "labels.py",
+    "sets/*.py",
+    "mip/*.py",
+    "study/set_summary.py",
+]
 AUDIT = [*SETS, "models/*.py", "readers/*.py", "converted/*.py", "engines/**/*.py", "auditing/*.py"]
 METHODS = [*AUDIT, "study/baselines/*.py", "study/methods.py"]
 THEOREM4 = ["guarantee.py", "study/theorem4.py"]
