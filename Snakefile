@@ -23,6 +23,7 @@ include: "workflow/rules/models.smk"
 include: "workflow/rules/sets.smk"
 include: "workflow/rules/audits.smk"
 include: "workflow/rules/results.smk"
+include: "workflow/rules/presentation.smk"
 
 
 rule all:

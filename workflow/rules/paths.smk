@@ -49,4 +49,3 @@ AUDIT = [*SETS, "models/*.py", "readers/*.py", "converted/*.py", "engines/**/*.p
 METHODS = [*AUDIT, "study/baselines/*.py", "study/methods.py"]
 THEOREM4 = ["guarantee.py", "study/theorem4.py"]
 TRAINING = ["study/splitting.py", "study/training.py", "study/fitting.py", "study/searches.py"]
-TABLES = ["report/*.py", "tables/*.py", "study/findings.py", "study/presentation/*.py"]

@@ -1,13 +1,10 @@
-# From the jobs' files to tables, figures and the report.
+# From the jobs' files to the findings.
 
 from reachset.study import outputs
 from reachset.study.shards import shard_names
 
 CELLS = [(dataset, model) for dataset in STUDY.chosen for model in STUDY.models]
-PRESENTATION = dict(
-    findings=[f"{RESULTS}/findings/{name}.parquet" for name in outputs.findings(STUDY)],
-    actions=[entry.actions for entry in STUDY.chosen.values()],
-)
+FINDINGS = [f"{RESULTS}/findings/{name}.parquet" for name in outputs.findings(STUDY)]
 
 
 def per_dataset(pattern):
@@ -51,7 +48,7 @@ rule collect:
         splits=per_model(rules.resplit.output[0], STUDY.cells_with("splits")),
         lockout_causes=per_model(rules.lockout_causes.output[0], STUDY.cells_with("lockout_causes")),
     output:
-        PRESENTATION["findings"],
+        FINDINGS,
         f"{RESULTS}/verdicts.parquet",
     log:
         f"{LOGS}/collect.log",
@@ -60,63 +57,3 @@ rule collect:
         code=code("study/findings.py", "study/comparison.py", "auditing/summary.py"),
     script:
         "../scripts/collect.py"
-
-
-rule tables:
-    input:
-        **PRESENTATION,
-    output:
-        report(
-            [f"{RESULTS}/tables/{name}" for name in outputs.table_files(STUDY)], category="Tables"
-        ),
-    log:
-        f"{LOGS}/tables.log",
-    params:
-        study=STUDY.model_dump(),
-        code=code(*TABLES),
-    script:
-        "../scripts/tables.py"
-
-
-rule figures:
-    input:
-        findings=PRESENTATION["findings"],
-    output:
-        report(
-            [f"{RESULTS}/figures/{name}.png" for name in outputs.figures(STUDY)],
-            category="Figures",
-        ),
-    log:
-        f"{LOGS}/figures.log",
-    params:
-        code=code(*TABLES),
-    script:
-        "../scripts/figures.py"
-
-
-rule report:
-    input:
-        **PRESENTATION,
-        figures=rules.figures.output,
-        raw=list(dict.fromkeys(map(str, RAW.values()))),
-    output:
-        report(f"{RESULTS}/report.html", category="Results"),
-    log:
-        f"{LOGS}/report.log",
-    params:
-        study=STUDY.model_dump(),
-        code=code(*TABLES, "study/presentation/templates/*"),
-    script:
-        "../scripts/report.py"
-
-
-onerror:
-    # An earlier report would still say that the paper reproduced.
-    Path(RESULTS, "report.html").unlink(missing_ok=True)
-
-
-onsuccess:
-    headline = Path(RESULTS, "tables/headline.md")
-    if headline.exists():
-        print(f"\n{headline.read_text(encoding='utf-8')}")
-        print(f"Report: {RESULTS}/report.html\nTables: {RESULTS}/tables/\n", flush=True)

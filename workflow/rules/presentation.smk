@@ -1,0 +1,66 @@
+# From the findings to tables, figures and the report.
+
+from reachset.study import outputs
+
+PRESENTATION = dict(findings=FINDINGS, actions=[entry.actions for entry in STUDY.chosen.values()])
+TABLES = ["report/*.py", "tables/*.py", "study/findings.py", "study/presentation/*.py"]
+
+
+rule tables:
+    input:
+        **PRESENTATION,
+    output:
+        report(
+            [f"{RESULTS}/tables/{name}" for name in outputs.table_files(STUDY)], category="Tables"
+        ),
+    log:
+        f"{LOGS}/tables.log",
+    params:
+        study=STUDY.model_dump(),
+        code=code(*TABLES),
+    script:
+        "../scripts/tables.py"
+
+
+rule figures:
+    input:
+        findings=FINDINGS,
+    output:
+        report(
+            [f"{RESULTS}/figures/{name}.png" for name in outputs.figures(STUDY)],
+            category="Figures",
+        ),
+    log:
+        f"{LOGS}/figures.log",
+    params:
+        code=code(*TABLES),
+    script:
+        "../scripts/figures.py"
+
+
+rule report:
+    input:
+        **PRESENTATION,
+        figures=rules.figures.output,
+        raw=list(dict.fromkeys(map(str, RAW.values()))),
+    output:
+        report(f"{RESULTS}/report.html", category="Results"),
+    log:
+        f"{LOGS}/report.log",
+    params:
+        study=STUDY.model_dump(),
+        code=code(*TABLES, "study/presentation/templates/*"),
+    script:
+        "../scripts/report.py"
+
+
+onerror:
+    # An earlier report would still say that the paper reproduced.
+    Path(RESULTS, "report.html").unlink(missing_ok=True)
+
+
+onsuccess:
+    headline = Path(RESULTS, "tables/headline.md")
+    if headline.exists():
+        print(f"\n{headline.read_text(encoding='utf-8')}")
+        print(f"Report: {RESULTS}/report.html\nTables: {RESULTS}/tables/\n", flush=True)
