@@ -3,14 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from reachset.converted import TreeModel
+from reachset.converted import LinearModel, TreeModel
 from reachset.readers import convert
 from tests.shorthand import predictor_of
 
 NUMBERS = ["income", "debt", "age", "visits"]
 
 
-def people(rows=300, *, missing=False):
+def people(rows=300, *, missing=False, target="label"):
+    """With a label of 0 or 1, a "grade" of 0, 1 or 2, or a positive "amount" whose median is 1."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame(
         {
@@ -35,7 +36,12 @@ def people(rows=300, *, missing=False):
             gone = rng.random(rows) < 0.15
             table.loc[gone, column] = np.nan
             merit += 2 * gone
-    return table, (merit > merit.quantile(0.6)).to_numpy(dtype=int)
+    targets = {
+        "label": (merit > merit.quantile(0.6)).to_numpy(dtype=int),
+        "grade": np.digitize(merit, merit.quantile([0.4, 0.7])),
+        "amount": np.exp((merit - merit.median()) / 5).to_numpy(),
+    }
+    return table, targets[target]
 
 
 def converted(model, table, **options):
@@ -51,17 +57,10 @@ def with_values(table, column, values, seed=0):
     return points
 
 
-def error_bound_of(model, points):
-    if isinstance(model, TreeModel):
-        return model.error_bound
-    size = np.abs(model.inputs.transform(points)) @ np.abs(model.weights) + abs(model.intercept)
-    return model.absolute_error + model.relative_error * size
-
-
 def assert_agrees(predictor, model, points):
     """`convert` compares scores with the real model's; here it is given the harder points."""
     convert(predictor, points)
-    margins, error_bound = model.margins(points), error_bound_of(model, points)
+    margins, error_bound = model.margins(points), model.error_bounds(points)
     sure = np.abs(margins) > error_bound
     assert sure.mean() > 0.5
     assert np.max(error_bound) < 1e-3
@@ -93,7 +92,7 @@ def assert_exact(predictor, model, table, columns=NUMBERS):
         if isinstance(model, TreeModel):
             assert np.array_equal(model.levels(low), model.levels(high))
             assert np.array_equal(model.levels(low), model.levels(inner))
-        else:
+        elif isinstance(model, LinearModel):
             start, stop = model.margins(low), model.margins(high)
             share = ((inner[column] - low[column]) / (high[column] - low[column])).fillna(0)
             expected = start + share * (stop - start)

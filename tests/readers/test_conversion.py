@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from reachset.converted import Unconvertible
 from reachset.readers import convert
-from tests.readers.agreement import assert_agrees, converted, error_bound_of, people
+from tests.readers.agreement import assert_agrees, converted, people
 from tests.shorthand import predictor_of
 
 TABLE, Y = people()
@@ -127,6 +127,6 @@ def test_doubt_holds_on_the_boundary_itself(threshold, favorable, dtype):
     shifts = [sign * 10.0**power for sign in (-1, 1) for power in range(-17, 1)]
     points = pd.concat([X.assign(debt=edge + shift) for shift in shifts]).astype(dtype)
     margins = model.margins(points)
-    sure = np.abs(margins) > error_bound_of(model, points)
+    sure = np.abs(margins) > model.error_bounds(points)
     assert 0 < sure.mean() < 1
     assert np.array_equal(margins[sure] > 0, predictor.approves(points)[sure])

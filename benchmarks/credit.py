@@ -1,0 +1,55 @@
+"""Raw Give Me Some Credit, and what a family of models provides to be benchmarked on it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+USE = "RevolvingUtilizationOfUnsecuredLines"
+DEBT = "DebtRatio"
+INCOME = "MonthlyIncome"
+LINES = "NumberOfOpenCreditLinesAndLoans"
+DENIED_SHARE = 0.15
+
+
+class Lender(NamedTuple):
+    model: Any
+    approves: Callable
+    """The policy, from a table to booleans, through the real model and without reachset."""
+    ask: Mapping
+    """The same policy as keyword arguments of `audit`."""
+
+
+class Family(NamedTuple):
+    name: str
+    build: Callable[..., Lender]
+    """From the raw columns, missing values and all, and labels that are 1 for who repaid."""
+    is_bounded_by_boxes: bool = False
+    """Averaged models and networks may leave 1% unknown and take 60 s; the rest none, and 10 s."""
+
+
+def applicants(raw):
+    return raw.drop(columns="SeriousDlqin2yrs"), 1 - raw["SeriousDlqin2yrs"].to_numpy()
+
+
+def cutoff(scores):
+    return float(f"{np.quantile(scores, DENIED_SHARE):.4g}")
+
+
+def by_probability(model, X):
+    """Denies the riskiest of `X`, by a fitted classifier's probability of repaying."""
+
+    def chance(table):
+        return model.predict_proba(table)[:, 1].astype(float)
+
+    least = cutoff(chance(X))
+    return Lender(model, lambda table: chance(table) >= least, {"threshold": least})
+
+
+def by_score(model, X, score=None):
+    """Denies the lowest scores in `X`, which by default are a fitted regressor's predictions."""
+    score = score or model.predict
+    least = cutoff(score(X))
+    return Lender(
+        model, lambda table: score(table).astype(float) >= least, {"approve": f"score >= {least}"}
+    )

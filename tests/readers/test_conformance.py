@@ -1,0 +1,93 @@
+"""What every family of models must pass. The real model is the judge throughout."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from reachset import audit
+from reachset.converted import TreeModel
+from tests.readers.agreement import NUMBERS, assert_exact, converted, people
+from tests.readers.family import every_family
+from tests.shorthand import action_set, predictor_of
+
+ROWS = 40
+POINTS_IN_A_BOX = 50
+HOME = {"type": "category", "values": ["rent", "own", "free", "boat"], "actionable": True}
+
+
+@pytest.fixture(scope="module", params=every_family(), ids=lambda family: family.name)
+def case(request):
+    family = request.param
+    table, y = people(missing=family.missing, target=family.target)
+    table = table[list(family.columns)].astype(family.dtypes or {})
+    return family, family.fit(table, y), table
+
+
+def moving(type_, down, up, **keys):
+    return {"type": type_, "actionable": True, "max_decrease": down, "max_increase": up, **keys}
+
+
+def numbers_in(table):
+    return [name for name in NUMBERS if name in table and table[name].dtype.kind in "if"]
+
+
+def test_it_agrees_on_both_sides_of_every_breakpoint(case):
+    family, real, table = case
+    for ask in family.asks:
+        assert_exact(*converted(real, table, **ask), table, numbers_in(table))
+
+
+def test_its_bounds_hold_at_random_points_in_random_boxes(case):
+    """Each row's box is its reachable set. A lock-out and a best score both bound all of it."""
+    family, real, table = case
+    random, ask = np.random.default_rng(0), family.asks[-1]
+    sides = {name: random.uniform(0.1, 0.5, 2) * table[name].std() for name in ("income", "debt")}
+    actions = action_set(**{name: moving("real", *side.tolist()) for name, side in sides.items()})
+    rows = table.dropna(subset=list(sides))[:ROWS].reset_index(drop=True)
+    result = audit(real, rows, actions, threads=1, **ask)
+    assert not result.verdicts.verdict.isin(["unknown", "invalid"]).any()
+    best = result.best_scores()
+    assert len(best) > 0
+
+    points = rows.loc[best.index.repeat(POINTS_IN_A_BOX)]
+    for name, (down, up) in sides.items():
+        points[name] += random.uniform(-down, up, len(points))
+    predictor, model = converted(real, table, **ask)
+    assert not predictor.approves(points).any()
+    if best.proved.any():
+        scores = pd.Series(predictor.scores(points), points.index).groupby(level=0)
+        # A rule may ask for a low score, and then the best is the least.
+        low, high = np.minimum(best.score, best.best_score), np.maximum(best.score, best.best_score)
+        assert (scores.max() <= high + 1e-5)[best.proved & (best.best_score > best.score)].all()
+        assert (scores.min() >= low - 1e-5)[best.proved & (best.best_score < best.score)].all()
+    if isinstance(model, TreeModel):
+        levels = model.levels(points).reshape(len(best), POINTS_IN_A_BOX, -1)
+        low, high = levels.min(axis=1), levels.max(axis=1)
+        whole = ((low >= 0) | (high < 0)).all(axis=1)
+        highest = model.margins(points).reshape(len(best), -1).max(axis=1)
+        assert np.all((highest <= model.ceilings(low, high) + model.error_bound)[whole])
+
+
+def test_its_verdicts_and_least_costs_are_those_of_exhaustive_search(case):
+    family, real, table = case
+    features = {
+        "income": moving("real", 150, 300, step=150, cost=0.004),
+        "debt": moving("real", 0.5, 0.25, step=0.25, cost=3),
+        "age": moving("integer", 2, 4, step=2, cost=0.3),
+    }
+    if "home" in table:
+        features["home"] = {**HOME, "direction": "up"}
+    actions = action_set(**features)
+    rows = table.dropna(subset=list(features))[:ROWS]
+    for ask in family.asks:
+        fast, slow = (
+            audit(real, rows, actions, engine=engine, cheapest=True, threads=1, **ask)
+            for engine in ("auto", "exhaustive")
+        )
+        found, expected = fast.verdicts, slow.verdicts
+        assert set(found.engine[found.verdict != "approved"]) == {family.engine}, fast.notes
+        assert set(expected.verdict) == {"approved", "recourse", "no_recourse"}
+        assert found.verdict.tolist() == expected.verdict.tolist()
+        assert found.least_cost[found.verdict == "recourse"].all()
+        np.testing.assert_allclose(found.cost, expected.cost, rtol=1e-9)
+        assert predictor_of(real, table, **ask).approves(fast.counterfactuals).all()
