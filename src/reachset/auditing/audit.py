@@ -7,6 +7,7 @@ from typing import Any
 from reachset.auditing.options import Options
 from reachset.auditing.result import AuditResult
 from reachset.auditing.run import run
+from reachset.binding.approval import UNSET
 from reachset.binding.bind import bind
 from reachset.clock import Clock
 from reachset.errors import ReachsetError, ReachsetWarning
@@ -17,12 +18,13 @@ def audit(
     model: Any,
     X: Any,
     actions: ActionSet,
-    favorable: Any = 1,
+    favorable: Any = UNSET,
     threshold: float | None = None,
     engine: str = "auto",
     cheapest: bool = False,
     budget: int | None = None,
     *,
+    approve: str | Sequence[str] | None = None,
     features: Sequence[Hashable] | None = None,
     time_limit: float | Clock | None = None,
     threads: int | None = None,
@@ -41,6 +43,8 @@ def audit(
         engine: "auto", "exhaustive", "linear", "trees" or "mip".
         cheapest: Return actions of proved least cost.
         budget: The most points predicted, or search nodes visited, for one row.
+        approve: Rules that must all hold, such as "P(bad) < 0.08", "score >= 600" or
+            "dti <= 0.5". One about the model takes the place of `favorable` and `threshold`.
         features: The column order of a model that was fitted on a bare array.
         time_limit: Seconds for the whole call, or a running `Clock`; rows left open are `unknown`.
         threads: By default, one per core.
@@ -62,7 +66,13 @@ def audit(
             "ActionSet.from_yaml(path) or ActionSet.from_dict(mapping)."
         )
     bound = bind(
-        model, X, actions.spec, favorable=favorable, threshold=threshold, features=features
+        model,
+        X,
+        actions.spec,
+        favorable=favorable,
+        threshold=threshold,
+        approve=approve,
+        features=features,
     )
     for doubt in bound.doubts:
         warnings.warn(doubt, ReachsetWarning, stacklevel=2)

@@ -18,6 +18,8 @@ def structure_of(
     """The converted model, once it agrees with the real one. Raises `Unconvertible`."""
     if engine == "exhaustive" or not len(denied):
         return None
+    if predictor.approval.knockouts or predictor.approval.columns:
+        raise Unconvertible("an approval rule names a column")
     rows = np.resize(denied[:: max(1, len(denied) // _ROWS_CHECKED)], 2 * _ROWS_CHECKED)
     points = sets.starts[rows]
     # Half are real rows, and half have random actions. A model may refuse what is not allowed.

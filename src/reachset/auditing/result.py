@@ -91,11 +91,12 @@ class AuditResult:
         now, best = np.full((2, len(distinct)), np.nan)
         proved = np.zeros(len(distinct), dtype=bool)
         job = self._run.job
-        if job.predictor.scale and len(distinct):
+        if job.predictor.direction and len(distinct):
             with self._timed(budget) as timed:
                 points, proved = best_points(timed, distinct)
             now = self._scores(distinct, job.sets.starts[distinct])
-            best = np.maximum(now, self._scores(distinct, points))
+            better = np.maximum if job.predictor.direction > 0 else np.minimum
+            best = better(now, self._scores(distinct, points))
         columns = {"score": now[kinds], "best_score": best[kinds], "proved": proved[kinds]}
         table = pd.DataFrame(columns, index=self.table.index[chosen])
         table.attrs["scale"] = job.predictor.scale

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from reachset.actions import Spec
+from reachset.approval import parse
+from reachset.binding.approval import UNSET, approval_of
 from reachset.binding.categories import rebuilt_categories
 from reachset.binding.columns import ModelColumns, model_columns
 from reachset.binding.encoding import as_table, locate
@@ -15,6 +17,8 @@ from reachset.errors import ActionSetError, DataError
 from reachset.labels import Vocabulary
 from reachset.models import Predictor
 from reachset.models.answers import refuse_unaskable
+from reachset.models.asking import RealModel
+from reachset.models.feed import Feed
 from reachset.readers.from_sklearn import refuse_unusable
 from reachset.readers.libraries import reader_of
 from reachset.readers.steps import text_learned
@@ -38,16 +42,17 @@ def bind(
     X: Any,
     spec: Spec,
     *,
-    favorable: Any = 1,
+    favorable: Any = UNSET,
     threshold: float | None = None,
+    approve: object = None,
     features: Sequence[Hashable] | None = None,
 ) -> Binding:
+    statements = parse(approve)
     table = as_table(X, features)
     listed = locate(spec, table)
-    refuse_unaskable(model)
+    refuse_unaskable(model, has_score=reader_of(model).scorer(model) is not None)
     refuse_unusable(model)
     taken = model_columns(model, table, features, listed)
-    predictor = Predictor(model, reader_of(model).face(model), taken.feed, favorable, threshold)
     notes, doubts = [], []
     if taken.is_assumed:
         order = (
@@ -65,8 +70,16 @@ def bind(
         table = table.copy(deep=False)
         table[column] = cells
         notes.append(f"Column {column!r} was given to the model as the category it was fitted on.")
-    doubts += _spelling_doubts(table, spec, taken, predictor)
+    real = real_model(model, taken.feed)
+    approval, about_rules = approval_of(statements, favorable, threshold, real, table, spec)
+    predictor = Predictor(real, approval)
+    doubts += [*about_rules, *_spelling_doubts(table, spec, taken, predictor)]
     return Binding(table, predictor, taken.labels, tuple(notes), tuple(doubts))
+
+
+def real_model(model: Any, feed: Feed) -> RealModel:
+    reader = reader_of(model)
+    return RealModel(model, reader.face(model), reader.scorer, feed)
 
 
 def _spelling_doubts(

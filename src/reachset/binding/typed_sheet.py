@@ -5,17 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from reachset.actions import Feature
+from reachset.actions import Feature, Spec
+from reachset.binding.approval import approval_of, label_meant, labels_given
+from reachset.binding.bind import real_model
 from reachset.binding.cells import match_names, type_columns
 from reachset.binding.columns import intake_of, model_columns
 from reachset.binding.spellings import mismatch, never_learned
 from reachset.binding.trials import try_other_readings
-from reachset.errors import ActionSetError, ModelError
+from reachset.errors import ActionSetError
 from reachset.labels import Vocabulary
 from reachset.models import Predictor
-from reachset.models.answers import declared_labels
 from reachset.readers.from_sklearn import refuse_unusable
-from reachset.readers.libraries import reader_of
 from reachset.readers.steps import text_learned
 from reachset.tables.numbers import MISSING
 from reachset.tables.sheets import Sheet, name_key
@@ -70,13 +70,12 @@ def typed_for_model(
         numeric=numeric,
         decimal=decimal,
     )
-    classifier = reader_of(model).face(model)
-    if (answers := declared_labels(classifier)) is None:
-        answers = _answers(Predictor(model, classifier, taken.feed, 1, None), table)
-    predictor = Predictor(model, classifier, taken.feed, _label(favorable, answers), None)
+    real = real_model(model, taken.feed)
+    label = label_meant(favorable, labels_given(real, table))
+    predictor = Predictor(real, approval_of((), label, None, real, table, Spec(features))[0])
     hidden = [name for name in inputs if name not in taken.labels]
     try_other_readings(sheet, table, predictor, features, hidden, text_learned(model))
-    return table, predictor.favorable
+    return table, label
 
 
 def _labels(
@@ -113,24 +112,3 @@ def _labels(
                 f"{merged!r}. List both in 'values', or fit the model on one spelling."
             )
     return listed
-
-
-def _answers(predictor: Predictor, table: pd.DataFrame) -> tuple[Any, ...]:
-    """A function declares no labels, so look at those that it gives."""
-    try:
-        return tuple(pd.Series(predictor.labels(table).ravel()).dropna().unique().tolist())
-    except (ModelError, TypeError):
-        return ()  # The audit meets the same fault and reports it.
-
-
-def _label(text: str, labels: tuple[Any, ...]) -> Any:
-    """The model's label that the user typed. If it has none, the nearest type, for the error."""
-    found = Vocabulary(labels).find(text)
-    if any(isinstance(label, str) for label in labels):
-        # Whether "yes" is the good outcome is not ours to guess from the default, 1.
-        same = found is not None and str(found).strip().casefold() == text.strip().casefold()
-        return found if same else text
-    if found is not None:
-        return found
-    bit = Vocabulary([0, 1]).find(text)
-    return bit if bit is not None else int(text) if text.removeprefix("-").isdecimal() else text

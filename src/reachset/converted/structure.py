@@ -4,7 +4,7 @@ Both give a *margin*: the model's raw score, turned and shifted so that it appro
 and denies below. Within `error_bound` of zero, rounding decides, so only the real model can say.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Protocol, Self, TypeAlias
@@ -21,6 +21,9 @@ ROUNDING_32 = 2.0**-24
 
 _FEWEST_SWEPT = 32
 """A sweep costs the same for one point as for 1,024: about what it costs to walk this many."""
+
+Shift: TypeAlias = Callable[[pd.DataFrame], Floats]
+"""What each row adds to the margin for a cut-off of its own. It reads only fixed columns."""
 
 
 class Unconvertible(Exception):
@@ -53,12 +56,20 @@ class LinearModel:
     relative_error: float
     absolute_error: float
     """error_bound = absolute_error + relative_error * (|inputs| @ |weights| + |intercept|)."""
+    shift: Shift | None = None
     _breakpoints: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
 
     def margins(self, table: pd.DataFrame) -> Floats:
-        return self.margins_at(self.inputs.transform(table))
+        return self.margins_at(self.inputs.transform(table)) + self.shifts(table)
+
+    def shifts(self, table: pd.DataFrame) -> Floats:
+        return self.shift(table) if self.shift else np.zeros(len(table))
+
+    def shifted(self, shift: Shift, error: float) -> Self:
+        return replace(self, shift=shift, absolute_error=self.absolute_error + error)
 
     def margins_at(self, inputs: Floats) -> Floats:
+        """Without the rows' shifts."""
         return inputs @ self.weights + self.intercept
 
     def error_bounds(self, table: pd.DataFrame) -> Floats:
@@ -113,6 +124,8 @@ class TreeModel:
     """At a leaf, what it adds to the margin."""
     intercept: float
     error_bound: float
+    shift: Shift | None = None
+    """`margins` adds it. `margins_at` and `ceilings`, which see no rows, do not."""
     _breakpoints: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
 
     def levels(self, table: pd.DataFrame) -> Ints:
@@ -139,7 +152,13 @@ class TreeModel:
         return sweep.leaf_sums(self._box_plan, low, self.first_test, high) + self.intercept
 
     def margins(self, table: pd.DataFrame) -> Floats:
-        return self.margins_at(self.levels(table))
+        return self.margins_at(self.levels(table)) + self.shifts(table)
+
+    def shifts(self, table: pd.DataFrame) -> Floats:
+        return self.shift(table) if self.shift else np.zeros(len(table))
+
+    def shifted(self, shift: Shift, error: float) -> Self:
+        return replace(self, shift=shift, error_bound=self.error_bound + error)
 
     def error_bounds(self, table: pd.DataFrame) -> Floats:
         return np.full(len(table), self.error_bound)

@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from reachset.approval import LabelRule
+from reachset.arrays import Ints
 from reachset.errors import ModelError, did_you_mean
 
 _MOST_SHOWN = 10
 _FOR_SCORES = (
-    "Give a function that turns its scores into labels, such as:\n"
+    "Say which scores are approved, as in approve='score >= 0.5' (--approve), or give a function "
+    "that turns its scores into labels, such as:\n"
     "    def decide(table):\n"
     "        return model.predict(table).reshape(len(table), -1)[:, -1] >= 0.5"
 )
@@ -26,8 +29,8 @@ _FOR_TORCH = (
 )
 
 
-def refuse_unaskable(model: Any) -> None:
-    if isinstance(model, type) or not callable(getattr(model, "predict", model)):
+def refuse_unaskable(model: Any, has_score: bool = False) -> None:
+    if isinstance(model, type) or not (has_score or callable(getattr(model, "predict", model))):
         raise ModelError(
             f"the model is a {type(model).__name__}, which cannot predict. Give a fitted "
             "model with a predict method, or a function from a DataFrame to labels."
@@ -62,16 +65,12 @@ def in_row_order(answer: Any) -> NDArray[Any]:
 class AnswerCheck:
     """The labels that a model declares or, failing that, has been seen to give."""
 
-    def __init__(self, model: Any, favorable: Any) -> None:
-        if not pd.api.types.is_scalar(favorable) or pd.isna(favorable):
-            raise ModelError(f"favorable is {favorable!r}. Give the one label that means approval.")
-        self._favorable = favorable.item() if isinstance(favorable, np.generic) else favorable
+    def __init__(self, declared: tuple[Any, ...] | None, rule: LabelRule) -> None:
+        self.declared, self._rule = declared, rule
         self._seen: frozenset[Any] = frozenset()
-        self.declared = declared_labels(model)
-        if self.declared is not None and self._favorable not in self.declared:
-            raise self._lacking(self.declared)
 
-    def are_favorable(self, answer: NDArray[Any], rows: int) -> NDArray[np.bool_]:
+    def labels_in(self, answer: NDArray[Any], rows: int) -> tuple[list[Any], Ints]:
+        """The distinct labels, and which of them each row has."""
         if answer.shape not in ((rows,), (rows, 1)):
             raise ModelError(
                 f"the model returned shape {answer.shape} for {rows} rows. "
@@ -86,7 +85,7 @@ class AnswerCheck:
         labels = found.tolist()
         if not self._seen.issuperset(labels):
             self._admit(labels)
-        return np.array([label == self._favorable for label in labels], dtype=bool)[codes]
+        return labels, codes
 
     def _admit(self, labels: list[Any]) -> None:
         for label in labels:
@@ -102,19 +101,31 @@ class AnswerCheck:
                     f"{_listing(self.declared)}. It must return one of those."
                 )
         seen = self._seen.union(labels)
-        unconfirmed = self.declared is None and self._favorable not in seen
-        if unconfirmed and (len(seen) > 1 or not _could_go_together(labels[0], self._favorable)):
-            error = self._lacking(sorted(seen, key=str))
-            way_out = " If no row gets that label yet, make the function return True or False."
-            raise ModelError(f"{error}{way_out}") if len(seen) > 1 else error
+        if self.declared is None:
+            self._compare_with_rule(sorted(seen, key=str))
         self._seen = seen
 
-    def _lacking(self, labels: Iterable[Any]) -> ModelError:
-        return ModelError(
-            f"the favorable label {self._favorable!r} is not among the model's labels: "
-            f"{_listing(labels)}. Set favorable= (--favorable) to the one that means approval."
-            + did_you_mean(self._favorable, labels)
-        )
+    def _compare_with_rule(self, seen: list[Any]) -> None:
+        rule = self._rule
+        if rule.operator[0] in "<>" and any(isinstance(label, str) for label in seen):
+            raise ModelError(f"approval rule {rule.text!r}: {_listing(seen)} have no order.")
+        unseen = [label for label in rule.named if label not in seen]
+        for label in unseen:
+            if len(seen) > 1 and unseen == rule.named:
+                way_out = " If no row gets that label yet, make the function return True or False."
+                raise ModelError(lacking(rule, label, seen) + way_out)
+            if not all(_could_go_together(other, label) for other in seen):
+                raise ModelError(lacking(rule, label, seen))
+
+
+def lacking(rule: LabelRule, label: Any, labels: Iterable[Any]) -> str:
+    fault = f"{label!r} is not among the model's labels: {_listing(labels)}."
+    if rule.text:
+        return f"approval rule {rule.text!r}: {fault}{did_you_mean(label, labels)}"
+    return (
+        f"the favorable label {fault} Set favorable= (--favorable) to the one that means approval."
+        + did_you_mean(label, labels)
+    )
 
 
 def declared_labels(model: Any) -> tuple[Any, ...] | None:

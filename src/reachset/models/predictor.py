@@ -1,94 +1,98 @@
-"""The user's real model behind one interface. Its word on a point is final."""
+"""The user's real model under the approval rules. Its word on a point is final."""
 
-from numbers import Real
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from reachset.approval import Approval, LabelRule, NumberRule
+from reachset.approval.values import compare
 from reachset.arrays import Bools, Floats
-from reachset.errors import ModelError
-from reachset.models.answers import AnswerCheck, blaming_the_model, in_row_order
-from reachset.models.feed import Feed
+from reachset.models.answers import AnswerCheck
+from reachset.models.asking import Answers, RealModel
+
+
+class Scale(NamedTuple):
+    """The number that shows how near a point is to approval."""
+
+    name: str
+    positions: tuple[int, ...] = ()
+    """The classes whose probabilities are added; none for the score."""
+    sign: int = 1
+    """What the score is multiplied by."""
+    direction: int = 1
+    """1 if higher is better, -1 if lower is, and 0 if the rules pull both ways."""
+    quantity: str = ""
+    """What the user's rule calls it."""
+
+    def of(self, answers: Answers) -> Floats:
+        if self.positions:
+            return np.asarray(answers.probabilities[:, self.positions].sum(axis=1))
+        return self.sign * answers.score
 
 
 class Predictor:
-    """Asks `classifier`: the model itself, or a face for one that has no `predict` for labels."""
-
-    def __init__(
-        self, model: Any, classifier: Any, feed: Feed, favorable: Any, threshold: float | None
-    ) -> None:
-        self.model, self.feed, self.columns = model, feed, feed.columns
-        self.favorable, self.threshold = favorable, threshold
-        self._classifier = classifier
-        self._answers = AnswerCheck(classifier, favorable)
-        self.classes = self._answers.declared
-        self.scale = self._scale()
-        if threshold is not None:
-            self._check_threshold(threshold)
+    def __init__(self, real: RealModel, approval: Approval) -> None:
+        self.real, self.approval = real, approval
+        self.model, self.feed, self.classes = real.model, real.feed, real.classes
+        self.columns = tuple(dict.fromkeys([*real.feed.columns, *approval.columns]))
+        """Those that the model is shown, then any others that the rules read."""
+        self._checks = {
+            rule: AnswerCheck(real.classes, rule)
+            for rule in approval.on_model
+            if isinstance(rule, LabelRule)
+        }
+        self.measure = self._measure()
+        self.scale = self.measure.name if self.measure else None
+        self.direction = self.measure.direction if self.measure else 0
 
     def approves(self, frame: pd.DataFrame) -> Bools:
-        if len(frame) == 0:
-            return np.zeros(0, dtype=bool)
-        if self.threshold is not None:
-            return self._probabilities(frame) >= self.threshold
-        return self._answers.are_favorable(self.labels(frame), len(frame))
+        """As in a lender's own system, the model is not shown those who are knocked out."""
+        approved = self.approval.clears(frame)
+        if approved.any():
+            answers = self.answers(frame if approved.all() else frame[approved])
+            holding = [self.holds(rule, answers) for rule in self.approval.on_model]
+            approved[approved] = np.all(holding, axis=0)
+        return approved
 
-    def labels(self, frame: pd.DataFrame) -> Any:
-        """The model's answers as it gives them, unchecked."""
-        return self._ask(getattr(self._classifier, "predict", self._classifier), frame)
+    def answers(self, frame: pd.DataFrame) -> Answers:
+        return Answers(self.real, frame)
+
+    def holds(self, rule: LabelRule | NumberRule, answers: Answers) -> Bools:
+        frame = answers.frame
+        if isinstance(rule, NumberRule):
+            return compare(answers.number(rule.position), rule.operator, rule.limits(frame))
+        return rule.holds(*self._checks[rule].labels_in(answers.labels, len(frame)), frame)
 
     def scores(self, frame: pd.DataFrame) -> Floats | None:
-        """P(favorable), or else the decision function turned so that favorable is up."""
-        if self.scale is None:
-            return None
-        if len(frame) == 0:
-            return np.zeros(0)
-        if self.scale == "probability":
-            return self._probabilities(frame)
-        scores = self._numbers("decision_function", frame, (len(frame),))
-        return scores if self.position == 1 else -scores
+        """On the scale of the first rule about a number.
 
-    @property
-    def position(self) -> int:
-        """Where the favorable label stands among the model's classes."""
-        return (self.classes or ()).index(self.favorable)
-
-    def _scale(self) -> str | None:
-        if self.classes is None:
+        Without one, P(favorable), or else the decision function turned so that favorable is up.
+        """
+        if self.measure is None:
             return None
-        if hasattr(self._classifier, "predict_proba"):
-            return "probability"
-        if hasattr(self._classifier, "decision_function") and len(self.classes) == 2:
-            return "decision function"
+        return self.measure.of(self.answers(frame)) if len(frame) else np.zeros(0)
+
+    def positions(self, rule: LabelRule) -> tuple[int, ...]:
+        """Where the labels that pass stand among the model's classes, if that can be said."""
+        if self.classes is None or rule.right_columns:
+            return ()
+        return tuple(np.flatnonzero(rule.accepts(list(self.classes))).tolist())
+
+    def _measure(self) -> Scale | None:
+        rules = self.approval.on_model
+        if numbers := [rule for rule in rules if isinstance(rule, NumberRule)]:
+            first = numbers[0]
+            ways = {rule.direction for rule in numbers if rule.position == first.position}
+            direction = first.direction if len(ways) == 1 else 0
+            if first.position is None:
+                return Scale("score", (), 1, direction, first.quantity)
+            return Scale("probability", (first.position,), 1, direction, first.quantity)
+        passing = [set(self.positions(rule)) for rule in self._checks]
+        if not (positions := tuple(sorted(set.intersection(*passing)))):
+            return None
+        if self.real.has_probabilities:
+            return Scale("probability", positions)
+        if self.real.has_score:
+            return Scale("decision function", sign=1 if 1 in positions else -1)
         return None
-
-    def _check_threshold(self, threshold: object) -> None:
-        if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
-            raise ModelError(f"threshold is {threshold!r}. Give a probability from 0 to 1.")
-        if self.scale != "probability":
-            raise ModelError(
-                "a threshold needs a model with predict_proba and classes_, which this one "
-                "lacks. Leave the threshold out, or apply it in a function that returns labels."
-            )
-
-    def _probabilities(self, frame: pd.DataFrame) -> Floats:
-        shape = (len(frame), len(self.classes or ()))
-        return self._numbers("predict_proba", frame, shape)[:, self.position]
-
-    def _numbers(self, method: str, frame: pd.DataFrame, shape: tuple[int, ...]) -> Floats:
-        answer = self._ask(getattr(self._classifier, method), frame)
-        with blaming_the_model():
-            numbers: Floats = answer.astype(np.float64)
-        if numbers.shape != shape:
-            raise ModelError(
-                f"the model's {method} returned shape {numbers.shape}. It must return {shape}."
-            )
-        if np.isnan(numbers).any():
-            raise ModelError(f"the model's {method} returned NaN. It must score every row.")
-        return numbers
-
-    def _ask(self, method: Any, frame: pd.DataFrame) -> Any:
-        data = self.feed(frame)
-        with blaming_the_model(self.model):
-            return in_row_order(method(data))

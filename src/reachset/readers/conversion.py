@@ -1,18 +1,34 @@
-"""Turns a predictor into plain arrays, and checks them against it before they are trusted."""
+"""Turns a model and its approval rules into one margin, and checks that before it is trusted."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from reachset.approval import LabelRule, NumberRule
+from reachset.approval.values import Column, compare
+from reachset.arrays import Bools, Floats
 from reachset.converted.structure import Structure, Unconvertible
 from reachset.errors import ModelError
+from reachset.models.asking import Answers
 from reachset.models.predictor import Predictor
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.libraries import read
-from reachset.readers.reading import Output, Reading
+from reachset.readers.links import Identity, Link
+from reachset.readers.reading import Output, Reading, TwoClasses
+
+_SUMS_ROUNDING = 2.0**-36
+"""As a share of a row's own cut-off: what carrying it through 100,000 additions can lose."""
 
 
-def convert(predictor: Predictor, sample: pd.DataFrame) -> Structure:
-    """Raises Unconvertible unless the result agrees with the real model on all of `sample`."""
+def convert(
+    predictor: Predictor, sample: pd.DataFrame, searched: pd.DataFrame | None = None
+) -> Structure:
+    """Raises Unconvertible unless the result agrees with the real model on all of `sample`.
+
+    It leaves out the knock-outs. `searched` holds the cut-offs of all the rows that it must serve.
+    """
     if len(sample) == 0:
         raise Unconvertible("there are no rows to check a conversion on")
     try:
@@ -20,31 +36,142 @@ def convert(predictor: Predictor, sample: pd.DataFrame) -> Structure:
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         # Readers rely on how each library stores a model, which another version may change.
         raise Unconvertible(f"the model is not stored as expected ({error!r})") from error
-    if predictor.threshold is None:
-        model = reading.label_margin([predictor.position])
-    else:
-        raw, link = reading.probability(predictor.position)
-        (boundary,), (bound,) = link.boundary(np.array([predictor.threshold], float), False)
-        model = raw.turned(1.0, float(boundary), float(bound))
-    _check(model, reading, predictor, sample)
+    answers, searched = predictor.answers(sample), sample if searched is None else searched
+    return _lowest(
+        [
+            _label_margin(rule, reading, predictor, answers)
+            if isinstance(rule, LabelRule)
+            else _number_margin(rule, reading, answers, searched)
+            for rule in predictor.approval.on_model
+        ]
+    )
+
+
+def _lowest(structures: list[Structure]) -> Structure:
+    if len(structures) > 1:
+        raise Unconvertible("several comparisons of its answers are not converted")
+    return structures[0]
+
+
+_highest = _lowest
+
+
+class _Margins(NamedTuple):
+    """On the sample: the least and the most that each margin can truly be."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, model: Structure, sample: pd.DataFrame) -> "_Margins":
+        try:
+            margins, error_bound = model.margins(sample), model.error_bounds(sample)
+        except (ModelError, ValueError) as error:
+            raise Unconvertible("the model's inputs could not be read as numbers") from error
+        return cls(margins - error_bound, margins + error_bound)
+
+    def agree_with(self, holds: Bools) -> Bools:
+        return np.where(holds, self.high >= 0, self.low <= 0)
+
+    def give(self, link: Link, numbers: Floats) -> Bools:
+        low, high = link.outputs(self.low, self.high)
+        return np.asarray((low <= numbers) & (numbers <= high))
+
+
+def _require(agrees: Bools) -> None:
+    if not agrees.all():
+        raise Unconvertible(
+            f"the converted model differs from the real one on {(~agrees).sum()} of {len(agrees)} "
+            "sample points"
+        )
+
+
+def _label_margin(
+    rule: LabelRule, reading: Reading, predictor: Predictor, answers: Answers
+) -> Structure:
+    positions, real = predictor.positions(rule), predictor.real
+    if not 0 < len(positions) < len(predictor.classes or ()):
+        predictor.holds(rule, answers)
+        raise Unconvertible("the approval rule does not divide a classifier's classes in two")
+    model = reading.label_margin(positions)
+    margins = _Margins.of(model, answers.frame)
+    agrees = margins.agree_with(predictor.holds(rule, answers))
+    # Labels alone would let a small difference through, so the numbers behind them are compared.
+    if type(reading) is TwoClasses:  # Its label's margin is its raw score, which is at hand.
+        if real.has_probabilities:
+            link = reading.probability(1).link
+            agrees &= margins.give(link, answers.number(positions[0]))
+        elif real.has_score:
+            agrees &= margins.give(Identity(), answers.score * (1 if positions[0] else -1))
+    elif real.has_probabilities or real.has_score:
+        position = positions[0] if real.has_probabilities else None
+        raw, link = _output(reading, position)
+        agrees &= _Margins.of(raw, answers.frame).give(link, answers.number(position))
+    _require(agrees)
     return model
 
 
-def _check(model: Structure, reading: Reading, predictor: Predictor, sample: pd.DataFrame) -> None:
-    approved, scores = predictor.approves(sample), predictor.scores(sample)
-    try:
-        margins, error_bound = model.margins(sample), model.error_bounds(sample)
-    except (ModelError, ValueError) as error:
-        raise Unconvertible("the model's inputs could not be read as numbers") from error
-    wrong = np.where(approved, ~(margins >= -error_bound), ~(margins <= error_bound))
-    if scores is not None:
-        is_probability = predictor.scale == "probability"
-        raw, link = reading.probability(predictor.position) if is_probability else Output(model)
-        margins, error_bound = raw.margins(sample), raw.error_bounds(sample)
-        low, high = link.outputs(margins - error_bound, margins + error_bound)
-        wrong |= ~((low <= scores) & (scores <= high))
-    if wrong.any():
-        raise Unconvertible(
-            f"the converted model differs from the real one on {wrong.sum()} of {len(sample)} "
-            "sample points"
-        )
+def _output(reading: Reading, position: int | None) -> Output:
+    return reading.score() if position is None else reading.probability(position)
+
+
+def _number_margin(
+    rule: NumberRule, reading: Reading, answers: Answers, searched: pd.DataFrame
+) -> Structure:
+    output, numbers = _output(reading, rule.position), answers.number(rule.position)
+
+    def side(operator: str, cutoff: Column | float) -> Structure:
+        return _side(output, operator, cutoff, searched, answers.frame, numbers)
+
+    if rule.direction:
+        return side(rule.operator, rule.right[0])
+    if rule.operator == "!=":
+        return _highest([side("<", rule.right[0]), side(">", rule.right[0])])
+    return _highest([_lowest([side("<=", one), side(">=", one)]) for one in rule.right])
+
+
+@dataclass(frozen=True)
+class _BySegment:
+    """An amount for each row, found by its cut-off."""
+
+    column: Column
+    cutoffs: Floats
+    amounts: Floats
+
+    def __call__(self, table: pd.DataFrame) -> Floats:
+        cutoffs = self.column.values(table)
+        at = self.cutoffs[:-1].searchsorted(cutoffs)
+        if (self.cutoffs[at] != cutoffs).any():
+            raise Unconvertible(f"a row has no cut-off in {self.column.name!r}")
+        return self.amounts[at]
+
+
+def _side(
+    output: Output,
+    operator: str,
+    cutoff: Column | float,
+    searched: pd.DataFrame,
+    sample: pd.DataFrame,
+    numbers: Floats,
+) -> Structure:
+    """Above zero where the output stands so to the cut-off. `numbers` are the real outputs."""
+    raw, link = output
+    sign = 1.0 if operator[0] == ">" else -1.0
+    cutoffs = np.unique(cutoff.values(searched) if isinstance(cutoff, Column) else [cutoff])
+    boundaries, errors = link.boundary(cutoffs, strict=operator in (">", "<="))
+    if not np.isfinite(boundaries).all():
+        raise Unconvertible("a cut-off is not a finite number")
+    amounts: Floats | float
+    if isinstance(cutoff, Column):
+        shift = _BySegment(cutoff, cutoffs, -sign * boundaries)
+        error = (errors + _SUMS_ROUNDING * np.abs(boundaries)).max()
+        model, amounts = raw.turned(sign, 0.0, 0.0).shifted(shift, float(error)), shift(sample)
+    else:
+        amounts = -sign * float(boundaries[0])
+        model = raw.turned(sign, -amounts, float(errors[0]))
+    # The raw score is worked back from the margin, so that the sample is scored only once.
+    margins = _Margins.of(model, sample)
+    raws = _Margins(*np.sort(sign * (np.array(margins) - amounts), axis=0))
+    limit = cutoff.values(sample) if isinstance(cutoff, Column) else cutoff
+    _require(raws.give(link, numbers) & margins.agree_with(compare(numbers, operator, [limit])))
+    return model

@@ -8,6 +8,7 @@ import numpy as np
 
 from reachset.arrays import Floats, Ints
 from reachset.errors import ModelError
+from reachset.models.asking import Scorer, score_by_convention
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.reading import Reading
 
@@ -46,6 +47,8 @@ class Reader(NamedTuple):
     """Converts the last step of a model, given what reaches it."""
     face: Callable[[Any], Any] = _itself
     """What to ask for labels and probabilities, where the model has no such methods itself."""
+    scorer: Scorer = score_by_convention
+    """Given the face, the method that a rule about `score` asks."""
 
 
 class BoosterFace:

@@ -174,6 +174,7 @@ class _Tour:
         def keep_highest(owners: Ints, points: Floats) -> None:
             scores = self.job.predictor.scores(self.job.frame(self.rows[owners], points))
             assert scores is not None
+            scores = scores * self.job.predictor.direction
             best = _first_of_each(owners, np.argsort(-scores, kind="stable"))
             best = best[scores[best] > highest[owners[best]]]
             self._record(owners[best], points[best])

@@ -1,0 +1,134 @@
+"""Reads a rule's text. Nothing in it is evaluated, and its names are not looked up here."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal, NamedTuple, TypeAlias
+
+from reachset.errors import ReachsetError
+
+Subject: TypeAlias = Literal["probability", "label", "score", "column"]
+
+_LONGEST = 100_000
+_WORD = r"""(?:`[^`]+`|"[^"]*"|'[^']*'|“[^”]*”|[^\s<>=!≤≥≠,\[\]()`'"“”]+)"""
+_LEFT = re.compile(rf"[Pp]\s*\(\s*(?P<label>{_WORD})\s*\)|(?P<name>{_WORD})")
+_OPERATOR = re.compile(r"[<>=!≤≥≠]+|(?i:in)\b")
+_LIST = re.compile(rf"\[\s*{_WORD}(?:\s*,\s*{_WORD})*\s*(?:,\s*)?\]")
+_NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_SPELLINGS = {"≤": "<=", "≥": ">=", "≠": "!="}
+_SLIPS = {"=": "==", "=<": "<=", "=>": ">=", "<>": "!=", "===": "=="}
+_OPERATORS = ("<", "<=", ">", ">=", "==", "!=", "in")
+
+
+class Word(NamedTuple):
+    text: str
+    quote: str = ""
+    """A backtick round a column, a quotation mark round a label, or nothing."""
+
+    @classmethod
+    def of(cls, typed: str) -> "Word":
+        quote = {"`": "`", '"': '"', "'": "'", "“": '"'}.get(typed[0], "")
+        return cls(typed[1:-1] if quote else typed, quote)
+
+    @property
+    def number(self) -> float | None:
+        is_number = not self.quote and _NUMBER.fullmatch(self.text)
+        return float(self.text) if is_number and math.isfinite(float(self.text)) else None
+
+    @property
+    def share(self) -> float | None:
+        """0.08 for 8%, and for 0.08."""
+        if self.text.endswith("%") and Word(self.text[:-1], self.quote).number is not None:
+            return float(Decimal(self.text[:-1]) / 100)
+        return self.number
+
+    def __str__(self) -> str:
+        return f"{self.quote}{self.text}{self.quote}"
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A rule as it was written."""
+
+    subject: Subject
+    name: Word
+    """The column, the label inside P(), or the subject's own word."""
+    operator: str
+    right: tuple[Word, ...]
+
+    @property
+    def left(self) -> str:
+        return f"P({self.name})" if self.subject == "probability" else str(self.name)
+
+    @property
+    def orders(self) -> bool:
+        return self.operator[0] in "<>"
+
+    def fault(self, cause: str) -> str:
+        return f"approval rule {str(self)!r}: {cause}"
+
+    def __str__(self) -> str:
+        right = ", ".join(map(str, self.right))
+        return f"{self.left} {self.operator} {f'[{right}]' if self.operator == 'in' else right}"
+
+
+def parse(rules: object) -> tuple[Statement, ...]:
+    """From None, one rule or several. A rule that is given twice counts once."""
+    if rules is None:
+        return ()
+    several = isinstance(rules, Iterable) and not isinstance(rules, str | bytes | dict)
+    given = rules if several and isinstance(rules, Iterable) else [rules]
+    return tuple(dict.fromkeys(one if isinstance(one, Statement) else _parse(one) for one in given))
+
+
+def _parse(rule: object) -> Statement:
+    if not isinstance(rule, str):
+        raise ReachsetError(
+            f"approve holds a {type(rule).__name__}. Give each rule as text, such as "
+            "'P(bad) < 0.08' or 'dti <= 0.5'."
+        )
+    if len(rule) > _LONGEST:
+        raise ReachsetError(f"an approval rule is over {_LONGEST:,} characters long. Shorten it.")
+
+    def refusal(cause: str) -> ReachsetError:
+        return ReachsetError(f"approval rule {rule[:200]!r}: {cause}")
+
+    text = rule.strip()
+    if not (left := _LEFT.match(text)):
+        raise refusal("it must begin with P(label), label, score or a column.")
+    rest = text[left.end() :].lstrip()
+    if not (sign := _OPERATOR.match(rest)):
+        raise refusal(
+            f"one of {', '.join(_OPERATORS)} must follow {left[0]!r}. Put a column's name in "
+            "backticks if it has spaces or brackets, and a label in quotes."
+        )
+    operator, rest = _SPELLINGS.get(sign[0], sign[0].lower()), rest[sign.end() :].lstrip()
+    if operator not in _OPERATORS:
+        meant = _SLIPS.get(operator, f"one of {', '.join(_OPERATORS)}")
+        raise refusal(f"{operator} is not an operator. Write {meant}.")
+    if not re.fullmatch(_LIST if operator == "in" else _WORD, rest):
+        raise refusal(_why_not_a_right_side(operator, rest))
+    name = Word.of(left["label"] or left["name"])
+    if name.quote and (name.quote == "`") == bool(left["label"]):
+        raise refusal("backticks go round a column, and quotes round a label.")
+    subject: Subject = "probability" if left["label"] else "column"
+    if left["name"] in ("score", "label"):
+        subject = "score" if left["name"] == "score" else "label"
+    return Statement(subject, name, operator, tuple(map(Word.of, re.findall(_WORD, rest))))
+
+
+def _why_not_a_right_side(operator: str, rest: str) -> str:
+    if _OPERATOR.search(re.sub(r"(?i)in\b", "", rest)):
+        return "a rule makes one comparison. Give each as a rule of its own; all must hold."
+    if operator == "in":
+        return "in needs a list such as [own, rent]. Put a label with spaces in quotes."
+    if rest.startswith("["):
+        return "a list needs the operator in. To rule several values out, give a != for each."
+    if re.fullmatch(r"[-+]?[0-9][0-9., ]*", rest):
+        return "write a number with a decimal point and no separator, such as 1200.5."
+    return (
+        f"one number, label or column must follow {operator}. Put a label with spaces in quotes, "
+        "and such a column in backticks."
+    )

@@ -1,0 +1,214 @@
+"""Looks up the names in approval rules: the model's labels, and the table's columns."""
+
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.actions import Spec
+from reachset.approval import Approval, KnockOut, LabelRule, NumberRule, Statement
+from reachset.approval.syntax import Word
+from reachset.approval.values import Column
+from reachset.binding.rule_columns import RuleColumns
+from reachset.errors import DataError, ModelError, ReachsetError, did_you_mean
+from reachset.labels import Vocabulary
+from reachset.models.answers import lacking
+from reachset.models.asking import Answers, RealModel
+
+_ROWS_ASKED = 2_000
+
+
+class _Unset(int):
+    """The default favorable label. It equals 1, but can be told from a 1 that was given."""
+
+
+UNSET: Any = _Unset(1)
+
+
+def approval_of(
+    statements: Sequence[Statement],
+    favorable: Any,
+    threshold: float | None,
+    real: RealModel,
+    table: pd.DataFrame,
+    spec: Spec,
+) -> tuple[Approval, list[str]]:
+    """The rules, and the doubts about them."""
+    columns = RuleColumns(table, spec)
+    knockouts = [columns.knockout(one) for one in statements if one.subject == "column"]
+    if about_model := [one for one in statements if one.subject != "column"]:
+        if favorable is not UNSET or threshold is not None:
+            given = "favorable" if threshold is None else "threshold"
+            raise ReachsetError(
+                about_model[0].fault(
+                    f"a rule about the model takes the place of {given}= (--{given}). "
+                    "Give one or the other."
+                )
+            )
+        cleared = table[Approval((), tuple(knockouts), "").clears(table)]
+        rules = [
+            _label_rule(one, real, columns, cleared)
+            if one.subject == "label"
+            else _number_rule(one, real, columns)
+            for one in about_model
+        ]
+        knockouts += [implied for rule in rules for implied in _implied_by(rule)]
+        words = _in_words(statements, "This rule holds", "All these rules hold")
+    else:
+        rule, words = _favorable_rule(1 if favorable is UNSET else favorable, threshold, real)
+        rules = [rule]
+        words += _in_words(statements, " This rule holds too", " These rules hold too")
+    return Approval(tuple(rules), tuple(knockouts), words), columns.doubts
+
+
+def label_meant(text: str, labels: tuple[Any, ...]) -> Any:
+    """The model's label that the user typed. If it has none, the nearest type, for the error."""
+    found = Vocabulary(labels).find(text)
+    if any(isinstance(label, str) for label in labels):
+        # Whether "yes" is the good outcome is not ours to guess from the default, 1.
+        same = found is not None and str(found).strip().casefold() == text.strip().casefold()
+        return found if same else text
+    if found is not None:
+        return found
+    bit = Vocabulary([0, 1]).find(text) if labels or text.lower() in ("true", "false") else None
+    return bit if bit is not None else int(text) if text.removeprefix("-").isdecimal() else text
+
+
+def labels_given(real: RealModel, table: pd.DataFrame) -> tuple[Any, ...]:
+    """A function declares no labels, so look at those that it gives."""
+    if real.classes is not None or not len(table):
+        return real.classes or ()
+    try:
+        return tuple(pd.Series(Answers(real, table).labels.ravel()).dropna().unique().tolist())
+    except (ModelError, TypeError):
+        return ()  # The audit meets the same fault and reports it.
+
+
+def _in_words(statements: Sequence[Statement], one: str, several: str) -> str:
+    lead = one if len(statements) == 1 else several
+    return f"{lead}: {'; '.join(map(str, statements))}." if statements else ""
+
+
+def _favorable_rule(
+    favorable: Any, threshold: object, real: RealModel
+) -> tuple[LabelRule | NumberRule, str]:
+    if not pd.api.types.is_scalar(favorable) or pd.isna(favorable):
+        raise ModelError(
+            f"favorable is {favorable!r}. Give the one label that means approval, or several as "
+            "approve='label in [a, b]'."
+        )
+    _require_labels(real)
+    label = favorable.item() if isinstance(favorable, np.generic) else favorable
+    if real.classes is not None and label not in real.classes:
+        raise ModelError(lacking(LabelRule("", "==", (label,)), label, real.classes))
+    if threshold is None:
+        return LabelRule("", "==", (label,)), f"The model answers “{label}”."
+    if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
+        raise ModelError(f"threshold is {threshold!r}. Give a probability from 0 to 1.")
+    if not real.has_probabilities:
+        raise ModelError(
+            "a threshold needs a model with predict_proba and classes_, which this one "
+            "lacks. Leave the threshold out, or apply it in a function that returns labels."
+        )
+    rule = NumberRule("", ">=", (float(threshold),), "", (real.classes or ()).index(label))
+    return rule, f"The model gives “{label}” a probability of {threshold} or more."
+
+
+def _require_labels(real: RealModel) -> None:
+    if not real.has_labels:
+        raise ModelError(
+            "the model gives scores, and no labels. Say which scores are approved, with a rule "
+            "such as approve='score >= 600' (--approve)."
+        )
+
+
+def _label_rule(
+    statement: Statement, real: RealModel, columns: RuleColumns, cleared: pd.DataFrame
+) -> LabelRule:
+    _require_labels(real)
+    labels = labels_given(real, cleared.head(_ROWS_ASKED))
+    are_numbers = not any(isinstance(label, str) for label in labels)
+    if statement.orders and not are_numbers:
+        raise ModelError(
+            statement.fault("the model's labels are words, which have no order. List them with in.")
+        )
+
+    def operand(word: Word) -> Any:
+        label = label_meant(word.text, labels)
+        could_be_label = label in labels or (real.classes is None and not statement.orders)
+        if column := columns.on_the_right(statement, word, could_be_label):
+            columns.require_alike(statement, column, labels if real.classes else (), are_numbers)
+            return column
+        if statement.orders:
+            return columns.number(statement, word)
+        are_scores = any(isinstance(one, float) and one % 1 for one in labels)
+        if real.classes is None and labels and label not in labels and not are_scores:
+            columns.doubts.append(
+                f"Approval rule {str(statement)!r}: the model was not seen to answer {label!r}, "
+                f"only {Vocabulary(labels)}. Check the spelling."
+            )
+        return label
+
+    rule = LabelRule(str(statement), statement.operator, tuple(map(operand, statement.right)))
+    if real.classes is not None and not rule.right_columns:
+        if strangers := [one for one in rule.named if one not in labels]:
+            raise ModelError(lacking(rule, strangers[0], labels))
+        if not rule.accepts(list(labels)).any():
+            raise ModelError(statement.fault(f"none of {Vocabulary(labels)} passes."))
+    return rule
+
+
+def _number_rule(statement: Statement, real: RealModel, columns: RuleColumns) -> NumberRule:
+    position = _position(statement, real) if statement.subject == "probability" else None
+    if position is None and not real.has_score:
+        raise ModelError(
+            statement.fault(
+                "this classifier has no decision function with one number for each row. Write "
+                "the rule about P(label) or label."
+            )
+        )
+
+    def operand(word: Word) -> Column | float:
+        if column := columns.on_the_right(statement, word, could_be_label=False):
+            cutoffs = columns.numbers(statement, column)
+            if position is not None and len(odd := cutoffs[(cutoffs < 0) | (cutoffs > 1)]):
+                cause = f"column {column.name!r} holds {odd[0]:g}. A probability is from 0 to 1."
+                raise DataError(statement.fault(cause))
+            return column
+        if position is None or word.share is None:
+            return columns.number(statement, word)
+        if not 0 <= word.share <= 1:
+            raise ModelError(statement.fault("a probability is from 0 to 1, such as 0.08 or 8%."))
+        return word.share
+
+    right = tuple(map(operand, statement.right))
+    return NumberRule(str(statement), statement.operator, right, statement.left, position)
+
+
+def _position(statement: Statement, real: RealModel) -> int:
+    if real.classes is None or not real.has_probabilities:
+        raise ModelError(
+            statement.fault(
+                "P() needs a model with predict_proba and classes_, which this one lacks. If it "
+                "answers with a probability, write the rule about score."
+            )
+        )
+    if (label := label_meant(statement.name.text, real.classes)) not in real.classes:
+        raise ModelError(
+            statement.fault(
+                f"{label!r} is not among the model's labels: {Vocabulary(real.classes)}."
+                + did_you_mean(label, real.classes)
+            )
+        )
+    return real.classes.index(label)
+
+
+def _implied_by(rule: LabelRule | NumberRule) -> Iterator[KnockOut]:
+    """Whatever the model says, nobody passes a missing cut-off, or a probability below 0."""
+    if len(rule.right) == 1 and isinstance(column := rule.right[0], Column):
+        is_probability = isinstance(rule, NumberRule) and rule.position is not None
+        limits = {"<": (">", 0.0), ">": ("<", 1.0)} if is_probability else {}
+        operator, limit = limits.get(rule.operator, ("==", column))
+        yield KnockOut(rule.text, operator, (limit,), column, is_implied=True)
