@@ -8,7 +8,7 @@ from sklearn.base import clone
 def takes_missing(estimator):
     """scikit-learn's forests learned to in 1.4, and its extra trees in 1.6."""
     try:
-        clone(estimator).fit([[0], [np.nan]], [0, 1])
+        clone(estimator).fit(np.array([[0], [np.nan]]), [0, 1])
     except ValueError as error:
         return "does not accept missing values" not in str(error)
     return True
