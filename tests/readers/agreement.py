@@ -84,7 +84,7 @@ def pieces(model, table, column):
 
 
 def assert_exact(predictor, model, table, columns=NUMBERS):
-    """Within a piece the real model is flat, or affine, and at its ends the two models agree."""
+    """Within a piece the real model is flat, affine or monotone. At its ends the two agree."""
     ends = [table]
     for column in columns:
         low, inner, high = pieces(model, table, column)
@@ -92,6 +92,10 @@ def assert_exact(predictor, model, table, columns=NUMBERS):
         if isinstance(model, TreeModel):
             assert np.array_equal(model.levels(low), model.levels(high))
             assert np.array_equal(model.levels(low), model.levels(inner))
+        elif isinstance(model, LinearModel) and model.is_curved(column):
+            scores = [model.margins(points) for points in (low, inner, high)]
+            assert np.all(scores[1] <= np.maximum(scores[0], scores[2]) + 1e-6)
+            assert np.all(scores[1] >= np.minimum(scores[0], scores[2]) - 1e-6)
         elif isinstance(model, LinearModel):
             start, stop = model.margins(low), model.margins(high)
             share = ((inner[column] - low[column]) / (high[column] - low[column])).fillna(0)

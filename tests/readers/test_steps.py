@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import preprocessing as pre
+from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -9,11 +10,10 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from reachset.converted import Unconvertible
-from reachset.readers import steps
+from reachset.readers import scalers
 from tests.readers.agreement import NUMBERS, assert_exact, converted, people
 from tests.shorthand import bound
 
@@ -119,19 +119,19 @@ def test_a_pipeline_fitted_on_an_array_with_text():
 def test_cuts_that_the_real_steps_contradict_are_refused(monkeypatch):
     table, y = people()
     fitted = make_pipeline(pre.StandardScaler(), ESTIMATORS["float64"]()).fit(table[NUMBERS], y)
-    monkeypatch.setattr(steps, "_over", lambda scale: lambda values: values / scale * (1 + 1e-14))
+    monkeypatch.setattr(scalers, "_over", lambda scale: lambda values: values / scale * (1 + 1e-14))
     with pytest.raises(Unconvertible, match="split points of 'debt' could not be traced"):
         converted(fitted, table)[1].breakpoints("debt")
 
 
 @pytest.mark.parametrize(
-    "step", [PCA(), pre.Normalizer(), pre.FunctionTransformer(np.abs), pre.PolynomialFeatures()]
+    "step", [PCA(), pre.Normalizer(), pre.FunctionTransformer(np.sin), pre.PolynomialFeatures()]
 )
 def test_other_steps_are_refused_but_labels_are_still_found(step):
     table, y = people()
     coded = make_pipeline(SimpleImputer(strategy="most_frequent"), one_hot())
-    front = make_column_transformer((step, ["age", "debt"]), (coded, ["home"]))
-    fitted = make_pipeline(front, SVC()).fit(table, y)
-    with pytest.raises(Unconvertible, match=f"the step {type(step).__name__} is not"):
+    front = make_column_transformer((clone(step), ["age", "debt"]), (coded, ["home"]))
+    fitted = make_pipeline(front, step, RidgeClassifier()).fit(table, y)
+    with pytest.raises(Unconvertible, match=f"{type(step).__name__} .* known"):
         converted(fitted, table)
     assert bound(fitted, table).learned == {"home": ("boat", "free", "own", "rent")}

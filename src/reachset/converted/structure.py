@@ -4,7 +4,7 @@ Both give a *margin*: the model's raw score, turned and shifted so that it appro
 and denies below. Within `error_bound` of zero, rounding decides, so only the real model can say.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Protocol, Self, TypeAlias
@@ -30,12 +30,51 @@ class Unconvertible(Exception):
     """Why the fast engines cannot take this model. The user did nothing wrong."""
 
 
+@dataclass(frozen=True)
+class Joint:
+    """The source of an unknown step's inputs, which are tabulated at all that its columns reach."""
+
+    columns: tuple[Hashable, ...]
+    reason: str
+    """Why the step could not be followed."""
+
+
+def columns_of(source: Hashable) -> tuple[Hashable, ...]:
+    return source.columns if isinstance(source, Joint) else (source,)
+
+
+def require_one_column_each(inputs: "ModelInputs", movable: Iterable[Hashable]) -> None:
+    """For a search that would take a `Joint` for a fixed column."""
+    moving = set(movable)
+    for source in inputs.sources:
+        if isinstance(source, Joint) and moving.intersection(source.columns):
+            raise Unconvertible(source.reason)
+
+
 class ModelInputs(Protocol):
-    """What the final estimator sees. Each input is a function of one column of the table."""
+    """What the final estimator sees. Between its column's breakpoints, each input is monotone."""
 
     @property
     def sources(self) -> tuple[Hashable, ...]:
-        """The table's column behind each input."""
+        """The table's column behind each input, or a `Joint`."""
+
+    @property
+    def flat(self) -> Bools:
+        """Which inputs are constant between breakpoints."""
+
+    @property
+    def curved(self) -> Bools:
+        """Which inputs are not affine between breakpoints."""
+
+    @property
+    def waver(self) -> float:
+        """Rounding may take a curved input past its values at both ends of an interval.
+
+        It goes no further than waver * (1 + |value|).
+        """
+
+    def turning_points(self, column: Hashable, weights: Floats) -> Floats:
+        """Breakpoints, and further cuts between which inputs @ weights is monotone."""
 
     def transform(self, table: pd.DataFrame) -> Floats:
         """Rows by inputs, exactly as the estimator sees them, its float32 rounding included."""
@@ -87,10 +126,29 @@ class LinearModel:
         return replace(self, weights=sign * self.weights, intercept=intercept, absolute_error=error)
 
     def breakpoints(self, column: Hashable) -> Floats:
-        """Sorted values of a numeric column; the margin is affine on each (cut, next cut]."""
+        """Sorted values of a numeric column; the margin is monotone on each (cut, next cut].
+
+        It is affine there unless the column is curved.
+        """
         if column not in self._breakpoints:
-            self._breakpoints[column] = self.inputs.breakpoints(column, {})
+            self._breakpoints[column] = self.inputs.turning_points(column, self.weights)
         return self._breakpoints[column]
+
+    def is_curved(self, column: Hashable) -> bool:
+        return bool(self.inputs.curved[self._weighing(column)].any())
+
+    def is_flat(self, column: Hashable) -> bool:
+        return bool(self.inputs.flat[self._weighing(column)].all())
+
+    def waver_at(self, inputs: Floats) -> Floats:
+        """How far the margin may rise between breakpoints, above its value at these inputs."""
+        curved = self.inputs.curved
+        sizes = (1 + np.abs(inputs[:, curved])) @ np.abs(self.weights[curved])
+        return np.asarray(self.inputs.waver * sizes)
+
+    def _weighing(self, column: Hashable) -> Bools:
+        own = np.array([source == column for source in self.inputs.sources], dtype=bool)
+        return np.asarray(own & (self.weights != 0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 from reachset.actions import Feature
 from reachset.actions.lattice import moved, own_range
 from reachset.arrays import Bools, Floats, Ints
+from reachset.engines import joints
 from reachset.engines.breakpoints import either_side, last_steps
 from reachset.engines.graph import Graph
 from reachset.engines.job import Job
@@ -30,6 +31,8 @@ class Listing(NamedTuple):
     """Ranges with at most this many values are listed in full."""
     breakpoints: Callable[[Hashable], Floats]
     """Longer ranges keep their ends, their start, and the values on either side of these."""
+    is_flat: Callable[[Hashable], bool] = lambda _: False
+    """Whether those are as good as all of the column's values, even for a least cost."""
 
 
 class Packed(NamedTuple):
@@ -83,7 +86,7 @@ def _in_turn(job: Job, rows: Ints, at: Ints, listing: Listing, quick: bool) -> I
         some = at[:at_once]
         try:
             packed = _pack(job, rows, some, listing, room if len(some) > 1 else np.inf, quick)
-        except _TooLarge:
+        except (_TooLarge, joints.NoRoom):
             at_once, growth = max(1, len(some) // 4), 1
             continue
         at, at_once = at[len(some) :], at_once * growth
@@ -106,14 +109,21 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
     none = np.zeros(0, dtype=np.int64)
     built = [_BlockEdges(none, none, none, np.zeros(0), np.zeros(0), none, np.zeros(0, dtype=bool))]
     piece_count = node_count = depth = 0
+    groups = joints.groups_of(job)
+    for group in groups:
+        joints.require_few_points(job, rows[at], group)
     for number, block in enumerate(sets.blocks):
         examples, kinds = sets.distinct_starts(block, rows[at])
+        group_of = [group for group in groups if number in group.blocks]
         if block.spec.constraints:
             parts = in_time(sets.parts(block, examples, quick))
             new = _diagrams(sets, block, examples, parts, room)
             has_no_diagram |= new.partial[kinds]
+            if group_of and new.partial.any() and not quick:
+                raise group_of[0].too_large()
         else:
-            new = _ranges(sets, block, examples, listing, room)
+            in_full = Listing(joints.MOST_POINTS, listing.breakpoints)
+            new = _ranges(sets, block, examples, in_full if group_of else listing, room)
             partly_listed |= new.partial[kinds]
         built.append(new._replace(source=new.source + node_count, layer=new.layer + depth))
         pieces[:, number] = piece_count + kinds
@@ -133,6 +143,8 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
         whole.layer[order],
         np.concatenate([none, *(block.columns for block in sets.blocks)]),
     )
+    if groups:
+        graph = joints.merged(job, graph, rows[at], groups, room)
     return Packed(at, graph, partly_listed, has_no_diagram)
 
 
@@ -189,6 +201,7 @@ def _ranges(
         source, value = np.append(source, np.flatnonzero(too_long)[owner]), np.append(value, kept)
     cost = feature.action_cost(np.nan_to_num(value - start[source]))
     ones = np.ones(len(source), dtype=np.int64)
+    too_long &= not listing.is_flat(sets.decoder.columns[column])
     return _BlockEdges(
         np.ones(len(rows), dtype=np.int64), source, ones, value, cost, ones - 1, too_long
     )

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Ints
-from reachset.converted import Unconvertible
+from reachset.converted.structure import Joint, Unconvertible
+from reachset.engines import joints
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Job
 from reachset.sets.distinct import distinct_rows
@@ -15,6 +16,7 @@ from reachset.sets.distinct import distinct_rows
 See: TypeAlias = Callable[[pd.DataFrame], np.ndarray[Any, Any]]
 
 _ROWS_CHECKED = 64
+_MIXING = 1e-12
 
 
 class EdgeView(NamedTuple):
@@ -52,10 +54,24 @@ def edge_view(job: Job, graph: Graph, rows: Ints, see: See) -> EdgeView:
             table[column] = decoder.frame(blank, points, (column,))[column]
     input_layer = [layer_of.get(source, -1) for source in job.structure.inputs.sources]
     view = EdgeView(np.ascontiguousarray(see(table)), value_index, np.array(input_layer, np.int64))
+    for group in joints.groups_of(job):
+        last, owners, points = joints.joint_points(job, graph, rows, group)
+        view.value_index[last] = len(view.shown) + np.arange(len(last))
+        tabulated = [source in group.sources for source in job.structure.inputs.sources]
+        view.input_layer[tabulated] = graph.layer[last[0]]
+        view = view._replace(shown=np.concatenate([view.shown, see(job.frame(owners, points))]))
     _check(
         job, graph._replace(pieces=graph.pieces[:_ROWS_CHECKED]), rows[:_ROWS_CHECKED], see, view
     )
     return view
+
+
+def effects(graph: Graph, view: EdgeView) -> Ints:
+    """A number for each edge, equal where two edges of a layer give the same inputs."""
+    kinds = np.zeros((len(view.shown), len(graph.features)), dtype=np.int64)
+    for layer in range(len(graph.features)):
+        _, kinds[:, layer] = distinct_rows(view.shown.T[view.input_layer == layer], len(kinds))
+    return kinds[view.value_index, graph.layer]
 
 
 def _check(job: Job, graph: Graph, rows: Ints, see: See, view: EdgeView) -> None:
@@ -66,5 +82,8 @@ def _check(job: Job, graph: Graph, rows: Ints, see: See, view: EdgeView) -> None
     expected, actual = both[: len(rows)].copy(), both[len(rows) :]
     moving = np.flatnonzero(view.input_layer >= 0)
     expected[:, moving] = view.shown[view.value_index[paths[:, view.input_layer[moving]]], moving]
-    if not np.array_equal(expected, actual, equal_nan=True):
+    # A step that mixes columns, such as PCA, rounds its last digits by the size of the batch.
+    assert job.structure is not None
+    leeway = _MIXING * np.array([isinstance(one, Joint) for one in job.structure.inputs.sources])
+    if not np.isclose(expected, actual, rtol=leeway, atol=leeway, equal_nan=True).all():
         raise Unconvertible("its inputs do not each depend on one column alone")

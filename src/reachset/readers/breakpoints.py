@@ -14,12 +14,43 @@ import pandas as pd
 from reachset.arrays import Floats, Ints, number_dtype
 from reachset.converted import Unconvertible
 from reachset.errors import ModelError
-from reachset.readers.traces import Path, Trace, halfway, pull_back, ranks_of, rounded_to, values_at
+from reachset.readers.traces import (
+    Path,
+    Trace,
+    follow,
+    halfway,
+    is_curved,
+    pull_back,
+    ranks_of,
+    rounded_to,
+    values_at,
+)
 
 _ROWS_AT_ONCE = 20_000
 _NARROW = (np.float16, np.float32)
 _HALVINGS_AT_ONCE = 3
 _NEIGHBOURS = np.arange(-4, 5)
+_FURTHEST = 1e30
+"""Further out, libraries refuse what overflows float32."""
+
+
+def stored_as(cells: "pd.Series[Any]") -> np.dtype[Any]:
+    dtype = number_dtype(cells.dtype)
+    return dtype if dtype.kind in "iuf" else np.dtype(np.float64)
+
+
+def varied(example: pd.DataFrame, column: Hashable, values: Any) -> pd.DataFrame:
+    """The example row with each of these values, which are as its column stores them."""
+    table = example.iloc[np.zeros(len(values), dtype=int)].reset_index(drop=True)
+    cells, own = pd.Series(values), table[column].dtype
+    table[column] = cells.astype(own) if number_dtype(own) == cells.dtype else cells
+    return table
+
+
+def largest_on(paths: Iterable[Path], values: Floats) -> Floats:
+    """The size of the largest number that these paths meet; NaN outside a step's domain."""
+    stages = {path[:length] for path in paths for length in range(len(path) + 1)}
+    return np.asarray(np.max([np.abs(follow(stage, values)) for stage in stages], axis=0))
 
 
 def find_breakpoints(
@@ -30,8 +61,7 @@ def find_breakpoints(
     transform: Callable[[pd.DataFrame], Floats],
 ) -> Floats:
     """`traces` and `tests` are by input; `transform` gives the inputs of a table like `example`."""
-    dtype = number_dtype(example[column].dtype)
-    dtype = dtype if dtype.kind in "iuf" else np.dtype(np.float64)
+    dtype = stored_as(example[column])
     storing = (partial(rounded_to, dtype),) if dtype in _NARROW else ()
 
     def pulled_back(breaks: Iterable[tuple[Path, Floats]]) -> Floats:
@@ -65,18 +95,23 @@ class _Probe:
     ) -> None:
         self.column, self.dtype, self.traces, self.tests = column, dtype, traces, tests
         self.example, self.transform = example, transform
+        self.storing = (partial(rounded_to, dtype),) if dtype in _NARROW else ()
+        taken = (trace.broken_above(()).breaks for trace in traces.values())
+        self.curves = {path for breaks in taken for path, _ in breaks if is_curved(path)}
 
     def missed(self, points: Floats, scaled: Floats) -> Floats:
         """The last value before each jump that lies between these breakpoints.
 
         Steps that are given float32 compute in it, which moves a jump by a few last digits.
+        So does a curved step whose formula the library arranges in another way.
         Near `scaled` an input may differ at a single value, which no interval's ends would show.
         """
         is_narrow = any(number_dtype(dtype) in _NARROW for dtype in self.example.dtypes)
         limits: Any = np.finfo(self.dtype) if self.dtype.kind == "f" else np.iinfo(self.dtype)
-        # Further out, libraries refuse what overflows float32.
-        furthest = 1e30 if self.dtype.kind == "f" else 2.0**53
+        furthest = _FURTHEST if self.dtype.kind == "f" else 2.0**53
         reach = min(2 * np.abs(points[np.abs(points) < furthest]).max(initial=0) + 1, furthest)
+        # Where a curve levels off, a last digit can move a jump far.
+        reach = furthest if self.curves else reach
         ends = np.array([max(-reach, float(limits.min)), min(reach, float(limits.max))])
 
         def ranks(values: Floats) -> Ints:
@@ -88,10 +123,12 @@ class _Probe:
         first, last = ranks(ends)
         near = ranks(scaled if is_narrow else scaled[:0])[:, None] + _NEIGHBOURS
         missed = [np.clip(near.ravel(), first, last)]
-        high = np.unique(np.concatenate([ranks(points), *missed, [last]]))
+        high = np.unique(np.concatenate([ranks(points), ranks(self._overflows()), *missed, [last]]))
         low, most_open = np.append(first, high[:-1] + 1), 4 * len(high)
+        if self.curves:
+            low, high = self._accepted(low, high)
         while len(open_ := np.flatnonzero(self._differ(low, high))):
-            if not is_narrow or len(open_) > most_open:
+            if not (is_narrow or self.curves) or len(open_) > most_open:
                 raise Unconvertible(f"the split points of {self.column!r} could not be traced")
             low, high = low[open_], high[open_]
             missed.append(low[low + 1 == high])
@@ -100,6 +137,25 @@ class _Probe:
                 middle = halfway(low, high)
                 low, high = np.append(low, middle), np.append(middle, high)
         return values_at(np.concatenate(missed), self.dtype).astype(np.float64)
+
+    def _overflows(self) -> Floats:
+        """Where a curve, or a step before or after it, leaves the numbers that libraries take."""
+        stages = {path[:length] for path in self.curves for length in range(1, len(path) + 1)}
+        limits = np.array([-_FURTHEST, _FURTHEST])
+        found = (pull_back((*self.storing, *stage), limits) for stage in stages)
+        return np.concatenate([np.zeros(0), *found])
+
+    def _accepted(self, low: Ints, high: Ints) -> tuple[Ints, Ints]:
+        """Without the intervals that overflow, or that leave a domain and make the steps raise."""
+        ends = (values_at(end, self.dtype).astype(np.float64) for end in (low, high))
+        largest = np.maximum(*(largest_on(self.curves, end) for end in ends))
+        undefined = np.isnan(largest)
+        try:
+            self._differ(low[undefined], high[undefined])
+        except Unconvertible:
+            undefined[:] = False
+        kept = undefined | (largest <= 2 * _FURTHEST)
+        return low[kept], high[kept]
 
     def _differ(self, low: Ints, high: Ints) -> Any:
         differ = np.zeros(len(low), dtype=bool)
@@ -112,11 +168,10 @@ class _Probe:
 
     def _states(self, ranks: Ints) -> Floats:
         """What must not change between breakpoints, for each of the column's inputs."""
-        table = self.example.iloc[np.zeros(len(ranks), dtype=int)].reset_index(drop=True)
-        values, own = pd.Series(values_at(ranks, self.dtype)), table[self.column].dtype
-        table[self.column] = values.astype(own) if number_dtype(own) == self.dtype else values
+        table = varied(self.example, self.column, values_at(ranks, self.dtype))
         try:
-            inputs = self.transform(table)
+            with np.errstate(all="ignore"):
+                inputs = self.transform(table)
         except ModelError as error:
             raise Unconvertible(
                 f"the model does not take every number in {self.column!r}"

@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from reachset.arrays import Floats
+from reachset.arrays import Bools, Floats
 from reachset.converted.structure import Unconvertible
 from reachset.models.answers import blaming_the_model
 from reachset.models.feed import Feed
-from reachset.readers.breakpoints import find_breakpoints
+from reachset.readers.breakpoints import find_breakpoints, stored_as
 from reachset.readers.traces import Trace
+from reachset.readers.turning import check_imitation, turning_points
+
+_LEAST_WAVER = 1e-8
+_LAST_PLACES_OF_WAVER = 64
 
 
 def as_floats(data: Any) -> Floats:
@@ -64,6 +68,22 @@ class TracedInputs:
     def sources(self) -> tuple[Hashable, ...]:
         return tuple(trace.source for trace in self.traces)
 
+    @cached_property
+    def flat(self) -> Bools:
+        return np.array([not trace.paths for trace in self.traces], dtype=bool)
+
+    @cached_property
+    def curved(self) -> Bools:
+        return np.array([trace.is_curved for trace in self.traces], dtype=bool)
+
+    @cached_property
+    def waver(self) -> float:
+        columns = {trace.source for trace in self.traces if trace.is_curved}
+        # NumPy's functions compute in the narrowest float that holds the column.
+        dtypes = (np.result_type(stored_as(self.example[one]), np.float16) for one in columns)
+        place = max((float(np.finfo(dtype).eps) for dtype in dtypes), default=0.0)
+        return place and max(_LEAST_WAVER, _LAST_PLACES_OF_WAVER * place)
+
     def read_by(self, read: Callable[[Any], Floats], traces: Sequence[Trace]) -> "TracedInputs":
         return replace(self, read=read, traces=tuple(traces))
 
@@ -101,3 +121,16 @@ class TracedInputs:
         if not own:
             return np.zeros(0)
         return find_breakpoints(column, own, tests, self.example, self.transform)
+
+    def turning_points(self, column: Hashable, weights: Floats) -> Floats:
+        cuts = self.breakpoints(column, {})
+        paths = {
+            k: trace.paths[0]
+            for k, trace in enumerate(self.traces)
+            if trace.source == column and trace.paths and weights[k]
+        }
+        if len(paths) < 2 or not self.curved[list(paths)].any():
+            return cuts
+        cuts = np.union1d(cuts, turning_points(column, list(paths.values()), weights[list(paths)]))
+        check_imitation(column, paths, cuts, self.example, self.transform, self.waver)
+        return cuts

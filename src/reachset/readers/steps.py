@@ -1,8 +1,9 @@
-"""Follows each column through scikit-learn's column-wise preprocessing steps."""
+"""Follows each column through the preprocessing steps of a pipeline."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,14 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import MissingIndicator, SimpleImputer
 
-from reachset.converted.structure import Unconvertible
+from reachset.arrays import number_dtype
+from reachset.converted.structure import Joint, Unconvertible, columns_of
 from reachset.models.feed import Feed
+from reachset.readers import binning, curves, scalers
+from reachset.readers.binning import After, Names
 from reachset.readers.inputs import TracedInputs
-from reachset.readers.traces import Rising, Trace, to_float32
-from reachset.readers.wrappers import parts_of, require_unaltered, unwrap
+from reachset.readers.traces import Trace, to_float32
+from reachset.readers.wrappers import extends, parts_of, require_unaltered, unwrap
 
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 
@@ -24,7 +28,10 @@ _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preproce
 def after_steps(steps: Sequence[Any], inputs: TracedInputs) -> TracedInputs:
     """What comes out of the last of these further steps."""
     traces = list(inputs.traces) if inputs.steps else _start(steps, inputs.feed)
-    traces = _Tracer().through_all(steps, traces)
+    kinds = {column: number_dtype(dtype).kind for column, dtype in inputs.example.dtypes.items()}
+    tracer = _Tracer({column: kind for column, kind in kinds.items() if kind in "biu"})
+    names = After(inputs.steps[-1]) if inputs.steps else _names(inputs.feed)
+    traces = tracer.through_all(steps, traces, names)
     return replace(inputs, steps=(*inputs.steps, *steps), traces=tuple(traces))
 
 
@@ -37,7 +44,7 @@ def encoded_labels(model: Any, feed: Feed) -> dict[Hashable, tuple[Any, ...]]:
     steps = unwrap(model).steps
     tracer = _Tracer()
     try:
-        traces = tracer.through_all(steps[:-1], _start(steps, feed))
+        traces = tracer.through_all(steps[:-1], _start(steps, feed), _names(feed))
         # HistGradientBoosting carries its own encoder.
         if steps and getattr(steps[-1], "_preprocessor", None) is not None:
             tracer.through(steps[-1]._preprocessor, traces)
@@ -55,6 +62,10 @@ def text_learned(model: Any) -> set[str]:
     return {str(label) for label in labels if isinstance(label, str)}
 
 
+def _names(feed: Feed) -> Names:
+    return None if feed.as_array else feed.names or feed.columns
+
+
 def _start(steps: Sequence[Any], feed: Feed) -> list[Trace]:
     columns: Sequence[Hashable] = feed.columns
     if steps and isinstance(steps[0], ColumnTransformer):
@@ -66,15 +77,16 @@ def _start(steps: Sequence[Any], feed: Feed) -> list[Trace]:
 
 
 class _Tracer:
-    def __init__(self) -> None:
+    def __init__(self, integers: Mapping[Hashable, str] = MappingProxyType({})) -> None:
+        self._integers = integers
         self.labels: dict[Hashable, tuple[Any, ...]] = {}
 
-    def through_all(self, steps: Iterable[Any], traces: list[Trace]) -> list[Trace]:
+    def through_all(self, steps: Iterable[Any], traces: list[Trace], names: Names) -> list[Trace]:
         for step in steps:
-            traces = self.through(step, traces)
+            traces, names = self.through(step, traces, names), After(step)
         return traces
 
-    def through(self, step: Any, traces: list[Trace]) -> list[Trace]:
+    def through(self, step: Any, traces: list[Trace], names: Names = None) -> list[Trace]:
         name = type(step).__name__
         if getattr(step, "n_features_in_", len(traces)) != len(traces):
             raise Unconvertible(f"the columns that reach {name} could not be followed")
@@ -85,20 +97,16 @@ class _Tracer:
                 traces = _repeat(self._encoded(step, traces), _one_hot_widths(step))
             case preprocessing.OrdinalEncoder() | preprocessing.TargetEncoder():
                 traces = self._encoded(step, traces)
-            case preprocessing.StandardScaler():
-                traces = _standardized(step, traces)
-            case preprocessing.RobustScaler():
-                centre = step.center_ if step.with_centering else None
-                traces = _scaled(traces, centre, step.scale_ if step.with_scaling else None)
-            case preprocessing.MaxAbsScaler():
-                traces = _scaled(traces, None, step.scale_)
-                traces = _clipped(traces, -1, 1) if getattr(step, "clip", False) else traces
-            case preprocessing.MinMaxScaler():
-                traces = [
-                    trace.then(_times(scale)).then(_minus(-shift))
-                    for trace, scale, shift in zip(traces, step.scale_, step.min_, strict=True)
-                ]
-                traces = _clipped(traces, *step.feature_range) if step.clip else traces
+            case _ if isinstance(step, scalers.SCALERS):
+                traces = scalers.scaled(step, traces)
+            case preprocessing.FunctionTransformer():
+                traces = curves.applied(step, traces, self._integers)
+            case preprocessing.QuantileTransformer():
+                traces = curves.ranked(step, traces)
+            case preprocessing.PowerTransformer():
+                traces = curves.powered(step, traces)
+            case preprocessing.SplineTransformer():
+                traces = curves.splined(step, traces)
             case preprocessing.KBinsDiscretizer():
                 traces = _binned(step, traces)
             case preprocessing.Binarizer():
@@ -109,8 +117,8 @@ class _Tracer:
                 traces = _indicated(step, traces)
             case SelectorMixin() if type(step).__module__.startswith("sklearn."):
                 traces = [traces[k] for k in step.get_support(indices=True)]
-            case preprocessing.FunctionTransformer(func=None):
-                pass
+            case _ if extends(step, "optbinning", "BinningProcess"):
+                return self._binning(step, traces, names)
             case _:
                 raise Unconvertible(f"the step {name} is not one known to work column by column")
         require_unaltered(step)
@@ -118,29 +126,44 @@ class _Tracer:
 
     def _branches(self, step: Any, traces: list[Trace]) -> list[Trace]:
         joined: list[Trace] = []
-        refusals = []
+        names = getattr(step, "feature_names_in_", None)
         for name, branch, _ in step.transformers_:
-            chosen = [traces[k] for k in step._transformer_to_input_indices[name]]
+            positions = step._transformer_to_input_indices[name]
+            chosen = [traces[k] for k in positions]
             if branch == "drop" or not chosen:
                 continue
-            chain = unwrap(branch)
-            try:
-                chosen = self.through_all(chain.steps, chosen)
-                for wrapper in chain.wrappers:
-                    require_unaltered(wrapper)
-            except Unconvertible as refusal:
-                # The other branches may still hold encoders whose labels are wanted.
-                refusals.append(refusal)
-                continue
             place = step.output_indices_[name]
-            if len(chosen) != place.stop - place.start:
-                refusals.append(Unconvertible(f"the columns of {name!r} could not be followed"))
+            named = None if names is None else [names[k] for k in positions]
+            chosen = self._branch(name, branch, chosen, named, place.stop - place.start)
             weight = (step.transformer_weights or {}).get(name)
-            joined += chosen if weight is None else [one.then(_times(weight)) for one in chosen]
-        if refusals:
-            raise refusals[0]
+            joined += chosen if weight is None else [scalers.times(one, weight) for one in chosen]
         # A sparse matrix leaves zeros out, and xgboost reads what is left out as missing.
         return [trace.broken_around(0) for trace in joined] if step.sparse_output_ else joined
+
+    def _branch(
+        self, name: str, branch: Any, traces: list[Trace], names: Names, width: int
+    ) -> list[Trace]:
+        """Whatever a branch does, it reads only its own columns, so it can be tabulated."""
+        chain = unwrap(branch)
+        try:
+            followed = self.through_all(chain.steps, traces, names)
+            for wrapper in chain.wrappers:
+                require_unaltered(wrapper)
+            if len(followed) != width:
+                raise Unconvertible(f"the columns of {name!r} could not be followed")
+        except Unconvertible as refusal:
+            columns = (column for trace in traces for column in columns_of(trace.source))
+            return [Trace(Joint(tuple(dict.fromkeys(columns)), str(refusal))).flat()] * width
+        return followed
+
+    def _binning(self, step: Any, traces: list[Trace], names: Names) -> list[Trace]:
+        binned = []
+        for position, variable in binning.variables_of(step, names, len(traces)):
+            trace = traces[position]
+            if trace.is_raw and variable.labels:
+                self.labels.setdefault(trace.source, variable.labels)
+            binned.append(trace.broken_above(variable.cuts).flat())
+        return binned
 
     def _encoded(self, step: Any, traces: list[Trace]) -> list[Trace]:
         strict = getattr(step, "handle_unknown", None) == "error"
@@ -168,30 +191,6 @@ def _repeat(traces: list[Trace], widths: Iterable[int]) -> list[Trace]:
     return [trace for trace, width in zip(traces, widths, strict=True) for _ in range(width)]
 
 
-def _standardized(step: Any, traces: list[Trace]) -> list[Trace]:
-    centre = step.mean_ if step.with_mean else None
-    return _scaled(traces, centre, step.scale_ if step.with_std else None)
-
-
-def _scaled(traces: list[Trace], centres: Any, scales: Any) -> list[Trace]:
-    if centres is not None:
-        traces = [trace.then(_minus(at)) for trace, at in zip(traces, centres, strict=True)]
-    if scales is None:
-        return traces
-    # Only uncentred data can be sparse, and that is multiplied by the reciprocal instead.
-    return [
-        trace.then(_over(scale), *([_times(1 / scale)] if centres is None else []))
-        for trace, scale in zip(traces, scales, strict=True)
-    ]
-
-
-def _clipped(traces: list[Trace], low: float, high: float) -> list[Trace]:
-    return [
-        trace.broken_above([low, high]).then(lambda values: np.clip(values, low, high))
-        for trace in traces
-    ]
-
-
 def _binned(step: Any, traces: list[Trace]) -> list[Trace]:
     if step.dtype == np.float32:
         traces = [trace.then(to_float32) for trace in traces]
@@ -216,22 +215,3 @@ def _marked(step: Any, trace: Trace) -> Trace:
     """A number such as -1 may stand for "missing"."""
     marker = step.missing_values
     return trace.broken_around(float(marker)) if isinstance(marker, Real) else trace
-
-
-def _minus(amount: float) -> Rising:
-    return lambda values: values - amount
-
-
-def _times(factor: float) -> Rising:
-    _require_positive(factor)
-    return lambda values: values * factor
-
-
-def _over(divisor: float) -> Rising:
-    _require_positive(divisor)
-    return lambda values: values / divisor
-
-
-def _require_positive(scale: float) -> None:
-    if not 0 < scale < np.inf:
-        raise Unconvertible(f"a step scales a column by {scale}, which is not a positive number")

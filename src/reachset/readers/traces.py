@@ -9,12 +9,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reachset.arrays import Floats, Ints
+from reachset.converted import Unconvertible
 
 Rising: TypeAlias = Callable[[Floats], Floats]
-"""An elementwise function that never falls, rounded just as the library rounds it."""
-Path: TypeAlias = tuple[Rising, ...]
+"""An elementwise function that shifts or rounds, just as the library does, and so never falls."""
 
 _LARGEST = np.finfo(np.float64).max
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise:
+    """Any other function of one number. Outside its domain it gives NaN.
+
+    A turn or a bend lies between the value listed and the next float up.
+    """
+
+    function: Callable[[Floats], Floats]
+    slope: Callable[[Floats], Floats] | None
+    """None for a staircase."""
+    turns: Any = ()
+    """Between these it is monotone, or undefined throughout."""
+    bends: Any = ()
+    """Between these and its turns, its slope is monotone too."""
+    is_straight: bool = False
+    """Whether it is affine between its turns."""
+
+    def __call__(self, values: Floats) -> Floats:
+        return self.function(values + 0.0)  # 1/x would tell -0.0 from 0.0, which no cut does.
+
+
+Path: TypeAlias = tuple[Rising | Elementwise, ...]
 
 
 @dataclass(frozen=True)
@@ -34,9 +58,17 @@ class Trace:
     def is_raw(self) -> bool:
         return self.paths == ((),)
 
-    def then(self, *alternatives: Rising) -> "Trace":
+    @property
+    def is_curved(self) -> bool:
+        return any(map(is_curved, self.paths))
+
+    def then(self, *alternatives: Rising | Elementwise) -> "Trace":
+        trace = self
+        for step in alternatives:
+            if len(turns := getattr(step, "turns", ())):
+                trace = trace.broken_above(turns)
         return replace(
-            self, paths=tuple((*path, step) for path in self.paths for step in alternatives)
+            trace, paths=tuple((*path, step) for path in self.paths for step in alternatives)
         )
 
     def broken_above(self, values: Any) -> "Trace":
@@ -45,7 +77,7 @@ class Trace:
         return replace(self, breaks=self.breaks + tuple((path, values) for path in self.paths))
 
     def broken_below(self, values: Any) -> "Trace":
-        return self.broken_above(np.nextafter(np.asarray(values, dtype=np.float64), -np.inf))
+        return self.broken_above(below(values))
 
     def broken_around(self, values: Any) -> "Trace":
         return self.broken_below(values).broken_above(values)
@@ -62,26 +94,66 @@ def rounded_to(dtype: Any, values: Floats) -> Floats:
 to_float32 = partial(rounded_to, np.float32)
 
 
+def below(values: Any) -> Floats:
+    return np.asarray(np.nextafter(np.asarray(values, dtype=np.float64), -np.inf))
+
+
+def around(values: Any) -> Floats:
+    """The cuts that make a piece of each of these values."""
+    return np.append(below(values), values)
+
+
+def is_curved(path: Path) -> bool:
+    return any(isinstance(step, Elementwise) and not step.is_straight for step in path)
+
+
+def follow(path: Path, values: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        for step in path:
+            values = step(values)
+    return values
+
+
 def pull_back(path: Path, limits: Floats) -> Floats:
-    """For each limit that the path crosses, the largest float that it keeps within the limit."""
+    """The last float before each place where the path crosses a limit, between its turns."""
+    return _crossings(path, turns_of(path), limits)
 
-    def follow(values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            for step in path:
-                values = step(values)
-        return values
 
-    ends = np.array([-_LARGEST, _LARGEST])
-    least, most = follow(ends)
-    limits = np.compress((least <= limits) & (limits < most), limits)
-    if not path:
+def turns_of(path: Path, with_bends: bool = False) -> Floats:
+    """The sorted cuts between which the path, and all that leads up to its end, is monotone."""
+    cuts = np.zeros(0)
+    for at, step in enumerate(path):
+        if isinstance(step, Elementwise):
+            own = np.append(step.turns, step.bends if with_bends else ())
+            cuts = np.union1d(cuts, _crossings(path[:at], cuts, own))
+    return cuts
+
+
+def pieces_between(cuts: Floats) -> tuple[Floats, Floats]:
+    """The first and last float of each piece."""
+    return np.append(-_LARGEST, np.nextafter(cuts, np.inf)), np.append(cuts, _LARGEST)
+
+
+def _crossings(path: Path, cuts: Floats, limits: Floats) -> Floats:
+    if not len(limits):
+        return np.zeros(0)
+    firsts, lasts = pieces_between(cuts)
+    starts, stops = follow(path, firsts), follow(path, lasts)
+    if (np.isnan(starts) != np.isnan(stops)).any():
+        raise Unconvertible("the values at which a step is defined could not be traced")
+    piece, which = np.nonzero(
+        (np.minimum(starts, stops)[:, None] <= limits)
+        & (limits < np.maximum(starts, stops)[:, None])
+    )
+    limits, rises = limits[which], (starts < stops)[piece]
+    if not path or not len(limits):
         return limits
-    low, high = (np.full(len(limits), end) for end in ranks_of(ends))
+    low, high = ranks_of(firsts[piece]), ranks_of(lasts[piece])
     for _ in range(64):
         middle = halfway(low, high)
-        within = follow(values_at(middle, ends.dtype)) <= limits
-        low, high = np.where(within, middle, low), np.where(within, high, middle)
-    return np.asarray(values_at(low, ends.dtype))
+        before = (follow(path, values_at(middle, firsts.dtype)) <= limits) == rises
+        low, high = np.where(before, middle, low), np.where(before, high, middle)
+    return np.asarray(values_at(low, firsts.dtype))
 
 
 def halfway(low: Ints, high: Ints) -> Ints:

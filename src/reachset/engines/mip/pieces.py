@@ -1,6 +1,8 @@
 """Cuts each column that a row can move into pieces on which the model is flat or affine."""
 
 import math
+from collections.abc import Hashable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +11,14 @@ from reachset.actions import TOLERANCE
 from reachset.actions.lattice import moved
 from reachset.arrays import Floats, Ints
 from reachset.converted import LinearModel, Structure, TreeModel, Unconvertible
+from reachset.converted.structure import require_one_column_each
 from reachset.engines.breakpoints import either_side, last_steps
 from reachset.engines.job import Job
 from reachset.mip.encoding import Encoding, Measure, whole_problems
 from reachset.sets.rules import Problem
 
 _MOST_VALUES = 1000
-"""Of a number that the model takes as a category, which is tried value by value."""
+"""Of a number that the model takes as a category or curves, which is tried value by value."""
 
 
 class Column(NamedTuple):
@@ -49,7 +52,8 @@ class RowPieces(NamedTuple):
 
 def pieces_of(job: Job, model: Structure, rows: Ints, known_cost: Floats) -> list[RowPieces]:
     """An input depends on one column, so one point probes a piece of every column at once."""
-    sources = model.inputs.sources
+    sources, names = model.inputs.sources, job.sets.decoder.columns
+    require_one_column_each(model.inputs, compress(names, job.sets.spec.movable))
     used = model.weights != 0 if isinstance(model, LinearModel) else np.diff(model.first_test) > 0
     inputs: dict[int, Ints] = {
         int(at): np.flatnonzero(
@@ -115,7 +119,7 @@ def _columns(
         extent = encoding.program.extent(change.terms)
         try:
             labelled = feature.type in ("binary", "category") and change.grain
-            breakpoints = None if labelled else model.breakpoints(job.sets.decoder.columns[at])
+            breakpoints = None if labelled else _affine_between(model, job.sets.decoder.columns[at])
         except Unconvertible:
             if not change.grain or extent[1] - extent[0] > _MOST_VALUES:
                 raise
@@ -129,6 +133,12 @@ def _columns(
             reach[:-1, 1] = reach[1:, 0]
         columns.append(Column(at, read, change, reach, ends))
     return columns
+
+
+def _affine_between(model: Structure, column: Hashable) -> Floats:
+    if isinstance(model, LinearModel) and model.is_curved(column):
+        raise Unconvertible(f"its score is curved in {column!r}, which needs a coarser 'step'")
+    return model.breakpoints(column)
 
 
 def _steps(

@@ -8,15 +8,16 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import TreeModel
+from reachset.engines import views
 from reachset.engines.candidates import FINISHED, BoundKernel, run_in_parallel, settle
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
+from reachset.engines.joints import edge_rows
 from reachset.engines.packing import Listing, pack
 from reachset.engines.trees.branching import ANY, CHEAPEST, HIGHEST, TreeTask, search_rows
 from reachset.engines.trees.forests import Forest, Survey, forest_of
 from reachset.engines.trees.screening import Screen, screen_rows
 from reachset.engines.views import EdgeView, edge_view
-from reachset.sets.distinct import distinct_rows
 
 DEFAULT_BUDGET = 100_000
 
@@ -73,7 +74,7 @@ def _tasks(
     up_to_level = np.concatenate([[0.0], np.cumsum(effects)])
     for at, graph, _, has_no_diagram in pack(job, rows, Listing(_WHOLE_UP_TO, model.breakpoints)):
         view = edge_view(job, graph, rows[at], model.levels)
-        keep = graph.unrepeated(_effects(graph, view))
+        keep = graph.unrepeated(views.effects(graph, view))
         graph, view = graph.kept(keep), view._replace(value_index=view.value_index[keep])
         levels = model.levels(job.frame(rows[at], job.sets.starts[rows[at]]))
         task = TreeTask(
@@ -82,20 +83,21 @@ def _tasks(
         )  # fmt: skip
         in_layer = view.input_layer[:, None] == np.arange(len(graph.features))
         gain = (up_to_level[view.shown] @ in_layer)[view.value_index, graph.layer]
-        blank = ((view.shown < 0) @ in_layer)[view.value_index, graph.layer] & ~np.isnan(
-            graph.value
-        )
+        blank = _changes_blanks(graph, view, levels)
         # The bounds take an input to be missing either on every edge or on none.
         uncovered = has_no_diagram | blank[best_paths(graph, blank.astype(float))].any(axis=1)
         yield at, task, Screen(graph, view, gain, influence), uncovered
 
 
-def _effects(graph: Graph, view: EdgeView) -> Ints:
-    """A number for each edge, equal where two edges of a layer lead to the same levels."""
-    kinds = np.zeros((len(view.shown), len(graph.features)), dtype=np.int64)
-    for layer in range(len(graph.features)):
-        _, kinds[:, layer] = distinct_rows(view.shown.T[view.input_layer == layer], len(kinds))
-    return kinds[view.value_index, graph.layer]
+def _changes_blanks(graph: Graph, view: EdgeView, levels: Ints) -> Bools:
+    """The edges on which an input is missing though it was not at the start, or the reverse."""
+    changes = np.zeros(len(graph.value), dtype=bool)
+    blanks = np.flatnonzero((view.input_layer >= 0) & (view.shown < 0).any(axis=0))
+    owner = edge_rows(graph) if len(blanks) else changes
+    for k in blanks:
+        at = np.flatnonzero(graph.layer == view.input_layer[k])
+        changes[at] |= (view.shown[view.value_index[at], k] < 0) != (levels[owner[at], k] < 0)
+    return changes
 
 
 def _screen(job: Job, screen: Screen, task: TreeTask, budget: int, findings: Findings) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import LinearModel, TreeModel, Unconvertible
+from reachset.converted.structure import require_one_column_each
 from reachset.jit import kernel
 from reachset.readers import convert
 from reachset.study.baselines.dice_task import Task
@@ -49,6 +50,7 @@ def _screen(task: Task) -> "_LinearScreen | _TreeScreen | None":
         return None
     try:
         model = convert(task.predictor, task.rows.iloc[:CHECKED_ROWS])
+        require_one_column_each(model.inputs, task.varied)
     except Unconvertible:
         return None
     # Each input depends on one column, so one row can show what every value does to it.
