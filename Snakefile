@@ -2,6 +2,8 @@
 
 from reachset.errors import ReachsetError
 from reachset.study.config import check
+from reachset.study.download import locate
+from reachset.study.preflight import preflight
 
 
 configfile: "config.yaml"
@@ -12,11 +14,14 @@ report: "workflow/description.rst"
 
 try:
     STUDY = check(config)
+    RAW = {name: locate(entry.file) for name, entry in STUDY.chosen.items()}
+    preflight(STUDY)
 except ReachsetError as error:
     raise SystemExit(f"Error: {error}") from None
 
 
 include: "workflow/rules/paths.smk"
+include: "workflow/rules/scripts.smk"
 include: "workflow/rules/kernels.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/models.smk"
@@ -31,3 +36,4 @@ rule all:
     input:
         rules.report.output,
         rules.tables.output,
+        ACTION_FILES,

@@ -1,16 +1,21 @@
 # The paper's study. docs/pipeline.md explains every key.
 results: results
 seed: 2338
+seeds: [] # further runs, for the spread of Tables 6 and 7
 
 only: [] # names from `datasets` to run; empty runs them all
 models: [lr, xgb, rf] # also xgb_trees
 action_sets: [actual, separable, simple]
 baselines: [ar, dice]
+custom: {} # models, baselines and action sets of your own; see examples/study/
 
 tune: false # true searches for hyperparameters instead of using those below
 generator: factored # or mip
 solver: highs # or gurobi
 dice_backend: batched # or dice-ml, which takes hours
+dice_method: random # or genetic or kdtree, which run on dice-ml
+baseline_rows: null # a number gives the baselines a seeded sample of the denied rows
+cheapest: false # true makes Reach return actions of least cost
 budget: null # the most work for one row; null is the library's default
 
 # Cross-checks, any of which fails the run.
@@ -18,7 +23,8 @@ mip_sample: 12 # distinct blocks of each dataset, enumerated again by the MIP
 dice_sample: 2 # rows for each model and action set, given to the real dice-ml
 theorem4: true
 
-shard_rows: 2000 # distinct denied rows in one job
+max_points: 10000000 # the most that the `points` rule writes to one file
+shard_rows: 4000 # distinct denied rows in one job
 threads: 1 # for each audit and search
 
 datasets:

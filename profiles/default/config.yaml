@@ -4,6 +4,8 @@ resources:
   mem_mb: 3400
 default-resources:
   mem_mb: 550
+# A `run:` only starts its script, and needs no second Snakemake for that.
+force-use-threads: true
 scheduler: greedy
 rerun-incomplete: true
 show-failed-logs: true

@@ -6,13 +6,17 @@ jobs: 100
 # for at least 300 MB more than its rule declares for a local run.
 set-resources:
   train: &training
-    mem_mb: "300 + threads * (900 if wildcards.model == 'rf' else 550)"
+    mem_mb: "300 + threads * (900 if wildcards.model != 'lr' else 550)"
   resplit: *training
   audit: &asking
     mem_mb: "800 + int(4 * input.size_mb)"
   baselines: *asking
   check_model: *asking
+  check_dice: *asking
+  family: *asking
   lockout_causes: *asking
+  actions:
+    mem_mb: 1500
 default-resources:
   mem_mb: 1000
   runtime: 60 # minutes

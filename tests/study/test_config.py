@@ -44,6 +44,17 @@ def test_the_real_dice_is_not_checked_against_itself():
         ("shard_rows=0", "config, shard_rows: Input should be greater than 0"),
         ("datasets={german: {grups: [Age]}}", "datasets, german: unknown key 'grups'"),
         ("datasets={new: {file: a.csv, actions: a.yaml}}", "datasets, new: give 'label'"),
+        ("models=[svm]", "'models' names 'svm', which is not defined. Choose from lr,"),
+        ("baselines=[dce]", "'baselines' names 'dce', which is not defined. Did you mean 'dice'?"),
+        ("baseline_rows={dcie: 5}", "'baseline_rows' names 'dcie'"),
+        ("datasets={german: {splits: {rff: 2}}}", "'splits' of german names 'rff'"),
+        ("custom={models: {LR: {file: a.joblib}}}", "models already has 'lr'"),
+        ("custom={baselines: {reach: {function: 'a:b'}}}", "baselines already has 'reach'"),
+        ("custom={models: {../m: {file: a}}}", "models, ../m: a name starts with a letter"),
+        ("custom={models: {m: {scale: true}}}", "models, m: give either 'estimator'"),
+        ("custom={models: {m: {file: a, scale: true}}}", "not trained. Remove 'scale'"),
+        ("custom={models: {m: {estimator: sklearn.svm.SVC}}}", "write 'package.module:name'"),
+        ("custom={action_sets: {a: {feature: {}}}}", "Did you mean 'features'?"),
         ("datasets={german: {label: y}}", "a recipe makes its own labels"),
         ("datasets={../x: {file: a, actions: b, recipe: heloc}}", "datasets, ../x: String should"),
     ],
@@ -52,6 +63,23 @@ def test_mistakes_are_named(option, message):
     with pytest.raises(ReachsetError) as caught:
         with_options(option)
     assert message in str(caught.value)
+
+
+def test_custom_entries_stand_beside_the_built_in_ones_in_the_order_given():
+    study = with_options(
+        "models=[net,lr]",
+        "action_sets=[wait,simple,actual]",
+        "custom={models: {net: {estimator: 'a:b', label: A net, parameters: {alpha: 1e-4}}},"
+        " action_sets: {wait: {vary: {features: Age, key: cost, values: [1, 2]}}}}",
+    )
+    assert {kind: [*labels.values()] for kind, labels in study.labels.items()} == {
+        "model": ["A net", "LR"],
+        "action_set": ["Simple", "Actual"],
+        "method": ["Reach", "AR", "DiCE"],
+        "family": ["wait"],
+    }
+    assert study.training("german", "net")["entry"]["parameters"] == {"alpha": 0.0001}
+    assert check(study.model_dump()) == study
 
 
 def test_the_extended_config_asks_for_all_five_studies():

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from reachset.study.shards import in_shard, shard_names
+from reachset.study.shards import in_sample, in_shard, shard_names
 
 
 def predictions(tmp_path, kinds, approved):
@@ -19,6 +19,15 @@ def test_each_denied_row_is_in_one_shard_with_its_equals(tmp_path, size, count):
     distinct = [table["kind"][shard].nunique() for shard in shards]
     assert max(distinct) <= size
     assert sum(distinct) == 5
+
+
+def test_a_sample_is_seeded_and_holds_denied_rows_alone(tmp_path):
+    table, path = predictions(tmp_path, list(range(50)), approved=set(range(0, 50, 2)))
+    small, large = in_sample(path, 5, 1), in_sample(path, 9, 1)
+    assert (small.sum(), large.sum(), (small & large).sum()) == (5, 9, 5)
+    assert not table["approved"][large].any()
+    assert small.tolist() == in_sample(path, 5, 1).tolist() != in_sample(path, 5, 2).tolist()
+    assert in_sample(path, None, 1).sum() == in_sample(path, 99, 1).sum() == 25
 
 
 def test_a_model_that_denies_nobody_has_one_empty_shard(tmp_path):

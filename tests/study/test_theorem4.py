@@ -18,7 +18,7 @@ Y = pd.Series(np.where(X @ [1, -2] + 1 + RNG.logistic(size=600) > 0, "good", "ba
     "model", [LogisticRegression(), RandomForestClassifier(10, random_state=0)]
 )
 def test_sweep_equals_a_recount(model):
-    lines = theorem4.sweep(model.fit(X, Y), X, Y, ACTIONS, favorable="good")
+    lines = theorem4.sweep(model.fit(X, Y), X, Y == "good", ACTIONS, favorable="good")
     good = X[Y == "good"]
     counts = np.array([((good["savings"] >= s) & (good["risk"] == r)).sum() for s, r in X.values])
     for line in lines.itertuples():
@@ -37,14 +37,14 @@ def test_a_false_certificate_fails_the_sweep(monkeypatch):
     audit, frozen = theorem4.audit, ActionSet.from_dict({"features": {"risk": {"type": "integer"}}})
     monkeypatch.setattr(theorem4, "audit", lambda model, X, _, **o: audit(model, X, frozen, **o))
     with pytest.raises(theorem4.TheoremViolated, match="the audit finds no recourse for"):
-        theorem4.sweep(LogisticRegression().fit(X, Y), X, Y, ACTIONS, favorable="good")
+        theorem4.sweep(LogisticRegression().fit(X, Y), X, Y == "good", ACTIONS, favorable="good")
 
 
 def test_an_inflated_count_fails_both_checks(monkeypatch):
     count = theorem4.recourse_guarantee
     monkeypatch.setattr(theorem4, "recourse_guarantee", lambda *given: count(*given) + 500)
     with pytest.raises(theorem4.TheoremViolated, match="Theorem 4 guarantees"):
-        theorem4.sweep(LogisticRegression().fit(X, Y), X, Y, ACTIONS, favorable="good")
+        theorem4.sweep(LogisticRegression().fit(X, Y), X, Y == "good", ACTIONS, favorable="good")
     with pytest.raises(theorem4.TheoremViolated, match="denying exactly its reachable set"):
         theorem4.tightness(X, Y, ACTIONS, favorable="good")
 

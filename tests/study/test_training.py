@@ -6,12 +6,17 @@ from xgboost import XGBClassifier
 
 from reachset import ReachsetError
 from reachset.study import searches
+from reachset.study.catalog import MODELS
 from reachset.study.fitting import fit
 from reachset.study.splitting import split
-from reachset.study.training import train
+from reachset.study.training import train as train_entry
 from tests.study.project import default_config
 
 OPTIONS = {"balance": False, "seed": 1, "split_seed": 1, "threads": 1}
+
+
+def train(name, X, y, **options):
+    return train_entry(X, y, entry=MODELS[name].model_dump(), **options)
 
 
 def examples(rows=600):
@@ -49,7 +54,7 @@ def test_balancing_keeps_the_sets_apart():
 
 @pytest.mark.parametrize("model", ["rf", "xgb"])
 def test_the_search_draws_the_published_winners(model):
-    drawn = searches.candidates(model, 2338)
+    drawn = searches.candidates(MODELS[model].search, 2338)
     assert len(drawn) == {"rf": 10, "xgb": 5}[model]
     for entry in default_config()["datasets"].values():
         assert any(entry["hyperparameters"][model].items() <= one.items() for one in drawn)
@@ -70,6 +75,18 @@ def test_text_gaps_and_odd_names_are_taken_as_they_are(name):
     model, predictions, line = train(name, raw, y, hyperparameters={}, **OPTIONS)
     assert line["auc_test"] > 0.8
     assert np.array_equal(predictions["approved"], model.predict(raw) == 1)
+
+
+@pytest.mark.parametrize(
+    "estimator", ["sklearn.svm:LinearSVC", "sklearn.ensemble:ExtraTreesClassifier"]
+)
+def test_any_classifier_is_trained_with_the_seed(estimator):
+    X, y = examples()
+    entry = {"estimator": estimator, "scale": True}
+    model, predictions, line = train_entry(X, y, entry=entry, hyperparameters={}, **OPTIONS)
+    assert model[-1].random_state == OPTIONS["seed"]
+    assert np.array_equal(predictions["approved"], model.predict(X) == 1)
+    assert line["auc_test"] > 0.8
 
 
 def test_a_misspelt_hyperparameter_is_refused():

@@ -12,7 +12,7 @@ from tests.study.project import ROOT
 class Checkout:
     def __init__(self, folder):
         self.folder = folder
-        for name in ("workflow", "profiles", "data/action_sets", "data/published"):
+        for name in ("workflow", "profiles", "data/action_sets", "data/published", "examples"):
             shutil.copytree(ROOT / name, folder / name)
         for path in [ROOT / "Snakefile", *ROOT.glob("config*.yaml")]:
             shutil.copy(path, folder)

@@ -1,5 +1,6 @@
 """`make quick` on the real data, with two of its three models."""
 
+import re
 import shutil
 
 import pytest
@@ -39,6 +40,12 @@ def test_every_row_is_decided_and_judged(quick):
     assert "DiCE ran on the batched back end" in quick.text("results/quick/tables/table7.tex")
 
 
+def test_responsiveness_is_that_of_the_second_paper(quick):
+    lr = quick.table("results/quick/tables/responsiveness.csv").iloc[0]
+    shares = 100 * lr[["no_recourse", "one_feature", "several_features"]] / lr["denied"]
+    assert shares.tolist() == pytest.approx([7.4, 74.2, 18.3], abs=0.1)
+
+
 def test_every_cross_check_had_cases(quick):
     cases = quick.table("results/quick/tables/checks.csv").groupby("check")["cases"].sum()
     assert cases[["mip", "dice", "tightness"]].tolist() == [3, 4, 5]
@@ -69,8 +76,9 @@ def test_edited_code_reruns_the_rules_that_use_it(quick, tmp_path, monkeypatch):
         file.write("# edited\n")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"))
     planned = quick.run("--dry-run", *QUICK)
-    assert "rule baselines" in planned
-    assert "checkpoint train" not in planned
+    asked = set(re.findall(r"(?m)^(?:rule|checkpoint) (\w+):", planned))
+    assert asked == {"baselines", "actions", "collect", "tables", "figures", "report", "all"}
+    assert set(re.findall(r"method=(\w+)", planned)) == {"ar"}
 
 
 def test_a_mistake_in_the_config_stops_the_run_at_once(quick):

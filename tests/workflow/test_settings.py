@@ -15,7 +15,7 @@ from snakemake.iocontainers import Wildcards
 
 for each in workflow.rules:
     for model in ("lr", "rf"):
-        names = Wildcards(fromdict={"dataset": "german", "model": model})
+        names = Wildcards(fromdict={"dataset": "german", "model": model, "method": "dice"})
         needs = each.expand_resources(names, SimpleNamespace(size_mb=400), attempt=1)
         print(f"memory of {each.name}.{model} {needs.mem_mb}")
 """

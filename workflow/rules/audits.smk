@@ -14,42 +14,52 @@ def model_memory(wildcards, input):
     return 500 + int(4 * input.size_mb)
 
 
+def method(wildcards):
+    return STUDY.baseline(wildcards.dataset, wildcards.model, wildcards.get("method", "dice"))
+
+
 rule audit:
     input:
         **CASE,
+        views=view_files,
     output:
-        verdicts=f"{RESULTS}/verdicts/{{dataset}}/{{model}}/{{shard}}.parquet",
-        outcomes=f"{RESULTS}/audits/{{dataset}}/{{model}}/{{shard}}.parquet",
+        verdicts=f"{RUN}verdicts/{{dataset}}/{{model}}/{{shard}}.parquet",
+        outcomes=f"{RUN}audits/{{dataset}}/{{model}}/{{shard}}.parquet",
+        people=f"{RUN}people/{{dataset}}/{{model}}/reach/{{shard}}.parquet",
     log:
-        f"{LOGS}/audit/{{dataset}}.{{model}}.{{shard}}.log",
+        f"{RUN_LOGS}audit/{{dataset}}.{{model}}.{{shard}}.log",
     threads: STUDY.threads
     resources:
         mem_mb=model_memory,
     params:
-        action_sets=STUDY.action_sets,
-        options=STUDY.audit_options,
-        code=code(*AUDIT, "study/baselines/judge.py", "study/methods.py"),
-    script:
-        "../scripts/audit.py"
+        action_sets=views,
+        options=STUDY.audit_options | {"cheapest": STUDY.cheapest},
+        code=code("audit"),
+    run:
+        run_script(locals())
 
 
 rule baselines:
     input:
         **CASE,
+        views=view_files,
         verdicts=rules.audit.output.verdicts,
     output:
-        f"{RESULTS}/baselines/{{dataset}}/{{model}}/{{shard}}.parquet",
+        outcomes=f"{RUN}baselines/{{dataset}}/{{model}}/{{method}}/{{shard}}.parquet",
+        people=f"{RUN}people/{{dataset}}/{{model}}/{{method}}/{{shard}}.parquet",
     log:
-        f"{LOGS}/baselines/{{dataset}}.{{model}}.{{shard}}.log",
+        f"{RUN_LOGS}baselines/{{dataset}}.{{model}}.{{method}}.{{shard}}.log",
     resources:
-        mem_mb=model_memory,
+        mem_mb=lambda wildcards, input: (
+            500 if method(wildcards)["skipped"] else model_memory(wildcards, input)
+        ),
     params:
-        action_sets=STUDY.action_sets,
-        backends=STUDY.backends,
-        seed=STUDY.seed,
-        code=code(*METHODS),
-    script:
-        "../scripts/baselines.py"
+        action_sets=views,
+        method=method,
+        seed=seed_of,
+        code=lambda wildcards: code("baselines", method(wildcards)["function"]),
+    run:
+        run_script(locals())
 
 
 rule check_model:
@@ -57,20 +67,55 @@ rule check_model:
         **CASE,
         labels=LABELS,
     output:
-        checks=f"{RESULTS}/checks/{{dataset}}/{{model}}.parquet",
-        theorem4=f"{RESULTS}/checks/{{dataset}}/{{model}}.theorem4.parquet",
+        checks=f"{RUN}checks/{{dataset}}/{{model}}.parquet",
+        theorem4=f"{RUN}checks/{{dataset}}/{{model}}.theorem4.parquet",
     log:
-        f"{LOGS}/check_model/{{dataset}}.{{model}}.log",
+        f"{RUN_LOGS}check_model/{{dataset}}.{{model}}.log",
     resources:
         mem_mb=model_memory,
     params:
-        action_sets=STUDY.action_sets,
-        dice_sample=STUDY.dice_checks,
-        theorem4=STUDY.theorem4,
-        seed=STUDY.seed,
-        code=code(*METHODS, *THEOREM4),
-    script:
-        "../scripts/check_model.py"
+        code=code("check_model"),
+    run:
+        run_script(locals())
+
+
+rule check_dice:
+    input:
+        **CASE,
+        views=view_files,
+    output:
+        f"{RUN}checks/{{dataset}}/{{model}}.dice.parquet",
+    log:
+        f"{RUN_LOGS}check_dice/{{dataset}}.{{model}}.log",
+    resources:
+        mem_mb=model_memory,
+    params:
+        action_sets=views,
+        method=method,
+        sample=STUDY.dice_checks,
+        seed=seed_of,
+        code=code("check_dice"),
+    run:
+        run_script(locals())
+
+
+rule family:
+    input:
+        **CASE,
+        views=view_files,
+    output:
+        f"{RUN}families/{{dataset}}/{{model}}/{{action_set}}.parquet",
+    log:
+        f"{RUN_LOGS}family/{{dataset}}.{{model}}.{{action_set}}.log",
+    threads: STUDY.threads
+    resources:
+        mem_mb=model_memory,
+    params:
+        family=views,
+        options=STUDY.audit_options,
+        code=code("family"),
+    run:
+        run_script(locals())
 
 
 # Not sharded: a feature with no bounds is freed over the range of the whole dataset.
@@ -78,14 +123,14 @@ rule lockout_causes:
     input:
         **CASE,
     output:
-        f"{RESULTS}/lockout_causes/{{dataset}}/{{model}}.parquet",
+        f"{RUN}lockout_causes/{{dataset}}/{{model}}.parquet",
     log:
-        f"{LOGS}/lockout_causes/{{dataset}}.{{model}}.log",
+        f"{RUN_LOGS}lockout_causes/{{dataset}}.{{model}}.log",
     threads: STUDY.threads
     resources:
         mem_mb=model_memory,
     params:
         options=STUDY.audit_options,
-        code=code(*AUDIT),
-    script:
-        "../scripts/lockout_causes.py"
+        code=code("lockout_causes"),
+    run:
+        run_script(locals())

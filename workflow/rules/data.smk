@@ -1,13 +1,8 @@
 # From raw files to features, labels and groups.
 
 from reachset import ActionSet
-from reachset.study.download import locate
 
-try:
-    RAW = {name: locate(entry.file) for name, entry in STUDY.chosen.items()}
-    ACTIONS = {name: ActionSet.from_yaml(entry.actions) for name, entry in STUDY.chosen.items()}
-except ReachsetError as error:
-    raise SystemExit(f"Error: {error}") from None
+ACTIONS = {name: ActionSet.from_yaml(entry.actions) for name, entry in STUDY.chosen.items()}
 
 
 # Only missing files are outputs, so Snakemake never deletes one that the user put there.
@@ -20,8 +15,8 @@ rule download:
     priority: 2
     localrule: True
     threads: workflow.resource_settings.cores or 1
-    script:
-        "../scripts/download.py"
+    run:
+        run_script(locals())
 
 
 def column_types(wildcards):
@@ -43,8 +38,6 @@ rule features:
     params:
         source=lambda wildcards: STUDY.source(wildcards.dataset),
         column_types=column_types,
-        code=code(
-            "study/recipes.py", "study/datasets.py", "tables/*.py", "binding/cells.py", "labels.py"
-        ),
-    script:
-        "../scripts/features.py"
+        code=code("features"),
+    run:
+        run_script(locals())

@@ -8,9 +8,10 @@ rule compile:
         f"{LOGS}/compile.log",
     priority: 1
     params:
-        code=code(*METHODS),
-    script:
-        "../scripts/compile.py"
+        # Not its own: every job follows this one, and an edit to a baseline must rerun no audit.
+        code=code("audit"),
+    run:
+        run_script(locals())
 
 
 # Not `ancient`: while it is due, Snakemake would overlook changed params of the jobs that follow.

@@ -10,7 +10,22 @@ def training_threads(wildcards):
 
 
 def training_memory(wildcards, threads):
-    return threads * (900 if wildcards.model == "rf" else 550)
+    return threads * (550 if wildcards.model in ("lr", "xgb") else 900)
+
+
+def fitted_file(wildcards):
+    file = STUDY.model_table[wildcards.model].file
+    return [for_dataset(file, wildcards.dataset)] if file else []
+
+
+def model_code(script):
+    """A model from a file has a script of its own, so that trained ones depend on less code."""
+
+    def digest(wildcards):
+        estimator = STUDY.model_table[wildcards.model].estimator
+        return code(script, estimator) if estimator else code("adopt")
+
+    return digest
 
 
 # A checkpoint, because the number of denied rows decides the number of shards.
@@ -18,20 +33,24 @@ checkpoint train:
     input:
         features=FEATURES,
         labels=LABELS,
+        fitted=fitted_file,
+        actions=lambda wildcards: [action_set_file(wildcards)] if fitted_file(wildcards) else [],
     output:
         model=MODEL,
         predictions=PREDICTIONS,
-        performance=f"{RESULTS}/models/{{dataset}}/{{model}}.performance.parquet",
+        performance=f"{RUN}models/{{dataset}}/{{model}}.performance.parquet",
     log:
-        f"{LOGS}/train/{{dataset}}.{{model}}.log",
+        f"{RUN_LOGS}train/{{dataset}}.{{model}}.log",
     threads: training_threads
     resources:
         mem_mb=training_memory,
     params:
         training=training,
-        code=code(*TRAINING),
-    script:
-        "../scripts/train.py"
+        seed=seed_of,
+        favorable=lambda wildcards: STUDY.datasets[wildcards.dataset].favorable,
+        code=model_code("train"),
+    run:
+        run_script(locals(), "adopt" if input.fitted else "train")
 
 
 rule resplit:
@@ -49,8 +68,9 @@ rule resplit:
         mem_mb=training_memory,
     params:
         training=training,
+        seed=STUDY.seed,
         splits=lambda wildcards: STUDY.datasets[wildcards.dataset].splits[wildcards.model],
         options=STUDY.audit_options,
-        code=code(*TRAINING, *AUDIT),
-    script:
-        "../scripts/resplit.py"
+        code=model_code("resplit"),
+    run:
+        run_script(locals())

@@ -1,51 +1,45 @@
-# Where things are: the files that several rules share, and the code that results depend on.
+# Where things are: the files that several rules share.
 
-import hashlib
-from importlib.metadata import version
 from pathlib import Path
 
-import reachset
+from reachset.study.catalog import for_dataset
 
 RESULTS = Path(STUDY.results).as_posix()
 LOGS = f"{RESULTS}/logs"
 FEATURES = f"{RESULTS}/features/{{dataset}}.parquet"
 LABELS = f"{RESULTS}/labels/{{dataset}}.parquet"
-MODEL = f"{RESULTS}/models/{{dataset}}/{{model}}.joblib"
-PREDICTIONS = f"{RESULTS}/models/{{dataset}}/{{model}}.predictions.parquet"
+
+# The wildcard `run` is empty for the main run, and "seeds/7/" for that of a further seed.
+RUN = f"{RESULTS}/{{run}}"
+RUN_LOGS = f"{LOGS}/{{run}}"
+MODEL = f"{RUN}models/{{dataset}}/{{model}}.joblib"
+PREDICTIONS = f"{RUN}models/{{dataset}}/{{model}}.predictions.parquet"
+RUNS = {STUDY.seed: ""} | {seed: f"seeds/{seed}/" for seed in STUDY.further_seeds}
 
 
 wildcard_constraints:
+    run=r"(?:seeds/\d+/)?",
     dataset="|".join(STUDY.datasets),
-    model="[a-z_]+",
+    model="|".join(STUDY.model_table),
+    method="|".join(STUDY.baseline_table),
+    action_set="|".join(STUDY.action_table),
     shard=r"\d+-\d+",
+
+
+def seed_of(wildcards):
+    return int(wildcards.run.split("/")[1]) if wildcards.get("run") else STUDY.seed
 
 
 def action_set_file(wildcards):
     return STUDY.datasets[wildcards.dataset].actions
 
 
-def code(*patterns):
-    """A digest of files of the package, and of the libraries' versions, for a rule's params.
-
-    As inputs they would slow the scheduler, which keeps measuring those of every waiting job.
-    """
-    package = Path(reachset.__file__).parent
-    files = sorted(path for pattern in (*patterns, *EVERY_JOB) for path in package.glob(pattern))
-    return hashlib.sha256(b"".join([VERSIONS, *map(Path.read_bytes, files)])).hexdigest()
+def views(wildcards):
+    """How a job's action sets are made: the one that it names, or else those of Table 7."""
+    named = wildcards.get("action_set")
+    return STUDY.views([named] if named else None)
 
 
-LIBRARIES = ["dice-ml", "highspy", "numpy", "pandas", "scikit-learn", "scipy", "xgboost"]
-VERSIONS = " ".join(map(version, LIBRARIES)).encode()
-EVERY_JOB = ["study/jobs.py", "study/shards.py", "study/outputs.py", "sets/distinct.py"]
-SETS = [
-    "actions/*.py",
-    "binding/*.py",
-    "labels.py",
-    "sets/*.py",
-    "mip/*.py",
-    "study/set_summary.py",
-]
-AUDIT = [*SETS, "models/*.py", "readers/*.py", "converted/*.py", "engines/**/*.py", "auditing/*.py"]
-METHODS = [*AUDIT, "study/baselines/*.py", "study/methods.py"]
-THEOREM4 = ["guarantee.py", "study/theorem4.py"]
-TRAINING = ["study/splitting.py", "study/training.py", "study/fitting.py", "study/searches.py"]
+def view_files(wildcards):
+    files = [entry.get("file") for entry in views(wildcards).values()]
+    return [for_dataset(file, wildcards.dataset) for file in files if file]

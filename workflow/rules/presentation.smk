@@ -3,7 +3,6 @@
 from reachset.study import outputs
 
 PRESENTATION = dict(findings=FINDINGS, actions=[entry.actions for entry in STUDY.chosen.values()])
-TABLES = ["report/*.py", "tables/*.py", "study/findings.py", "study/presentation/*.py"]
 
 
 rule tables:
@@ -17,9 +16,9 @@ rule tables:
         f"{LOGS}/tables.log",
     params:
         study=STUDY.model_dump(),
-        code=code(*TABLES),
-    script:
-        "../scripts/tables.py"
+        code=code("tables"),
+    run:
+        run_script(locals())
 
 
 rule figures:
@@ -33,9 +32,9 @@ rule figures:
     log:
         f"{LOGS}/figures.log",
     params:
-        code=code(*TABLES),
-    script:
-        "../scripts/figures.py"
+        code=code("figures"),
+    run:
+        run_script(locals())
 
 
 rule report:
@@ -49,9 +48,9 @@ rule report:
         f"{LOGS}/report.log",
     params:
         study=STUDY.model_dump(),
-        code=code(*TABLES, "study/presentation/templates/*"),
-    script:
-        "../scripts/report.py"
+        code=code("report"),
+    run:
+        run_script(locals())
 
 
 onerror:

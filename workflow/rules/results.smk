@@ -5,46 +5,81 @@ from reachset.study.shards import shard_names
 
 CELLS = [(dataset, model) for dataset in STUDY.chosen for model in STUDY.models]
 FINDINGS = [f"{RESULTS}/findings/{name}.parquet" for name in outputs.findings(STUDY)]
+ACTION_FILES = [f"{RESULTS}/actions/{dataset}.parquet" for dataset in STUDY.chosen]
+ORDERS = {"dataset": [*STUDY.chosen]} | {key: [*names] for key, names in STUDY.labels.items()}
 
 
 def per_dataset(pattern):
     return expand(pattern, dataset=STUDY.chosen)
 
 
-def per_model(pattern, cells=CELLS):
-    return [pattern.format(dataset=dataset, model=model) for dataset, model in cells]
+def per_model(pattern, cells=CELLS, run="", **more):
+    return [
+        path
+        for dataset, model in cells
+        for path in expand(pattern, run=run, dataset=dataset, model=model, **more)
+    ]
 
 
-def per_shard(kind, pattern, cells=CELLS):
+def per_shard(kind, audits, baselines=None, run=""):
     """One input function for each model, so that none waits for another's training."""
 
     def shards_of(dataset, model):
         def files(wildcards):
-            trained = checkpoints.train.get(dataset=dataset, model=model).output
+            if wildcards.get("dataset", dataset) != dataset:
+                return []
+            trained = checkpoints.train.get(run=run, dataset=dataset, model=model).output
             names = shard_names(trained.predictions, STUDY.rows_per_shard)
-            return expand(pattern, dataset=dataset, model=model, shard=names)
+            place = dict(run=run, dataset=dataset, model=model, shard=names)
+            return expand(audits, **place) + expand(
+                baselines or [], method=STUDY.baselines, **place
+            )
 
         return files
 
-    return {".".join([kind, *cell]): shards_of(*cell) for cell in cells}
+    return {".".join([kind, *cell]): shards_of(*cell) for cell in CELLS}
+
+
+def tables_6_and_7(seed, run):
+    """The inputs of one seed's run. `collect` reads a name up to its first dot."""
+    counts = rules.audit.output.outcomes, rules.baselines.output.outcomes
+    return {
+        f"performance@{seed}": per_model(rules.train.output.performance, run=run),
+        **per_shard(f"outcomes@{seed}", *counts, run=run),
+    }
+
+
+rule actions:
+    input:
+        **per_shard("people", rules.audit.output.people, rules.baselines.output.people),
+    output:
+        f"{RESULTS}/actions/{{dataset}}.parquet",
+    log:
+        f"{LOGS}/actions/{{dataset}}.log",
+    resources:
+        mem_mb=1000,
+    params:
+        orders={key: ORDERS[key] for key in ("model", "action_set", "method")},
+        code=code("actions"),
+    run:
+        run_script(locals())
 
 
 rule collect:
     input:
+        **{name: given for run in RUNS.items() for name, given in tables_6_and_7(*run).items()},
         **per_shard("verdicts", rules.audit.output.verdicts),
-        **per_shard("outcomes", rules.audit.output.outcomes),
-        **per_shard("baselines", rules.baselines.output[0], CELLS if STUDY.baselines else []),
-        published=expand("data/published/{name}.csv", name=["table6", "table7", "set_sizes"]),
-        performance=per_model(rules.train.output.performance),
+        actions=ACTION_FILES,
+        published=sorted(Path("data/published").glob("*.csv")),
         sizes=per_dataset(rules.reachable_sets.output.sizes),
         blocks=per_dataset(rules.reachable_sets.output.blocks),
         predictions=per_model(PREDICTIONS),
         groups=per_dataset(rules.features.output.groups),
         checks=per_dataset(rules.check_sets.output[0])
-        + per_model(
-            rules.check_model.output.checks, CELLS if STUDY.theorem4 or STUDY.dice_checks else []
-        ),
+        + per_model(rules.check_dice.output[0], CELLS if STUDY.dice_checks else [])
+        + per_model(rules.check_model.output.checks, CELLS if STUDY.theorem4 else []),
         theorem4=per_model(rules.check_model.output.theorem4, CELLS if STUDY.theorem4 else []),
+        families=per_model(rules.family.output[0], action_set=ORDERS["family"]),
         splits=per_model(rules.resplit.output[0], STUDY.cells_with("splits")),
         lockout_causes=per_model(rules.lockout_causes.output[0], STUDY.cells_with("lockout_causes")),
     output:
@@ -53,7 +88,8 @@ rule collect:
     log:
         f"{LOGS}/collect.log",
     params:
-        action_sets=STUDY.action_sets,
-        code=code("study/findings.py", "study/comparison.py", "auditing/summary.py"),
-    script:
-        "../scripts/collect.py"
+        orders=ORDERS,
+        seeds=[*RUNS],
+        code=code("collect"),
+    run:
+        run_script(locals())

@@ -1,23 +1,23 @@
 # Each dataset's reachable sets, which need no model.
 
+SETS = dict(features=FEATURES, actions=action_set_file, views=view_files, compiled=COMPILED)
+
 
 rule reachable_sets:
     input:
-        COMPILED,
-        features=FEATURES,
-        actions=action_set_file,
+        **SETS,
     output:
         sizes=f"{RESULTS}/sets/{{dataset}}.sizes.parquet",
         blocks=f"{RESULTS}/sets/{{dataset}}.blocks.parquet",
     log:
         f"{LOGS}/reachable_sets/{{dataset}}.log",
     params:
-        action_sets=STUDY.action_sets,
+        action_sets=views,
         generator=STUDY.generator,
         solver=STUDY.solver,
-        code=code(*SETS, "study/mip_check.py"),
-    script:
-        "../scripts/reachable_sets.py"
+        code=code("reachable_sets"),
+    run:
+        run_script(locals())
 
 
 rule check_sets:
@@ -35,6 +35,27 @@ rule check_sets:
         solver=STUDY.solver,
         theorem4=STUDY.theorem4,
         seed=STUDY.seed,
-        code=code(*AUDIT, *THEOREM4, "study/mip_check.py"),
-    script:
-        "../scripts/check_sets.py"
+        code=code("check_sets"),
+    run:
+        run_script(locals())
+
+
+rule export_points:
+    input:
+        **SETS,
+    output:
+        f"{RESULTS}/points/{{dataset}}/{{action_set}}.parquet",
+    log:
+        f"{LOGS}/export_points/{{dataset}}.{{action_set}}.log",
+    params:
+        action_sets=views,
+        limit=STUDY.max_points,
+        code=code("export_points"),
+    run:
+        run_script(locals())
+
+
+# Not part of `all`.
+rule points:
+    input:
+        expand(rules.export_points.output, dataset=STUDY.chosen, action_set="actual"),

@@ -1,12 +1,8 @@
-from reachset.study.jobs import Case, logged, save
-from reachset.study.methods import reach
+from reachset.study.cases import Case
+from reachset.study.jobs import logged, save
+from reachset.study.reach import reach
 
 with logged(snakemake):
-    verdicts, outcomes = reach(
-        Case.read(snakemake),
-        snakemake.params.action_sets,
-        threads=snakemake.threads,
-        **snakemake.params.options,
-    )
-    save(snakemake, verdicts, snakemake.output.verdicts)
-    save(snakemake, outcomes, snakemake.output.outcomes)
+    tables = reach(Case.read(snakemake), threads=snakemake.threads, **snakemake.params.options)
+    for table, name in zip(tables, ["verdicts", "outcomes", "people"], strict=True):
+        save(snakemake, table, snakemake.output[name])

@@ -1,9 +1,8 @@
-from reachset import audit
-from reachset.study.jobs import Case, logged, save
+from reachset.auditing import audit
+from reachset.study.cases import Case
+from reachset.study.jobs import logged, save
 
 with logged(snakemake):
-    case = Case.read(snakemake)
-    result = audit(
-        case.model, case.X, case.actions, threads=snakemake.threads, **snakemake.params.options
-    )
+    case, options = Case.read(snakemake), {"threads": snakemake.threads, **snakemake.params.options}
+    result = audit(case.model, case.X, case.actual, case.favorable, **options)
     save(snakemake, result.lockout_causes(), snakemake.output[0])

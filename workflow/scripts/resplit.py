@@ -7,10 +7,12 @@ from reachset.study.training import train
 with logged(snakemake):
     X, y = pd.read_parquet(snakemake.input.features), read_labels(snakemake)
     actions = ActionSet.from_yaml(snakemake.input.actions)
-    name, threads, params = snakemake.wildcards.model, snakemake.threads, snakemake.params
+    threads, params = snakemake.threads, snakemake.params
     lines = []
     for seed in range(1, params.splits + 1):
-        model, _, measured = train(name, X, y, split_seed=seed, threads=threads, **params.training)
+        model, _, measured = train(
+            X, y, seed=params.seed, split_seed=seed, threads=threads, **params.training
+        )
         counts = audit(model, X, actions, threads=threads, **params.options).summary().iloc[0]
         lines.append(
             {

@@ -1,20 +1,13 @@
-import joblib
 import pandas as pd
 
-from reachset.files import replacing
-from reachset.study.jobs import logged, read_labels, save
+from reachset.study.jobs import logged, read_labels, save_model
 from reachset.study.training import train
 
 with logged(snakemake):
-    model, predictions, performance = train(
-        snakemake.wildcards.model,
+    X, y, params = (
         pd.read_parquet(snakemake.input.features),
         read_labels(snakemake),
-        split_seed=snakemake.params.training["seed"],
-        threads=snakemake.threads,
-        **snakemake.params.training,
+        snakemake.params,
     )
-    with replacing(snakemake.output.model) as partial:
-        joblib.dump(model, partial)
-    save(snakemake, predictions, snakemake.output.predictions)
-    save(snakemake, pd.DataFrame([performance]), snakemake.output.performance)
+    seeds = {"seed": params.seed, "split_seed": params.seed}
+    save_model(snakemake, *train(X, y, threads=snakemake.threads, **seeds, **params.training))

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeInt,
@@ -16,14 +15,14 @@ from pydantic import (
 
 from reachset.actions.fields import Section
 from reachset.errors import ReachsetError, did_you_mean
+from reachset.study import catalog
+from reachset.study.catalog import ONCE_EACH, ONE_OR_MORE, Parameters
 
-ModelName: TypeAlias = Literal["lr", "xgb", "rf", "xgb_trees"]
-ActionSetName: TypeAlias = Literal["actual", "separable", "simple"]
 DatasetName: TypeAlias = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
+Names: TypeAlias = Annotated[list[str], ONE_OR_MORE, ONCE_EACH]
+Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**32)]
 
-# `--config models=lr` is short for `models=[lr]`.
-_ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-_ONCE_EACH = AfterValidator(lambda names: list(dict.fromkeys(names)))
+_SLOW_SHARD_ROWS = 100
 # YAML reads `missing: -9` as a number.
 _AS_TEXTS = BeforeValidator(
     lambda given: [str(one) for one in (given if isinstance(given, list) else [given])]
@@ -37,8 +36,8 @@ class DataFile(Section):
     recipe: Literal["german", "heloc", "heloc_repaired", "givemecredit"] | None = None
     label: str | None = None
     favorable: bool | int | float | str | None = None
-    leave_out: Annotated[list[str], _ONE_OR_MORE] = Field(default_factory=list)
-    groups: Annotated[list[str], _ONE_OR_MORE, _ONCE_EACH] = Field(default_factory=list)
+    leave_out: Names = Field(default_factory=list)
+    groups: Names = Field(default_factory=list)
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
     missing: Annotated[list[str], _AS_TEXTS] = Field(default_factory=list)
@@ -60,18 +59,18 @@ class Dataset(DataFile):
     note: str = ""
     variant_of: DatasetName | None = None
     balance: bool = False
-    hyperparameters: dict[ModelName, dict[str, Any]] = Field(default_factory=dict)
-    splits: dict[ModelName, PositiveInt] = Field(default_factory=dict)
-    lockout_causes: Annotated[list[ModelName], _ONE_OR_MORE] = Field(default_factory=list)
+    hyperparameters: dict[str, Parameters] = Field(default_factory=dict)
+    splits: dict[str, PositiveInt] = Field(default_factory=dict)
+    lockout_causes: Names = Field(default_factory=list)
 
 
 class Config(Section):
     results: Annotated[str, Field(pattern=r"^[^{}]+$")]
-    seed: Annotated[int, Field(ge=0, lt=2**32)]
-    only: Annotated[list[str], _ONE_OR_MORE, _ONCE_EACH]
-    models: Annotated[list[ModelName], _ONE_OR_MORE, _ONCE_EACH, Field(min_length=1)]
-    action_sets: Annotated[list[ActionSetName], _ONE_OR_MORE, _ONCE_EACH]
-    baselines: Annotated[list[Literal["ar", "dice"]], _ONE_OR_MORE, _ONCE_EACH]
+    seed: Seed
+    only: Names
+    models: Annotated[Names, Field(min_length=1)]
+    action_sets: Names
+    baselines: Names
     tune: bool
     generator: Literal["factored", "mip"]
     solver: Literal["highs", "gurobi"]
@@ -83,6 +82,12 @@ class Config(Section):
     shard_rows: PositiveInt
     threads: PositiveInt
     datasets: Annotated[dict[DatasetName, Dataset], Field(min_length=1)]
+    seeds: Annotated[list[Seed], ONE_OR_MORE, ONCE_EACH] = Field(default_factory=list)
+    baseline_rows: PositiveInt | dict[str, PositiveInt | None] | None = None
+    dice_method: Literal["random", "genetic", "kdtree"] = "random"
+    cheapest: bool = False
+    max_points: PositiveInt = 10_000_000
+    custom: catalog.Custom = Field(default_factory=catalog.Custom)
 
     @field_validator("datasets", mode="before")
     @classmethod
@@ -100,7 +105,56 @@ class Config(Section):
             if name not in self.datasets:
                 hint = did_you_mean(name, self.datasets) or f" It has {', '.join(self.datasets)}."
                 raise ValueError(f"'datasets' has no entry {name!r}.{hint}")
+        _require_entries("'models'", self.models, self.model_table, "models")
+        _require_entries("'baselines'", self.baselines, self.baseline_table, "baselines")
+        _require_entries("'action_sets'", self.action_sets, self.action_table, "action_sets")
+        if isinstance(self.baseline_rows, dict):
+            _require_entries(
+                "'baseline_rows'", self.baseline_rows, self.baseline_table, "baselines"
+            )
+        for name, entry in self.datasets.items():
+            for key in ("hyperparameters", "splits", "lockout_causes"):
+                place, models = f"{key!r} of {name}", getattr(entry, key)
+                _require_entries(place, models, self.model_table, "models")
+                for model in models if key != "lockout_causes" else ():
+                    if self.model_table[model].file:
+                        raise ValueError(f"{place} names {model!r}, which is already fitted.")
+        for kind, labels in self.labels.items():
+            if len(set(labels.values())) < len(labels):
+                raise ValueError(f"two entries share a {kind.replace('_', ' ')}'s 'label'.")
         return self
+
+    @property
+    def model_table(self) -> dict[str, catalog.Model]:
+        return catalog.MODELS | self.custom.models
+
+    @property
+    def baseline_table(self) -> dict[str, catalog.Baseline]:
+        return catalog.BASELINES | self.custom.baselines
+
+    @property
+    def action_table(self) -> dict[str, catalog.Actions]:
+        return catalog.ACTION_SETS | self.custom.action_sets
+
+    @property
+    def labels(self) -> dict[str, dict[str, str]]:
+        """For each column of names in the findings: the run's, in order, with how each is shown."""
+
+        def shown(names: Iterable[str], table: Mapping[str, catalog.Entry]) -> dict[str, str]:
+            return {name: table[name].label or name for name in names}
+
+        families = [name for name in self.action_sets if self.action_table[name].vary]
+        single = [name for name in self.action_sets if name not in families]
+        return {
+            "model": shown(self.models, self.model_table),
+            "action_set": shown(single, self.action_table),
+            "method": catalog.REACH | shown(self.baselines, self.baseline_table),
+            "family": shown(families, self.action_table),
+        }
+
+    @property
+    def further_seeds(self) -> list[int]:
+        return [seed for seed in self.seeds if seed != self.seed]
 
     @property
     def chosen(self) -> dict[str, Dataset]:
@@ -112,20 +166,25 @@ class Config(Section):
         return {"budget": self.budget, "solver": self.solver}
 
     @property
-    def backends(self) -> dict[str, str]:
-        """What runs each baseline."""
-        return {name: self.solver if name == "ar" else self.dice_backend for name in self.baselines}
+    def runs_our_dice(self) -> bool:
+        asked = self.dice_backend, self.dice_method
+        return "dice" in self.baselines and asked == ("batched", "random")
 
     @property
     def rows_per_shard(self) -> int:
         """dice-ml takes seconds a row, and an interrupted shard is lost."""
-        slow = self.backends.get("dice") == "dice-ml"
-        return min(self.shard_rows, 100) if slow else self.shard_rows
+        slow = "dice" in self.baselines and not self.runs_our_dice and not self.rows_for("dice")
+        return min(self.shard_rows, _SLOW_SHARD_ROWS) if slow else self.shard_rows
 
     @property
     def dice_checks(self) -> int:
         """The rows to cross-check, of which there are none unless our own DiCE runs."""
-        return self.dice_sample if self.backends.get("dice") == "batched" else 0
+        return self.dice_sample if self.runs_our_dice else 0
+
+    def rows_for(self, baseline: str) -> int | None:
+        """The most denied rows that it is given."""
+        most = self.baseline_rows
+        return most.get(baseline) if isinstance(most, dict) else most
 
     def cells_with(self, extra: Literal["splits", "lockout_causes"]) -> list[tuple[str, str]]:
         """The datasets and models of this run for which an extra study is asked."""
@@ -144,16 +203,53 @@ class Config(Section):
         """The slice of config that a dataset's features depend on."""
         return self.datasets[dataset].model_dump(include=set(DataFile.model_fields))
 
-    def training(self, dataset: str, model: ModelName) -> dict[str, Any]:
+    def training(self, dataset: str, model: str) -> dict[str, Any]:
         """The slice that a model depends on. Hyperparameters of None ask for a search."""
-        entry = self.datasets[dataset]
-        given = entry.hyperparameters.get(model, None if model == "xgb_trees" else {})
-        searched = self.tune and model != "lr"
+        data, entry = self.datasets[dataset], self.model_table[model]
+        given = data.hyperparameters.get(model, None if entry.tune else {})
         return {
-            "hyperparameters": None if searched else given,
-            "balance": entry.balance,
-            "seed": self.seed,
+            "entry": entry.model_dump(exclude={"label"}, exclude_defaults=True),
+            "hyperparameters": None if self.tune and entry.search else given,
+            "balance": data.balance,
         }
+
+    def views(self, names: Iterable[str] | None = None) -> dict[str, dict[str, Any]]:
+        """The slice that says how these action sets, by default Table 7's, are made."""
+        return {
+            name: self.action_table[name].model_dump(exclude={"label"}, exclude_defaults=True)
+            for name in (self.labels["action_set"] if names is None else names)
+        }
+
+    def baseline(self, dataset: str, model: str, name: str) -> dict[str, Any]:
+        """The slice that a baseline's proposals depend on: the fields of a `methods.Method`."""
+        entry, skipped = self.baseline_table[name], ""
+        parameters = dict(entry.parameters)
+        if name == "ar":
+            parameters["solver"] = self.solver
+            if self.datasets[dataset].recipe and model != "lr" and model in catalog.MODELS:
+                skipped = "as in the paper, it runs on logistic regression alone"
+        elif name == "dice":
+            # xgboost cannot take the text columns that dice-ml makes of categorical features.
+            is_xgboost = (self.model_table[model].estimator or "").startswith("xgboost")
+            parameters |= {"backend": self.dice_backend, "categorical": not is_xgboost}
+            parameters |= {"method": self.dice_method} if self.dice_method != "random" else {}
+        return {
+            "name": name,
+            "function": entry.function,
+            "parameters": parameters,
+            "constraints": entry.constraints,
+            "most_rows": self.rows_for(name),
+            "skipped": skipped,
+        }
+
+
+def _require_entries(place: str, names: Iterable[str], table: Mapping[str, Any], key: str) -> None:
+    for name in names:
+        if name not in table:
+            hint = did_you_mean(name, table) or (
+                f" Choose from {', '.join(table)}, or define it under 'custom', {key!r}."
+            )
+            raise ValueError(f"{place} names {name!r}, which is not defined.{hint}")
 
 
 def check(config: Mapping[str, Any]) -> Config:

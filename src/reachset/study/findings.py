@@ -1,7 +1,9 @@
 """The jobs' files, added up over shards into one table of each kind."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -11,33 +13,65 @@ from reachset.auditing.verdicts import VERDICTS
 CELL = ["dataset", "model"]
 METRICS = ["certified", "action", "loophole", "no_action", "blindspot"]
 _COUNTS = ["denied", *METRICS, "rejected", "unknown", "invalid"]
-_METHODS = ["reach", "ar", "dice"]
+_LINE = [*CELL, "action_set", "method"]
+
+Approvals: TypeAlias = Mapping[tuple[str, str], "pd.Series[bool]"]
+"""For each dataset and model, whether it approves each row."""
 
 
 def gather(
-    files: Mapping[str, Sequence[str]], action_sets: Sequence[str]
+    files: Mapping[str, Sequence[str]], orders: Mapping[str, Sequence[str]]
 ) -> dict[str, pd.DataFrame]:
-    """Every finding for which there are files. None depends on how the rows were sharded."""
+    """Every finding for which there are files. None depends on how the rows were sharded.
+
+    `orders` lists the run's datasets, models, action sets and methods, by their columns' names.
+    """
     parts = {
         name: pd.concat(map(pd.read_parquet, paths), ignore_index=True)
         for name, paths in files.items()
-        if paths and name not in ("groups", "predictions")
+        if paths and name not in ("groups", "predictions", "actions")
     }
-    outcomes = pd.concat([parts[name] for name in ("outcomes", "baselines") if name in parts])
+    recourse = _recourse(parts["outcomes"], orders)
+    approved = {
+        cell: pd.read_parquet(path, columns=["approved"])["approved"]
+        for cell, path in zip(
+            product(orders["dataset"], orders["model"]), files["predictions"], strict=True
+        )
+    }
+    _require_every_denied_row(recourse, approved)
     findings = {
         "table6": parts["performance"].round(6),
-        "recourse": _recourse(outcomes, action_sets),
+        "recourse": recourse,
         "verdicts": parts["verdicts"].sort_values([*CELL, "action_set", "row"], ignore_index=True),
         "set_sizes": parts["sizes"],
         "blocks": parts["blocks"],
-        "checks": parts["checks"].reindex(columns=[*CELL, "check", "cases"]).fillna({"model": ""}),
+        "checks": _checks(parts["checks"], orders),
         "groups": _groups(parts["performance"], parts["verdicts"], files["groups"]),
+        "responsiveness": _responsiveness(parts["outcomes"], approved),
+        "costs": _costs(recourse, files["actions"]),
     }
-    _require_every_denied_row(findings["recourse"], files["predictions"])
     if "splits" in parts:
         findings["splits"] = parts["splits"].round(6)
     return findings | {
-        name: parts[name] for name in ("theorem4", "lockout_causes") if name in parts
+        name: parts[name] for name in ("theorem4", "lockout_causes", "families") if name in parts
+    }
+
+
+def over_seeds(
+    runs: Mapping[int, Mapping[str, Sequence[str]]], orders: Mapping[str, Sequence[str]]
+) -> dict[str, pd.DataFrame]:
+    """Tables 6 and 7 of each seed's run, from its `performance` and `outcomes` files."""
+
+    def stacked(kind: str, finish: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+        tables = {
+            seed: finish(pd.concat(map(pd.read_parquet, files[kind]), ignore_index=True))
+            for seed, files in runs.items()
+        }
+        return pd.concat(tables, names=["seed"]).reset_index("seed").reset_index(drop=True)
+
+    return {
+        "seeds_table6": stacked("performance", lambda lines: lines.round(6)),
+        "seeds_recourse": stacked("outcomes", lambda lines: _recourse(lines, orders)),
     }
 
 
@@ -54,7 +88,7 @@ def no_recourse(recourse: pd.DataFrame) -> pd.DataFrame:
 
 def percentages(recourse: pd.DataFrame) -> pd.DataFrame:
     """Table 7's metrics as percentages of the denied rows."""
-    counts = recourse.set_index([*CELL, "action_set", "method"])
+    counts = recourse.set_index(["seed"] * ("seed" in recourse) + _LINE)
     return 100 * counts[METRICS].astype(float).div(counts["denied"].astype(float), axis=0)
 
 
@@ -73,28 +107,90 @@ def size_summary(set_sizes: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _require_every_denied_row(recourse: pd.DataFrame, predictions: Sequence[str]) -> None:
-    """`predictions` has a file for each dataset and model, in the order of `recourse`."""
-    for (cell, lines), path in zip(recourse.groupby(CELL, sort=False), predictions, strict=True):
-        denied, counted = (~pd.read_parquet(path)["approved"]).sum(), lines["denied"].dropna()
-        if (counted != denied).any():
+def _require_every_denied_row(recourse: pd.DataFrame, approved: Approvals) -> None:
+    for line in recourse.to_dict("records"):
+        denied = (~approved[cell := (line["dataset"], line["model"])]).sum()
+        if (line["denied"] if pd.isna(line["sampled_from"]) else line["sampled_from"]) != denied:
             raise AssertionError(f"The shards of {cell} do not hold its {denied} denied rows.")
 
 
-def _recourse(outcomes: pd.DataFrame, action_sets: Sequence[str]) -> pd.DataFrame:
-    keys, texts = [*CELL, "action_set", "method"], ["backend", "note"]
-    shards = outcomes.reindex(columns=[*keys, *_COUNTS, *texts]).groupby(keys)
+def _recourse(outcomes: pd.DataFrame, orders: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    texts = ["backend", "note"]
+    shards = outcomes.reindex(columns=[*_LINE, *_COUNTS, *texts, "offered"]).groupby(_LINE)
     # A count is missing, and never too low, if any shard lacks it.
     complete = shards[_COUNTS].count().eq(shards.size(), axis=0)
-    totals = shards[_COUNTS].sum().where(complete).astype("Int64")
-    table = totals.join(shards[texts].first().astype("str").fillna("")).reset_index()
+    table = shards[_COUNTS].sum().where(complete).astype("Int64")
+    table["backend"] = shards["backend"].agg(lambda names: _listed(names, " and "))
+    table["backend"] = table["backend"].where(complete["action"], "")
+    table["note"] = shards["note"].agg(lambda notes: _listed(notes, "; "))
+    offered = shards["offered"].sum().astype("Int64")
+    table["sampled_from"] = offered.where(offered > table["denied"])
+    table = table.reset_index()
     # A baseline that ran certified nobody; one that did not apply has no counts at all.
     table.loc[table["action"].notna() & (table["method"] != "reach"), "certified"] = 0
-    orders = {"action_set": action_sets, "method": _METHODS}
-    orders |= {key: outcomes[key].unique().tolist() for key in CELL}
+    return _in_order(table, {key: orders[key] for key in _LINE})
+
+
+def _listed(texts: "pd.Series[str]", between: str) -> str:
+    return between.join(sorted(set(texts.dropna()) - {""}))
+
+
+def _in_order(table: pd.DataFrame, orders: Mapping[str, Sequence[str]]) -> pd.DataFrame:
     return table.sort_values(
-        keys, key=lambda names: names.map(list(orders[str(names.name)]).index), ignore_index=True
+        list(orders),
+        key=lambda names: names.map(list(orders[str(names.name)]).index),
+        ignore_index=True,
     )
+
+
+def _checks(checks: pd.DataFrame, orders: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Those of the sets, and then those of each model."""
+    checks = checks.reindex(columns=[*CELL, "check", "cases"]).fillna({"model": ""})
+    of_models = checks[checks["model"] != ""].sort_values("check")
+    of_models = _in_order(of_models, {key: orders[key] for key in CELL})
+    return pd.concat([checks[checks["model"] == ""], of_models], ignore_index=True)
+
+
+def _responsiveness(outcomes: pd.DataFrame, approved: Approvals) -> pd.DataFrame:
+    """The denied rows under Actual, by how many features they must act on (Cheon et al., 2025)."""
+    audits = outcomes.query("method == 'reach' and action_set == 'actual'")
+    names = ["denied", "certified", "action", "one_feature", "unknown", "invalid"]
+    counts = audits.groupby(CELL, sort=False)[names].sum().astype("int64")
+    columns = {
+        "denied": counts["denied"],
+        "no_recourse": counts["certified"],
+        "one_feature": counts["one_feature"],
+        "several_features": counts["action"] - counts["one_feature"],
+        "undecided": counts["unknown"] + counts["invalid"],
+        "rows": [len(approved[cell]) for cell in counts.index],
+    }
+    return pd.DataFrame(columns).reset_index()
+
+
+def _costs(recourse: pd.DataFrame, paths: Sequence[str]) -> pd.DataFrame:
+    """What the actions cost that Actual allows and the model approves."""
+    wanted, only_valid = [*_LINE[1:], "row", "cost", "changes"], [("outcome", "==", "action")]
+    valid = pd.concat(
+        pd.read_parquet(path, columns=wanted, filters=only_valid).assign(dataset=Path(path).stem)
+        for path in paths
+    )
+    ours = valid[(valid["method"] == "reach") & (valid["action_set"] == "actual")]
+    person = [*CELL, "row"]
+    valid = valid.merge(ours[[*person, "cost"]], "left", person, suffixes=("", "_of_reach"))
+    valid["extra"] = valid["cost"] - valid["cost_of_reach"]
+    figures = (
+        valid.astype({"changes": float})
+        .groupby(_LINE)
+        .agg(
+            valid=("cost", "size"),
+            mean_cost=("cost", "mean"),
+            median_cost=("cost", "median"),
+            mean_changes=("changes", "mean"),
+            median_extra_cost=("extra", "median"),
+        )
+    )
+    table = recourse.loc[recourse["action"].notna(), _LINE].join(figures, _LINE)
+    return table.fillna({"valid": 0}).astype({"valid": "int64"}).round(6).reset_index(drop=True)
 
 
 def _groups(cells: pd.DataFrame, verdicts: pd.DataFrame, paths: Sequence[str]) -> pd.DataFrame:

@@ -17,14 +17,16 @@ _WEIGHT_BLIND = {
     "max_samples": None,
     "class_weight": None,
     "oob_score": False,
+    "warm_start": False,
 }
 
 
 def fit(model: Any, X: pd.DataFrame, y: pd.Series) -> None:
     """The same as `model.fit(X, y)`, and many times faster if most rows are repeats."""
     first, kinds = distinct_rows([y, *(X[name] for name in X)], len(X))
-    settings, repeats = model.get_params(), 4 * len(first) <= len(X)
-    is_forest = isinstance(model, RandomForestClassifier)
+    settings = model.get_params() if hasattr(model, "get_params") else {}
+    repeats = 4 * len(first) <= len(X)
+    is_forest = type(model) is RandomForestClassifier
     if repeats and is_forest and _WEIGHT_BLIND.items() <= settings.items():
         _fit_forest(model, X.iloc[first], y.iloc[first], kinds)
     elif repeats and settings.get("booster") == "gblinear":

@@ -6,15 +6,13 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import joblib
 import pandas as pd
 
 from reachset.errors import ReachsetError
 from reachset.files import replacing
-from reachset.sets import ActionSet
-from reachset.study.shards import in_shard
 
 
 @contextmanager
@@ -43,28 +41,17 @@ def _and_peak_memory() -> str:
 
 def save(job: Any, table: pd.DataFrame, path: str) -> None:
     """Write a job's findings, with its dataset and model as the first columns."""
-    cell = {key: value for key, value in job.wildcards.items() if key != "shard"}
+    cell = {key: value for key, value in job.wildcards.items() if key in ("dataset", "model")}
     with replacing(path) as partial:
         table.assign(**cell)[[*cell, *table]].to_parquet(partial)
 
 
+def save_model(job: Any, model: Any, predictions: pd.DataFrame, line: dict[str, Any]) -> None:
+    with replacing(job.output.model) as partial:
+        joblib.dump(model, partial)
+    save(job, predictions, job.output.predictions)
+    save(job, pd.DataFrame([line]), job.output.performance)
+
+
 def read_labels(job: Any) -> pd.Series:
     return pd.read_parquet(job.input.labels)["favorable"]
-
-
-class Case(NamedTuple):
-    """A model, its data and the rows that it denies."""
-
-    name: str
-    model: Any
-    X: pd.DataFrame
-    rows: pd.DataFrame
-    actions: ActionSet
-
-    @classmethod
-    def read(cls, job: Any) -> "Case":
-        """If the job has a shard, `rows` holds that shard alone."""
-        X = pd.read_parquet(job.input.features)
-        denied = in_shard(job.input.predictions, job.wildcards.get("shard"))
-        actions = ActionSet.from_yaml(job.input.actions)
-        return cls(job.wildcards.model, joblib.load(job.input.model), X, X[denied], actions)

@@ -1,103 +1,137 @@
-"""Running each method of Table 7 under each action set, and having it judged under Actual."""
+"""Running a baseline under each action set, and having it judged under Actual."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import inspect
+import random
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from reachset.auditing import audit
+from reachset.errors import ReachsetError, did_you_mean
 from reachset.sets import ActionSet
-from reachset.study.baselines import NotApplicable, ar, dice, judge
-from reachset.study.jobs import Case
-from reachset.study.set_summary import view
+from reachset.study import plugins
+from reachset.study.baselines import NotApplicable, judge
+from reachset.study.cases import Case
+from reachset.study.people import lines_for
 
 
-def reach(
-    case: Case, action_sets: Sequence[str], **options: Any
+class Method(NamedTuple):
+    """An entry of the table of baselines, as it applies to one model."""
+
+    name: str
+    function: str
+    parameters: Mapping[str, Any]
+    constraints: bool = True
+    most_rows: int | None = None
+    skipped: str = ""
+    """Why it is not run at all."""
+
+    def inputs(self, action_sets: Mapping[str, ActionSet]) -> list[tuple[ActionSet, list[str]]]:
+        """Each distinct action set that it is given, with the names of those that it stands for."""
+        found: dict[str, tuple[ActionSet, list[str]]] = {}
+        for name, actions in action_sets.items():
+            given = actions if self.constraints else actions.separable()
+            found.setdefault(repr(given.to_dict()), (given, []))[1].append(name)
+        return list(found.values())
+
+
+def baseline(
+    case: Case, method: Method, verdicts: pd.DataFrame, sample: pd.Index, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each denied row's verdict under each action set, and the counts of outcomes."""
-    results = {
-        name: audit(case.model, case.rows, view(case.actions, name), **options)
-        for name in action_sets
-    }
-    verdicts, outcomes = [], []
-    for name, result in results.items():
-        found = result.verdicts
-        verdicts.append(found[["verdict", "engine", "note"]].assign(action_set=name))
-        counts = found["verdict"].value_counts()
-        outcomes.append(
-            {
-                "action_set": name,
-                "method": "reach",
-                **_judged(case, result.counterfactuals, results["actual"].verdicts),
-                "certified": counts.get("no_recourse", 0),
-                "unknown": counts.get("unknown", 0),
-                "invalid": counts.get("invalid", 0),
-            }
-        )
-    return pd.concat(verdicts).rename_axis("row").reset_index(), pd.DataFrame(outcomes)
+    """The counts of outcomes under each action set, and a line for each denied row.
 
-
-def baselines(
-    case: Case,
-    verdicts: pd.DataFrame,
-    action_sets: Sequence[str],
-    backends: Mapping[str, str],
-    seed: int,
-) -> pd.DataFrame:
-    """The counts of outcomes for each baseline, or a note on why it does not apply."""
+    The method is given those of the case's rows that are in `sample`.
+    """
     actual = verdicts[verdicts["action_set"] == "actual"].set_index("row")
-    lines = []
-    for method, backend in backends.items():
-        outcomes: dict[str, Mapping[str, Any]] = {}
-        for name, actions in _baseline_inputs(case.actions, action_sets).items():
-            try:
-                proposals = _propose(case, method, actions, backend, seed)
-                outcomes[name] = {**_judged(case, proposals, actual), "backend": backend}
-            except NotApplicable as reason:
-                outcomes[name] = {"denied": len(case.rows), "note": str(reason)}
-        lines += [
-            {"action_set": name, "method": method, **outcomes[_without_constraints(name)]}
-            for name in action_sets
-        ]
-    return pd.DataFrame(lines)
+    asked = case._replace(rows=case.rows[case.rows.index.isin(sample)])
+    outcomes, people = [], []
+    for actions, names in method.inputs(case.action_sets):
+        line: dict[str, Any]
+        try:
+            proposals, judged, backend = _judged(asked, method, actions, actual, seed, names[0])
+            line = {**judge.count(judged), "backend": backend, "offered": len(case.rows)}
+            judged = judged.reindex(case.rows.index).fillna({"outcome": "not_sampled"})
+        except NotApplicable as reason:
+            line = {"denied": len(asked.rows), "offered": len(case.rows), "note": str(reason)}
+            proposals = case.rows.head(0)
+            judged = pd.DataFrame({"outcome": "not_applicable"}, case.rows.index)
+        outcomes += [{"action_set": name, "method": method.name, **line} for name in names]
+        people += [lines_for(name, method.name, case.rows, judged, proposals) for name in names]
+    return pd.DataFrame(outcomes), pd.concat(people, ignore_index=True)
 
 
-def check_dice(case: Case, action_sets: Sequence[str], *, sample: int, seed: int) -> int:
-    """Have the real dice-ml answer a few rows; raise if ours differs. Returns their number."""
+def _judged(
+    case: Case, method: Method, actions: ActionSet, actual: pd.DataFrame, seed: int, under: str
+) -> tuple[pd.DataFrame, pd.DataFrame, str]:
+    """The method's proposals, their judgement, and what it says that it ran on."""
+    if method.skipped:
+        raise NotApplicable(method.skipped)
+    culprit = f"The baseline {method.name!r} ({method.function}), under {under},"
+    answer, backend = case.rows, ""
+    if len(case.rows):
+        with plugins.blaming(culprit, passing=NotApplicable):
+            answer = _propose(case, method, actions, seed)
+        default = method.parameters.get("backend") or method.parameters.get("solver") or ""
+        backend = str(getattr(answer, "attrs", {}).get("backend", default))
     try:
-        return sum(
-            dice.cross_check(
-                case.model, case.X, case.rows, actions, sample=sample, **_dice_options(case, seed)
-            )["compared"].sum()
-            for actions in _baseline_inputs(case.actions, action_sets).values()
+        proposals = _as_end_points(answer, case.rows)
+        judged = judge.judge(
+            case.model,
+            case.rows,
+            proposals,
+            case.actual,
+            actual,
+            favorable=case.favorable,
+            given_actions=actions,
         )
-    except NotApplicable:
-        return 0
+    except ReachsetError as error:
+        raise ReachsetError(f"{culprit} returned what cannot be judged: {error}") from error
+    return proposals, judged, backend
 
 
-def _without_constraints(action_set: str) -> str:
-    """The baselines cannot express constraints, so to them Actual is Separable."""
-    return "separable" if action_set == "actual" else action_set
+def _propose(case: Case, method: Method, actions: ActionSet, seed: int) -> Any:
+    function = plugins.resolve(method.function)
+    named = inspect.signature(function).parameters
+    given = {"favorable": case.favorable} if "favorable" in named else {}
+    if "seed" in named or any(one.kind is one.VAR_KEYWORD for one in named.values()):
+        given["seed"] = seed
+    # So that a method which draws from the global generators repeats too.
+    random.seed(seed)
+    np.random.seed(seed)
+    tables = case.X.copy(deep=False), case.rows.copy(deep=False)
+    return function(case.model, *tables, actions, **{**given, **method.parameters})
 
 
-def _baseline_inputs(actions: ActionSet, action_sets: Sequence[str]) -> dict[str, ActionSet]:
-    return {name: view(actions, name) for name in map(_without_constraints, action_sets)}
-
-
-def _propose(case: Case, method: str, actions: ActionSet, backend: str, seed: int) -> pd.DataFrame:
-    given = (case.model, case.X, case.rows, actions)
-    if method == "dice":
-        return dice.propose(*given, backend=backend, **_dice_options(case, seed))
-    if case.name != "lr":
-        raise NotApplicable("as in the paper, it runs on logistic regression alone")
-    return ar.propose(*given, favorable=1, solver=backend)
-
-
-def _dice_options(case: Case, seed: int) -> dict[str, Any]:
-    # xgboost cannot take the text columns that dice-ml makes of categorical features.
-    return {"favorable": 1, "seed": seed, "categorical": not case.name.startswith("xgb")}
-
-
-def _judged(case: Case, proposals: pd.DataFrame, actual: pd.DataFrame) -> dict[str, int]:
-    return judge.score(case.model, case.rows, proposals, case.actions, actual, favorable=1)
+def _as_end_points(answer: Any, rows: pd.DataFrame) -> pd.DataFrame:
+    if not isinstance(answer, pd.DataFrame):
+        raise ReachsetError(
+            f"it is a {type(answer).__name__}. Return a DataFrame of end points, indexed like the "
+            "rows that they are for; rows.head(0) if there is none."
+        )
+    if not len(answer):
+        return rows.head(0)
+    if len(strange := [label for label in answer.index if label not in rows.index]):
+        raise ReachsetError(
+            f"its index has {strange[0]!r}, which is not one of the rows that it was given. "
+            "Keep the index of `rows`."
+        )
+    for axis, what in ((answer.index, "end points for row"), (answer.columns, "columns named")):
+        if axis.has_duplicates:
+            raise ReachsetError(f"it has two {what} {axis[axis.duplicated()][0]}. Return one.")
+    for name in rows:
+        if name not in answer:
+            hint = did_you_mean(name, answer.columns.difference(rows.columns))
+            raise ReachsetError(f"it has no column {name!r}.{hint} Return whole rows.")
+    ends = answer[rows.columns]
+    for name in rows.select_dtypes(["number", "bool"]):
+        cells = ends[name]
+        if not pd.api.types.is_numeric_dtype(cells):
+            ends[name] = pd.to_numeric(cells, errors="coerce")
+        numbers = ends[name].to_numpy(float, na_value=np.nan)
+        if (bad := ~np.isfinite(numbers) & cells.notna().to_numpy()).any():
+            raise ReachsetError(
+                f"row {ends.index[bad][0]} has {cells[bad].tolist()[0]!r} for {name!r}, which is "
+                "not a finite number."
+            )
+    return ends

@@ -3,6 +3,15 @@
 from reachset.study.config import Config
 
 PAPER_TABLES = {"german": 3, "heloc": 4, "givemecredit": 5}
+DATA_ONLY = (
+    "recourse",
+    "blocks",
+    "responsiveness",
+    "costs",
+    "seeds_table6",
+    "seeds_recourse",
+    "families",
+)
 
 
 def findings(study: Config) -> list[str]:
@@ -12,8 +21,12 @@ def findings(study: Config) -> list[str]:
         "groups": any(entry.groups for entry in study.chosen.values()),
         "splits": study.cells_with("splits"),
         "lockout_causes": study.cells_with("lockout_causes"),
+        "seeds_table6": study.seeds,
+        "seeds_recourse": study.seeds,
+        "families": study.labels["family"],
     }
     always = ["table6", "recourse", "set_sizes", "blocks", "checks", "comparison"]
+    always += ["responsiveness", "costs"]
     return always + [name for name, wanted in asked.items() if wanted]
 
 
@@ -37,7 +50,7 @@ def layouts(study: Config) -> list[str]:
     }
     return [
         "headline",
-        *(name for name in findings(study) if name not in ("recourse", "blocks")),
+        *(name for name in findings(study) if name not in DATA_ONLY),
         *ablation_tables(study),
         *action_tables(study),
         *(name for name, wanted in asked.items() if wanted),

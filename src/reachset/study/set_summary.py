@@ -1,6 +1,6 @@
 """The stored summary of a dataset's reachable sets: their sizes and their blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -8,15 +8,8 @@ from reachset.sets import ActionSet
 from reachset.study import mip_check
 
 
-def view(actual: ActionSet, name: str) -> ActionSet:
-    """The action set called actual, separable or simple."""
-    if name == "actual":
-        return actual
-    return actual.separable() if name == "separable" else actual.simple()
-
-
 def summarise_sets(
-    X: pd.DataFrame, actual: ActionSet, action_sets: Sequence[str], generator: str, solver: str
+    X: pd.DataFrame, action_sets: Mapping[str, ActionSet], generator: str, solver: str
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """How many distinct rows have each size of set, and a line for each block.
 
@@ -24,8 +17,7 @@ def summarise_sets(
     """
     rows = X.drop_duplicates()
     all_sizes, all_blocks = [], []
-    for name in action_sets:
-        actions = view(actual, name)
+    for name, actions in action_sets.items():
         if generator == "mip":
             sizes, blocks = mip_check.summary(rows, actions, solver)
         else:

@@ -20,6 +20,14 @@ def in_shard(predictions: str, name: str | None) -> Bools:
     return (first <= ranks) & (ranks < stop)
 
 
+def in_sample(predictions: str, size: int | None, seed: int) -> Bools:
+    """Which rows are in a seeded sample of the denied ones. A larger one holds every smaller."""
+    denied = _ranks(predictions) >= 0
+    chosen = np.zeros_like(denied)
+    chosen[np.random.default_rng(seed).permutation(np.flatnonzero(denied))[:size]] = True
+    return chosen
+
+
 def _ranks(predictions: str) -> Ints:
     """Each row's place among the distinct denied rows, or -1 if it is approved."""
     table = pd.read_parquet(predictions, columns=["approved", "kind"])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from reachset.arrays import Floats
 from reachset.auditing import audit
@@ -26,28 +27,30 @@ class TheoremViolated(AssertionError):
 
 
 def sweep(
-    model: Any, X: pd.DataFrame, y: "pd.Series[Any]", actions: ActionSet, *, favorable: Any
+    model: Any, X: pd.DataFrame, is_positive: ArrayLike, actions: ActionSet, *, favorable: Any
 ) -> pd.DataFrame:
     """One line for the threshold 0.5, and one for each lower one, down to no false negatives.
 
     The rows that are guaranteed recourse but denied are audited. If any has none, this raises.
+    A model that gives no probabilities has one line, for its own answers.
     """
-    positive = np.asarray(y == favorable)
+    positive = np.asarray(is_positive)
     counts = recourse_guarantee(X, positive, actions).to_numpy()
     first, copy_of = distinct_rows((column for _, column in X.items()), len(X))
-    predictor = bind(model, X, actions.spec, favorable=favorable, threshold=0.5).predictor
-    scores = np.asarray(predictor.scores(X.iloc[first]))[copy_of]
+    bound = bind(model, X, actions.spec, favorable=favorable)
+    has_scores = bound.predictor.scale == "probability"
+    ask = bound.predictor.scores if has_scores else bound.predictor.approves
+    scores = np.asarray(ask(bound.table.iloc[first]), dtype=float)[copy_of]
     lines = []
-    for threshold in _thresholds(scores, scores[positive], counts.max()):
+    for threshold in _thresholds(scores, scores[positive], counts.max()) if has_scores else [0.5]:
         denied = scores < threshold
         false_negatives = int((denied & positive).sum())
         guaranteed = counts > false_negatives
         verdicts = pd.Series(dtype=str)
         if (guaranteed & denied).any():
             rows = X[guaranteed & denied]
-            result = audit(
-                model, rows, actions, favorable=favorable, threshold=threshold, threads=1
-            )
+            cut_off = threshold if has_scores else None
+            result = audit(model, rows, actions, favorable=favorable, threshold=cut_off, threads=1)
             verdicts = result.verdicts["verdict"]
         violations = verdicts.index[verdicts == "no_recourse"]
         if len(violations):

@@ -1,13 +1,14 @@
 """Training the study's models, and measuring them as in Table 6."""
 
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import RegressorMixin
 from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -16,16 +17,16 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from reachset.arrays import Ints
 from reachset.errors import ReachsetError, did_you_mean
 from reachset.sets.distinct import distinct_rows
-from reachset.study import searches
+from reachset.study import plugins, searches
 from reachset.study.fitting import fit
 from reachset.study.splitting import split
 
 
 def train(
-    name: str,
     X: pd.DataFrame,
     y: pd.Series,
     *,
+    entry: Mapping[str, Any],
     hyperparameters: dict[str, Any] | None,
     balance: bool,
     seed: int,
@@ -34,46 +35,57 @@ def train(
 ) -> tuple[Any, pd.DataFrame, dict[str, Any]]:
     """A model that takes X's columns as they are, its predictions, and its line of Table 6.
 
-    Without `hyperparameters`, a search on the training set chooses them.
+    `entry` has the keys of a `catalog.Model`. Without `hyperparameters`, a search on the training
+    set chooses them.
     """
     training, test = split(y, split_seed, balance=balance)
     examples = X.iloc[training], y.iloc[training]
-    if hyperparameters is None:
-        hyperparameters = _search(name, *examples, seed=seed, threads=threads)
-    model = _untrained(name, X, hyperparameters, seed)
-    fit(model, *examples)
-    predictions = _predict(model, X)
+    with plugins.blaming(f"The estimator {entry['estimator']}"):
+        if hyperparameters is None:
+            hyperparameters = _search(entry, *examples, seed=seed, threads=threads)
+        model = _untrained(entry, X, hyperparameters, seed)
+        fit(model, *examples)
+        predictions = _predict(model, X)
+    predictions.attrs = {"favorable": 1, "code": entry["estimator"]}
     settings = ", ".join(f"{key}={value}" for key, value in sorted(hyperparameters.items()))
-    line = {**_performance(predictions, y, training, test), "hyperparameters": settings}
+    line = {**performance(predictions, y, training, test), "hyperparameters": settings}
     return model, predictions, line
 
 
-def _search(name: str, X: pd.DataFrame, y: pd.Series, *, seed: int, threads: int) -> dict[str, Any]:
+def _search(
+    entry: Mapping[str, Any], X: pd.DataFrame, y: pd.Series, *, seed: int, threads: int
+) -> dict[str, Any]:
     """The candidate hyperparameters with the best 3-fold accuracy; the first, on a tie."""
-    candidates = searches.candidates(name, seed)
+    candidates = searches.candidates(entry["search"], seed)
     if not candidates:
-        raise ReachsetError(f"Seed {seed} draws no {name} candidate that can fit. Choose another.")
+        raise ReachsetError(f"Seed {seed} draws no candidate that can fit. Choose another.")
     accuracies = []
     for settings in candidates:
-        model = _untrained(name, X, settings, seed)
-        accuracies.append(cross_val_score(model, X, y, cv=3, n_jobs=threads).mean())
+        model = _untrained(entry, X, settings, seed)
+        scores = cross_val_score(model, X, y, cv=3, n_jobs=threads, error_score="raise")
+        accuracies.append(scores.mean())
         print(f"accuracy {accuracies[-1]:.4f} with {settings}")
     return candidates[int(np.argmax(accuracies))]
 
 
 def _predict(model: Any, X: pd.DataFrame) -> pd.DataFrame:
-    """Whether each row is `approved`, its `probability`, and a number shared by equal rows."""
+    """Whether each row is `approved`, its `probability`, and a number shared by equal rows.
+
+    For a model that gives no probability, its decision function or its answer stands in.
+    """
     first, kinds = distinct_rows((X[name] for name in X), len(X))
     rows = X.iloc[first]
-    approved, probability = model.predict(rows) == 1, model.predict_proba(rows)[:, 1]
+    approved = np.asarray(model.predict(rows)) == 1
+    if hasattr(model, "predict_proba"):
+        scores = np.asarray(model.predict_proba(rows))[:, 1]
+    else:
+        scores = model.decision_function(rows) if hasattr(model, "decision_function") else approved
     return pd.DataFrame(
-        {"approved": approved[kinds], "probability": probability[kinds], "kind": kinds}, X.index
+        {"approved": approved[kinds], "probability": scores[kinds], "kind": kinds}, X.index
     )
 
 
-def _performance(
-    predictions: pd.DataFrame, y: pd.Series, train: Ints, test: Ints
-) -> dict[str, Any]:
+def performance(predictions: pd.DataFrame, y: pd.Series, train: Ints, test: Ints) -> dict[str, Any]:
     parts = {"train": train, "test": test}
     wrong = predictions["approved"] != (y == 1)
     return {
@@ -85,30 +97,38 @@ def _performance(
     }
 
 
-def _untrained(name: str, X: pd.DataFrame, settings: dict[str, Any], seed: int) -> Any:
-    classifier = _classifier(name, seed)
-    known = classifier.get_params()
-    for key in settings:
-        if key not in known:
-            raise ReachsetError(
-                f"config, hyperparameters, {name}: unknown key {key!r}.{did_you_mean(key, known)}"
-            )
-    steps = [*_encoder(X), *([StandardScaler()] if name == "lr" else [])]
-    classifier.set_params(**settings)
-    return make_pipeline(*steps, classifier) if steps else classifier
+def _untrained(
+    entry: Mapping[str, Any], X: pd.DataFrame, settings: Mapping[str, Any], seed: int
+) -> Any:
+    steps = [*_encoder(X), *([StandardScaler()] if entry.get("scale") else [])]
+    last = classifier(entry, settings, seed)
+    return make_pipeline(*steps, last) if steps else last
 
 
-def _classifier(name: str, seed: int) -> Any:
-    if name == "lr":
-        # The default tolerance stops early enough to change who is denied.
-        return LogisticRegression(C=np.inf, tol=1e-10, max_iter=10_000)
-    if name == "rf":
-        return RandomForestClassifier(random_state=seed)
-    from xgboost import XGBClassifier
-
-    # gblinear repeats only on one thread.
-    booster = "gblinear" if name == "xgb" else "gbtree"
-    return XGBClassifier(booster=booster, random_state=seed, n_jobs=1)
+def classifier(entry: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
+    """The entry's estimator, which is a class or a function that makes one, not yet fitted."""
+    make = plugins.resolve(entry["estimator"])
+    given = {**entry.get("parameters", {}), **settings}
+    with plugins.blaming(f"The estimator {entry['estimator']}"):
+        named = inspect.signature(make).parameters
+        arguments = {key: value for key, value in given.items() if key in named}
+        made = make(**arguments)
+        if not (hasattr(made, "fit") and hasattr(made, "predict")) or isinstance(
+            made, RegressorMixin
+        ):
+            raise ReachsetError(f"{entry['estimator']} gives no classifier with fit and predict.")
+        known = made.get_params() if hasattr(made, "get_params") else {}
+        for key in given:
+            if key not in known and key not in named:
+                raise ReachsetError(f"unknown key {key!r}.{did_you_mean(key, [*known, *named])}")
+        seeds = [key for key in known if key.endswith("random_state") and known[key] is None]
+        rest = {key: value for key, value in given.items() if key not in arguments}
+        if seeds or rest:
+            made.set_params(**dict.fromkeys(seeds, seed) | rest)
+        # scikit-learn would test the values only when it fits.
+        if hasattr(made, "_parameter_constraints"):
+            made._validate_params()
+    return made
 
 
 def _encoder(X: pd.DataFrame) -> list[ColumnTransformer]:

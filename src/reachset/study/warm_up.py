@@ -4,13 +4,17 @@ import numpy as np
 import pandas as pd
 
 from reachset.sets import ActionSet
-from reachset.study.jobs import Case
-from reachset.study.methods import baselines, reach
+from reachset.study import catalog
+from reachset.study.cases import Case
+from reachset.study.methods import Method, baseline
+from reachset.study.reach import reach
 from reachset.study.theorem4 import tightness
 from reachset.study.training import train
 
 _ROWS = 200
-_VIEWS = ["actual", "simple"]
+_DICE = Method(
+    "dice", catalog.BASELINES["dice"].function, {"backend": "batched", "categorical": True}
+)
 
 
 def warm_up() -> None:
@@ -27,11 +31,20 @@ def warm_up() -> None:
     )
     tightness(X, y, actions, favorable=1, sample=1)
     for name, settings in {"lr": {}, "rf": {"n_estimators": 5}}.items():
+        entry = catalog.MODELS[name].model_dump()
         model, predictions, _ = train(
-            name, X, y, hyperparameters=settings, balance=False, seed=0, split_seed=0, threads=1
+            X,
+            y,
+            entry=entry,
+            hyperparameters=settings,
+            balance=False,
+            seed=0,
+            split_seed=0,
+            threads=1,
         )
-        case = Case(name, model, X, X[~predictions["approved"]], actions)
-        verdicts, _ = reach(case, _VIEWS, threads=1)
+        action_sets = {"actual": actions, "simple": actions.simple()}
+        case = Case(model, 1, X, X[~predictions["approved"]], action_sets)
+        verdicts, _, _ = reach(case, threads=1)
         # Shortcuts settle every row of so small a study, unless least costs are asked for.
-        reach(case, ["actual"], threads=1, cheapest=True)
-        baselines(case._replace(rows=case.rows.head()), verdicts, _VIEWS, {"dice": "batched"}, 0)
+        reach(case._replace(action_sets={"actual": actions}), threads=1, cheapest=True)
+        baseline(case, _DICE, verdicts, case.rows.index[:5], 0)

@@ -32,12 +32,27 @@ CASES = pd.DataFrame(
 ).set_index("case")
 
 
-def score(cases, verdicts=CASES):
+def judged(cases, verdicts=CASES):
     rows = pd.DataFrame({"years": cases["start"], "age": 30})
     proposals = cases[["years", "age"]].dropna().astype(int)[::-1]
-    return judge.score(
+    return judge.judge(
         lambda table: table["years"] >= 5, rows, proposals, ACTIONS, verdicts, favorable=True
     )
+
+
+def score(cases, verdicts=CASES):
+    return judge.count(judged(cases, verdicts))
+
+
+def test_each_person_gets_an_outcome_and_a_cost():
+    lines = judged(CASES)
+    assert lines["outcome"].tolist() == [
+        *("action", "loophole", "loophole", "rejected", "loophole"),
+        *("blindspot", "blindspot", "no_action", "no_action", "no_action"),
+    ]
+    assert lines["cost"].dropna().tolist() == [2, 2, 5, 1, 4]
+    assert lines["approved"].dropna().tolist() == [True, True, True, False, False]
+    assert lines.loc["sound", "changes"] == 1  # Ageing is a side effect.
 
 
 def test_each_outcome_is_counted():

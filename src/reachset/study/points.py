@@ -1,0 +1,66 @@
+"""The points of a dataset's reachable sets, written out in full."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow
+from pyarrow import parquet
+
+from reachset.errors import ReachsetError
+from reachset.sets import ActionSet, ReachableSets
+
+_POINTS_AT_ONCE = 100_000
+
+
+def export(X: pd.DataFrame, actions: ActionSet, path: Path, limit: int) -> int:
+    """Write the set of each distinct valid row, and return the number of points.
+
+    The first column, `row`, is the label of the first row with those values.
+    """
+    sets = actions.reachable_sets(X.drop_duplicates())
+    sizes = sets.sizes()[sets.valid].tolist()
+    if not sizes:
+        raise ReachsetError("Every row breaks the action set, so there are no points to export.")
+    if math.inf in sizes:
+        raise ReachsetError(
+            "A continuous feature can move, so the points cannot be listed. Give it a 'step'."
+        )
+    total = None if any(pd.isna(size) for size in sizes) else sum(map(int, sizes))
+    if total is None or total > limit:
+        held = "too many points to count" if total is None else f"{total:,} points"
+        raise ReachsetError(
+            f"These sets hold {held}, and the limit is {limit:,}. Raise 'max_points', or use "
+            "ActionSet.reachable_set(row).sample(n) on the rows that you need."
+        )
+    frames = _frames(sets)
+    first = pyarrow.Table.from_pandas(next(frames), preserve_index=False)
+    schema = first.schema
+    with parquet.ParquetWriter(path, schema) as writer:
+        writer.write_table(first)
+        for frame in frames:
+            writer.write_table(pyarrow.Table.from_pandas(frame, schema, preserve_index=False))
+    return total
+
+
+def _frames(sets: ReachableSets) -> Iterator[pd.DataFrame]:
+    waiting: list[pd.DataFrame] = []
+    labels, count = [], 0
+    for at in np.flatnonzero(sets.valid).tolist():
+        for batch in sets[at].batches(_POINTS_AT_ONCE):
+            waiting.append(batch)
+            labels.append(sets.table.index[at])
+            count += len(batch)
+            if count >= _POINTS_AT_ONCE:
+                yield _joined(waiting, labels)
+                waiting, labels, count = [], [], 0
+    if waiting:
+        yield _joined(waiting, labels)
+
+
+def _joined(batches: list[pd.DataFrame], labels: list[int]) -> pd.DataFrame:
+    table = pd.concat(batches, ignore_index=True).rename(columns={"row": "row_end"})
+    table.insert(0, "row", np.repeat(labels, [len(batch) for batch in batches]))
+    return table

@@ -1,0 +1,88 @@
+"""Everything that can be checked of a config's entries before any job starts."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from reachset.errors import ReachsetError, did_you_mean
+from reachset.sets import ActionSet
+from reachset.study import catalog, plugins, views
+from reachset.study.config import Config
+from reachset.study.datasets import prepare
+from reachset.study.training import classifier
+
+
+def preflight(study: Config) -> None:
+    for name in study.models:
+        _check_model(study, name)
+    for name in study.baselines:
+        if name in study.custom.baselines:
+            _check_baseline(name, study.custom.baselines[name])
+    actual = {name: ActionSet.from_yaml(entry.actions) for name, entry in study.chosen.items()}
+    for name in study.action_sets:
+        _check_action_set(study, name, actual)
+
+
+@contextmanager
+def _at(*place: str, remedy: str = "") -> Iterator[None]:
+    try:
+        yield
+    except ReachsetError as error:
+        raise ReachsetError(f"config, {', '.join(place)}: {error}{remedy}") from None
+
+
+def _check_model(study: Config, name: str) -> None:
+    entry = study.model_table[name]
+    with _at("custom", "models", name):
+        for dataset in study.chosen if entry.file else ():
+            if not Path(file := catalog.for_dataset(str(entry.file), dataset)).is_file():
+                raise ReachsetError(f"{file}: no such file. Paths start from {Path.cwd()}.")
+        if entry.estimator and name in study.custom.models:
+            classifier(entry.model_dump(), {}, study.seed)
+            for key, values in entry.search.items():
+                for value in values:
+                    classifier(entry.model_dump(), {key: value}, study.seed)
+    for dataset, data in study.chosen.items():
+        if name in data.hyperparameters:
+            with _at("datasets", dataset, "hyperparameters", name):
+                classifier(entry.model_dump(), data.hyperparameters[name], study.seed)
+
+
+def _check_baseline(name: str, entry: catalog.Baseline) -> None:
+    with _at("custom", "baselines", name):
+        if "seed" in entry.parameters:
+            raise ReachsetError("the study gives it its seed. Remove 'seed' from 'parameters'.")
+        signature = inspect.signature(plugins.resolve(entry.function))
+        given = {"seed": 0, **entry.parameters}
+        given |= {"favorable": 1} if "favorable" in signature.parameters else {}
+        try:
+            signature.bind("model", "X", "rows", "actions", **given)
+        except TypeError as error:
+            unknown = [key for key in entry.parameters if key not in signature.parameters]
+            hint = did_you_mean(unknown[0], signature.parameters) if unknown else ""
+            raise ReachsetError(
+                f"{entry.function} cannot be called as propose(model, X, rows, actions, *, seed, "
+                f"**parameters): {error}.{hint}"
+            ) from None
+
+
+def _check_action_set(study: Config, name: str, actual: dict[str, ActionSet]) -> None:
+    entry, is_custom = study.action_table[name], name in study.custom.action_sets
+    place = ("custom", "action_sets", name) if is_custom else ("action_sets", name)
+    remedy = "" if is_custom else f"\nOr take {name} out of 'action_sets'."
+    listed: set[str] = set()
+    for dataset, data in study.chosen.items():
+        with _at(*place, f"for {dataset}", remedy=remedy):
+            actions = views.view(entry, actual[dataset], dataset)
+            if entry.vary:
+                views.members(entry, actual[dataset], dataset)
+            # Only the data can show that a feature which Actual does not list is there.
+            if actions.features.keys() - actual[dataset].features and Path(data.file).exists():
+                actions.reachable_sets(prepare(data, Path(data.file), actions)[0].head())
+        listed.update(actions.features)
+    with _at(*place):
+        for feature in [*entry.features, *(entry.vary.features if entry.vary else ())]:
+            if feature not in listed:
+                hint = did_you_mean(feature, sorted(listed)) or " To add it, give its 'type'."
+                raise ReachsetError(f"no action set of this run lists {feature!r}.{hint}")

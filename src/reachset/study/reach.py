@@ -1,0 +1,63 @@
+"""The audit as a method of Table 7, and the findings that come from audits alone."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.auditing import AuditResult, audit
+from reachset.sets import ActionSet
+from reachset.study.baselines import judge
+from reachset.study.cases import Case
+from reachset.study.people import lines_for
+
+
+def reach(case: Case, **options: Any) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Under each action set: the denied rows' verdicts, their counts, and a line for each."""
+    verdicts, outcomes, people = {}, [], []
+    for name in sorted(case.action_sets, key="actual".__ne__):
+        actions = case.action_sets[name]
+        result = audit(case.model, case.rows, actions, case.favorable, **options)
+        verdicts[name] = result.verdicts[["verdict", "engine", "note"]].assign(action_set=name)
+        judged = judge.judge(
+            case.model,
+            case.rows,
+            result.counterfactuals,
+            case.actual,
+            verdicts["actual"],
+            favorable=case.favorable,
+            given_actions=actions,
+        )
+        line = {"action_set": name, "method": "reach", **judge.count(judged), **_counts(result)}
+        if name == "actual":
+            line["one_feature"] = _one_feature_is_enough(result, judged)
+        outcomes.append(line)
+        judged["verdict"] = result.verdicts["verdict"]
+        people.append(lines_for(name, "reach", case.rows, judged, result.counterfactuals))
+    by_row = pd.concat(verdicts.values()).rename_axis("row").reset_index()
+    return by_row, pd.DataFrame(outcomes), pd.concat(people, ignore_index=True)
+
+
+def family(case: Case, members: Mapping[str, ActionSet], **options: Any) -> pd.DataFrame:
+    """The counts of verdicts under each member, by its value."""
+    lines = []
+    for value, actions in members.items():
+        counts = _counts(audit(case.model, case.rows, actions, case.favorable, **options))
+        undecided = counts["unknown"] + counts["invalid"]
+        lines.append((value, len(case.rows), counts["certified"], undecided))
+    return pd.DataFrame(lines, columns=["value", "denied", "certified", "undecided"])
+
+
+def _counts(result: AuditResult) -> dict[str, int]:
+    counts = result.verdicts["verdict"].value_counts()
+    names = {"certified": "no_recourse", "unknown": "unknown", "invalid": "invalid"}
+    return {name: int(counts.get(verdict, 0)) for name, verdict in names.items()}
+
+
+def _one_feature_is_enough(result: AuditResult, judged: pd.DataFrame) -> int:
+    """How many rows with recourse have a feature of positive responsiveness."""
+    changes = judged["changes"].to_numpy(float, na_value=np.nan)
+    # An approved action on one feature is itself the proof.
+    shares = result.responsiveness(rows=np.flatnonzero(changes > 1))
+    return int((changes == 1).sum() + (shares > 0).any(axis=1).sum())

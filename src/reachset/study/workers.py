@@ -1,0 +1,49 @@
+"""Each job in a process of its own, forked from one that has already imported the libraries.
+
+Importing them takes two CPU-seconds, which is more than most jobs' work.
+"""
+
+import atexit
+import multiprocessing
+import os
+import runpy
+import sys
+from multiprocessing import forkserver
+from typing import Any, NamedTuple
+
+# Elsewhere it is not safe to fork once the numerical libraries are loaded.
+_FORKS = sys.platform == "linux"
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class Job(NamedTuple):
+    """What a script knows as `snakemake`."""
+
+    input: Any
+    output: Any
+    params: Any
+    wildcards: Any
+    log: Any
+    threads: int
+
+
+def prepare() -> None:
+    """Call once, before any job. The forking process starts with the first."""
+    os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+    if _FORKS:
+        forkserver.set_forkserver_preload(["reachset.study.preload"])
+        # Unless it is waited for, `time` and Slurm would miss the CPU time of all its jobs.
+        atexit.register(getattr(forkserver._forkserver, "_stop", int))
+
+
+def run(script: str, job: Job) -> int:
+    """Wait for the script, and return its exit code; a negative one is the signal that ended it."""
+    context: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
+    process = context.Process(target=_execute, args=(script, job))
+    process.start()
+    process.join()
+    return int(process.exitcode)
+
+
+def _execute(script: str, job: Job) -> None:
+    runpy.run_path(script, {"snakemake": job})

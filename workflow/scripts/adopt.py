@@ -1,0 +1,19 @@
+import pandas as pd
+
+from reachset.sets import ActionSet
+from reachset.study.adopting import adopt
+from reachset.study.jobs import logged, read_labels, save_model
+
+with logged(snakemake):
+    given, params = snakemake.input, snakemake.params
+    adopted = adopt(
+        given.fitted[0],
+        pd.read_parquet(given.features),
+        read_labels(snakemake),
+        ActionSet.from_yaml(given.actions[0]),
+        favorable=params.training["entry"].get("favorable"),
+        favorable_in_data=params.favorable,
+        balance=params.training["balance"],
+        split_seed=params.seed,
+    )
+    save_model(snakemake, *adopted)
