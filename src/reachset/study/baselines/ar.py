@@ -1,47 +1,39 @@
 """AR (Ustun, Spangher and Liu, 2019): the least percentile shift that a linear model approves.
 
-A feature may go to any whole number between the least and the greatest seen in its column. Of the
-action set, only `actionable` and `direction` count.
+A feature may go to any value of a grid that spans its column. Of the action set, only
+`actionable`, `direction` and `step` count.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 from scipy.stats import gaussian_kde
 
-from reachset.arrays import Bools, Floats, Ints
+from reachset.actions import TOLERANCE, Feature
+from reachset.actions.lattice import moved
+from reachset.arrays import Bools, Floats
 from reachset.binding.bind import bind
-from reachset.binding.encoding import encode
-from reachset.converted import LinearModel, Unconvertible
-from reachset.errors import ModelError, SolverError
-from reachset.mip.program import Program, Status
-from reachset.mip.solving import solve
+from reachset.converted import LinearModel, TreeModel, Unconvertible
+from reachset.errors import ModelError
+from reachset.mip.solving import check_solver
+from reachset.models import Predictor
 from reachset.readers import convert
-from reachset.sets import ActionSet
+from reachset.sets import ActionSet, ReachableSets
 from reachset.sets.distinct import distinct_rows
 from reachset.study.baselines import NotApplicable
+from reachset.study.baselines.knapsack import Group, Move, cheapest
 
 MAX_GRID = 1000
-"""Values of one feature. Each is a variable of the program."""
+"""A column of whole numbers that spans fewer than this has them all in its grid."""
+GRID_PARTS = 100
+"""Any other column is cut into this many equal parts, and at each of its percentiles."""
 
 _TIE_BREAK = 1e-7
-_SCALE = 1e6  # lifts scores and tie-breaks clear of the solvers' tolerances
 _SIGNS = {"up": 1, "down": -1, None: 0}
-
-
-class _Grid(NamedTuple):
-    """Every value of every actionable feature, one entry each."""
-
-    column: Ints
-    value: Floats
-    percentile: Floats
-    score: Floats
-    """What the feature adds to the margin at this value."""
-    sign: Ints
-    """The way in which the feature may move, or 0 for either."""
-    surcharge: Floats
-    """Breaks ties, in favour of fewer, earlier and shorter moves."""
+_SCORED_AT_ONCE = 20_000
 
 
 def propose(
@@ -50,98 +42,124 @@ def propose(
     rows: pd.DataFrame,
     actions: ActionSet,
     *,
-    favorable: Any,
-    solver: str,
+    favorable: Any = 1,
+    solver: str = "highs",
+    seed: int | None = None,
 ) -> pd.DataFrame:
     """The end point that AR proposes for each of `rows`, a part of `X`, for which it finds one.
 
-    A row's answer depends on its values alone. Raises NotApplicable, alike for every shard.
+    A row's answer depends on its values alone, and nothing is drawn from `seed`. Raises
+    NotApplicable, alike for every shard.
     """
-    predictor = bind(model, X, actions.spec, favorable=favorable).predictor
+    check_solver(solver)
+    first, copy_of = distinct_rows((column for _, column in rows.items()), len(rows))
+    # With X beside the rows, every column is able to hold every value of its grid.
+    table = pd.concat([rows.iloc[first], X[rows.columns]], ignore_index=True)
+    binding = bind(model, table, actions.spec, favorable=favorable)
+    linear = _as_linear(binding.predictor, binding.table[len(first) :].head(200))
+    sets = ReachableSets(actions.spec, actions.blocks, binding.table, binding.learned)
+    features = list(_moves_by_feature(linear, sets, len(first)))
+    ends, found = sets.starts[: len(first)].copy(), np.zeros(len(first), dtype=bool)
+    for row, margin in enumerate(linear.margins(sets.table[: len(first)]).tolist()):
+        moves = cheapest([groups[row] for groups in features], -margin, solver)
+        found[row] = moves is not None
+        for move in moves or ():
+            ends[row, move.column] = move.end
+    answered = copy_of[found[copy_of]]
+    proposals = sets.decoder.frame(answered, ends[answered]).set_axis(rows.index[found[copy_of]])
+    proposals.attrs["backend"] = solver
+    return proposals
+
+
+def _as_linear(predictor: Predictor, sample: pd.DataFrame) -> LinearModel:
     try:
-        linear = convert(predictor, X.head(200))
+        converted = convert(predictor, sample)
     except Unconvertible as error:
         raise NotApplicable(f"AR needs a linear model, and {error}") from error
-    if not isinstance(linear, LinearModel):
-        raise NotApplicable("AR needs a linear model, and this one is made of trees")
-    grid = _grid(linear, X, actions)
-    first, copy_of = distinct_rows((column for _, column in rows.items()), len(rows))
-    sets = actions.reachable_sets(rows.iloc[first])
-    ends, found = sets.starts.copy(), np.zeros(len(first), dtype=bool)
-    for row, margin in enumerate(linear.margins(sets.table)):
-        if (moves := _best_moves(grid, sets.starts[row], -margin, solver)) is not None:
-            ends[row, grid.column[moves]], found[row] = grid.value[moves], True
-    answered = copy_of[found[copy_of]]
-    return sets.decoder.frame(answered, ends[answered]).set_axis(rows.index[found[copy_of]])
+    if not isinstance(converted, LinearModel):
+        kind = "is made of trees" if isinstance(converted, TreeModel) else "is not one"
+        raise NotApplicable(f"AR needs a linear model, and this one {kind}")
+    return converted
 
 
-def _grid(linear: LinearModel, X: pd.DataFrame, actions: ActionSet) -> _Grid:
-    data, example = encode(actions.spec, X), actions.reachable_sets(X.head(1))
+def _moves_by_feature(
+    linear: LinearModel, sets: ReachableSets, count: int
+) -> Iterator[list[Group]]:
+    """For each actionable feature, the moves of the first `count` rows. The others are the data."""
     # No two sets of these have the same sum, so the best action is unique.
-    surcharges = np.sort(np.random.default_rng(0).uniform(1, 2, data.shape[1])) * _TIE_BREAK
-    entries: list[tuple[Any, ...]] = []
-    for at, (name, feature) in enumerate(actions.features.items()):
+    surcharges = np.sort(np.random.default_rng(0).uniform(1, 2, sets.starts.shape[1])) * _TIE_BREAK
+    for at, feature in enumerate(sets.spec.features.values()):
         if not feature.actionable:
             continue
-        seen = data[~np.isnan(data[:, at]), at]
-        if feature.type not in ("binary", "integer") or (seen % 1).any():
-            raise NotApplicable(f"AR moves whole numbers only, which {name!r} does not hold")
+        seen = sets.starts[count:, at]
+        seen = seen[_can_move(feature, seen)]
         if not len(seen) or seen.min() == seen.max():
             continue
-        if np.ptp(seen) >= MAX_GRID:
-            raise NotApplicable(
-                f"AR takes up to {MAX_GRID:,} values of a feature; {name!r} has more"
-            )
-        values = np.arange(seen.min(), seen.max() + 1)
-        running = np.cumsum(gaussian_kde(seen)(values))
-        points = np.tile(example.starts, (len(values), 1))
-        points[:, at] = values
-        try:
-            scores = linear.margins(example.decoder.frame(np.zeros(len(values), dtype=int), points))
-        except ModelError as error:
-            raise NotApplicable(f"the model does not take every value of {name!r}") from error
-        percentiles = (1e-6 + running) / (running[-1] + 2e-6)
-        entries += [
-            (at, *entry, _SIGNS[feature.direction], surcharges[at])
-            for entry in zip(values, percentiles, scores, strict=True)
+        movable = _can_move(feature, sets.starts[:count, at])
+        starts, start_of = np.unique(sets.starts[:count, at][movable], return_inverse=True)
+        ends, shifts, lengths = (_switches if feature.values else _shifts)(feature, seen, starts)
+        steps = ends - starts[:, None]
+        ends = np.where(steps * _SIGNS[feature.direction] >= 0, ends, starts[:, None])
+        scores = _scores(linear, sets, at, np.column_stack([starts, ends]))
+        gains, costs = scores[:, 1:] - scores[:, :1], shifts + surcharges[at] * np.sqrt(lengths)
+        groups = [
+            Group.of([Move(gain, cost, at, end) for gain, cost, end in own[own[:, 0] > 0].tolist()])
+            for own in np.stack([gains, costs, ends], axis=-1)
         ]
-    column, value, percentile, score, sign, surcharge = np.reshape(entries, (-1, 6)).T
-    return _Grid(column.astype(int), value, percentile, score, sign.astype(int), surcharge)
+        group_of = np.full(count, len(groups))
+        group_of[movable] = start_of
+        groups.append(Group.of([]))
+        yield [groups[k] for k in group_of]
 
 
-def _best_moves(grid: _Grid, start: Floats, shortfall: float, solver: str) -> Ints | None:
-    """Entries of the grid, at most one a feature, that make up the shortfall at least cost."""
-    step = grid.value - start[grid.column]
-    here = np.arange(len(step)) - np.nan_to_num(step).astype(int)  # a missing value stays put
-    gain = grid.score - grid.score[here]
-    cost = np.abs(grid.percentile - grid.percentile[here]) + grid.surcharge * np.sqrt(np.abs(step))
-    if shortfall <= 0:
-        return np.zeros(0, dtype=int)
-    moves = np.flatnonzero((gain > 0) & (step * grid.sign >= 0))
-    worthwhile = _worthwhile(grid.column[moves], gain[moves], cost[moves], shortfall)
-    if worthwhile is None:
-        return None
-    moves = moves[worthwhile]
-    program = Program()
-    taken = np.array([program.variable() for _ in moves])
-    for column in np.unique(grid.column[moves]):
-        program.require(dict.fromkeys(taken[grid.column[moves] == column].tolist(), 1.0), high=1)
-    shares = np.minimum(gain[moves] / shortfall, 1)
-    program.require(dict(enumerate((shares * 1e3).tolist())), low=1e3)
-    program.objective = dict(enumerate((cost[moves] * _SCALE).tolist()))
-    solution = solve(program, solver)
-    if solution.status is Status.UNKNOWN:
-        raise SolverError(f"AR's program was not solved: {solution.reason}.")
-    return None if solution.values is None else moves[solution.values > 0.5]
+def _can_move(feature: Feature, values: Floats) -> Bools:
+    """A missing value stays put, as does a label that the action set does not list."""
+    return values >= 0 if feature.values else np.isfinite(values)
 
 
-def _worthwhile(column: Ints, gain: Floats, cost: Floats, shortfall: float) -> Bools | None:
-    """The moves that cost no more than a greedy answer. None if all together fall short."""
-    gains: dict[int, float] = {}
-    costs: dict[int, float] = {}
-    for move in np.argsort(cost / np.minimum(gain, shortfall), kind="stable"):
-        if gain[move] > gains.get(column[move], 0):
-            gains[column[move]], costs[column[move]] = gain[move], cost[move]
-        if sum(gains.values()) >= shortfall:
-            return np.asarray(cost <= sum(costs.values()))
-    return None
+def _shifts(feature: Feature, seen: Floats, starts: Floats) -> tuple[Floats, Floats, Floats]:
+    """Starts by grid values: the end, the shift in percentiles, and the length in grid spaces."""
+    density, low, high = gaussian_kde(seen), seen.min(), seen.max()
+    if feature.type != "real" and high - low < MAX_GRID and not (seen % 1).any():
+        grid, space = np.arange(low, high + 1), 1.0
+        running = np.cumsum(density(grid))
+        percentiles = (1e-6 + running) / (running[-1] + 2e-6)
+    else:
+        parts, space = np.linspace(0, 1, GRID_PARTS + 1), (high - low) / GRID_PARTS
+        even = moved(np.array(low), parts[1:-1] * (high - low))
+        grid = np.union1d(even, np.quantile(seen, parts, method="nearest"))
+        width = np.sqrt(density.covariance.item())
+        values, counts = np.unique(seen, return_counts=True)
+        percentiles = np.array([ndtr((end - values) / width) @ counts for end in grid]) / len(seen)
+    start = starts[:, None]
+    ends = np.tile(grid, (len(starts), 1))
+    if feature.unit:
+        ends = moved(start, np.rint((grid - start) / feature.unit) * feature.unit)
+        ends = np.where((low - TOLERANCE <= ends) & (ends <= high + TOLERANCE), ends, start)
+    shifts = np.abs(np.interp(ends, grid, percentiles) - np.interp(start, grid, percentiles))
+    return ends, shifts, np.abs(ends - start) / space
+
+
+def _switches(feature: Feature, seen: Floats, starts: Floats) -> tuple[Floats, Floats, Floats]:
+    """A category counts as one-hot columns, each of which shifts by its share of the rows."""
+    shares = np.bincount(seen.astype(int), minlength=len(feature.values or ())) / len(seen)
+    labels = np.flatnonzero(shares)
+    ends = np.tile(labels.astype(float), (len(starts), 1))
+    return ends, shares[starts.astype(int), None] + shares[labels], np.abs(ends - starts[:, None])
+
+
+def _scores(linear: LinearModel, sets: ReachableSets, at: int, values: Floats) -> Floats:
+    """The margin of one fixed row with each of these values in its feature `at`."""
+    distinct, which = np.unique(values.ravel(), return_inverse=True)
+    scores = np.empty(len(distinct))
+    for first in range(0, len(distinct), _SCORED_AT_ONCE):
+        part = slice(first, first + _SCORED_AT_ONCE)
+        example = np.full(len(distinct[part]), len(sets.starts) - 1)
+        points = sets.starts[example]
+        points[:, at] = distinct[part]
+        try:
+            scores[part] = linear.margins(sets.decoder.frame(example, points))
+        except ModelError as error:
+            name = sets.spec.names[at]
+            raise NotApplicable(f"the model does not take every value of {name!r}") from error
+    return scores[which].reshape(values.shape)

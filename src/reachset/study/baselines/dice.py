@@ -1,17 +1,19 @@
-"""DiCE (Mothilal, Sharma and Tan, 2020): one counterfactual a row, by its `random` method."""
+"""DiCE (Mothilal, Sharma and Tan, 2020): one counterfactual a row."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from reachset.errors import ReachsetError
+from reachset.arrays import Bools, Floats, Ints
+from reachset.errors import ReachsetError, did_you_mean
 from reachset.sets import ActionSet
 from reachset.sets.distinct import distinct_rows
-from reachset.study.baselines import dice_batched, dice_library
-from reachset.study.baselines.dice_task import make_task, varied_features
+from reachset.study.baselines import dice_batched, dice_library, dice_neighbours
+from reachset.study.baselines.dice_task import Task, make_task, varied_features
 
 BACKENDS = {"batched": dice_batched, "dice-ml": dice_library}
+METHODS = ("random", "genetic", "kdtree")
 
 
 class BackendsDiffer(AssertionError):
@@ -24,30 +26,40 @@ def propose(
     rows: pd.DataFrame,
     actions: ActionSet,
     *,
-    favorable: Any,
-    backend: str,
     seed: int,
-    categorical: bool,
+    favorable: Any = 1,
+    backend: str = "batched",
+    categorical: bool = True,
+    method: str = "random",
 ) -> pd.DataFrame:
-    """The end point that DiCE proposes for each of `rows` for which it finds one.
+    """The end point that DiCE proposes for each of `rows`, a part of `X`, for which it finds one.
 
-    `categorical` declares binary features categorical, which changes the numbers drawn. A row's
-    answer depends on its values alone. Raises NotApplicable, alike for every shard of `X`.
+    `batched` has the `random` method alone, so the others run on dice-ml. The result's
+    `attrs["backend"]` says which ran. `categorical` declares binary features categorical, which
+    changes the numbers drawn. A row's answer depends on its values alone. Raises NotApplicable,
+    alike for every shard of `X`.
     """
-    if backend not in BACKENDS:
-        raise ReachsetError(f"DiCE has no back end {backend!r}. Choose from {list(BACKENDS)}.")
-    varied = varied_features(model, X, actions)
-    if rows.empty:
-        return rows
-    first, copy_of = distinct_rows((column for _, column in rows.items()), len(rows))
-    distinct = rows.iloc[first]
-    task = make_task(
-        model, distinct, actions, varied, favorable=favorable, seed=seed, categorical=categorical
-    )
-    found = BACKENDS[backend].search(task)
-    answered = np.isin(copy_of, list(found))
-    values = np.array([found[row] for row in copy_of[answered]]).reshape(-1, len(varied))
-    return task.table(copy_of[answered], values).set_axis(rows.index[answered])
+    for what, given, known in (("back end", backend, [*BACKENDS]), ("method", method, [*METHODS])):
+        if given not in known:
+            hint = did_you_mean(given, known) or f" Choose from {known}."
+            raise ReachsetError(f"DiCE has no {what} {given!r}.{hint}")
+    varied = varied_features(X, actions, categorical=categorical)
+    proposals = rows.head(0)
+    if len(rows):
+        first, copy_of = distinct_rows((column for _, column in rows.items()), len(rows))
+        task = make_task(model, rows.iloc[first], actions, varied, favorable=favorable, seed=seed)
+        if method == "random":
+            found = BACKENDS[backend].search(task)
+        else:
+            found = dice_neighbours.search(task, X, method)
+        ends = task.ranges.start.copy()
+        for row, values in found.items():
+            ends[row] = values
+        answered = np.isin(copy_of, list(found))
+        proposals = task.table(copy_of[answered], ends[copy_of[answered]])
+        proposals.index = rows.index[answered]
+    proposals.attrs = {"backend": backend if method == "random" else "dice-ml"}
+    return proposals
 
 
 def cross_check(
@@ -56,41 +68,56 @@ def cross_check(
     rows: pd.DataFrame,
     actions: ActionSet,
     *,
-    favorable: Any,
     seed: int,
-    categorical: bool,
     sample: int,
+    favorable: Any = 1,
+    categorical: bool = True,
 ) -> pd.DataFrame:
     """Run both back ends on a seeded sample of the distinct `rows`; raise if any answer differs.
 
     Returns one line: how many rows were `compared`, and for how many DiCE `found` an action.
     """
+    varied = varied_features(X, actions, categorical=categorical)
     distinct = rows.drop_duplicates()
     chosen = distinct.sample(min(sample, len(distinct)), random_state=seed)
-    ours, theirs = (
-        propose(
-            model,
-            X,
-            chosen,
-            actions,
-            favorable=favorable,
-            backend=backend,
-            seed=seed,
-            categorical=categorical,
-        )
-        for backend in ("batched", "dice-ml")
-    )
-    for label in chosen.index:
-        answers = [_changes(chosen, proposals, label) for proposals in (ours, theirs)]
-        if answers[0] != answers[1]:
-            raise BackendsDiffer(
-                f"Row {label}: the batched DiCE proposes {answers[0]}, but dice-ml {answers[1]}. "
-                "Use the dice-ml back end, and report this."
-            )
+    theirs: dict[int, Floats] = {}
+    if len(chosen):
+        task = make_task(model, chosen, actions, varied, favorable=favorable, seed=seed)
+        ours, theirs = dice_batched.search(task), _library_answers(task)
+        for row, label in enumerate(chosen.index):
+            answers = [_changes(task, row, found) for found in (ours, theirs)]
+            if answers[0] != answers[1]:
+                raise BackendsDiffer(
+                    f"Row {label}: the batched DiCE proposes {answers[0]}, but dice-ml "
+                    f"{answers[1]}. Use the dice-ml back end, and report this."
+                )
     return pd.DataFrame({"compared": [len(chosen)], "found": [len(theirs)]})
 
 
-def _changes(rows: pd.DataFrame, proposals: pd.DataFrame, label: Any) -> dict[Any, Any] | None:
-    if label not in proposals.index:
+def _library_answers(task: Task) -> dict[int, Floats]:
+    """What dice-ml finds on the real model.
+
+    A forest takes nearly as long over one point as over a thousand. So dice-ml is answered from
+    the converted model, and the real one then confirms every answer in one call.
+    """
+    if task.converted is None:
+        return dice_library.search(task)
+    asked: list[tuple[Ints, Floats, Bools]] = []
+
+    def score(row: int, values: Floats) -> Floats:
+        positions = np.full(len(values), row)
+        asked.append((positions, values, task.approves(positions, values)))
+        return asked[-1][2].astype(float)
+
+    found = dice_library.search(task, score)
+    positions, values, approved = map(np.concatenate, zip(*asked, strict=True))
+    first, copy_of = distinct_rows([positions, *values.T], len(positions))
+    real = task.predictor.approves(task.table(positions[first], values[first]))
+    return found if (real[copy_of] == approved).all() else dice_library.search(task)
+
+
+def _changes(task: Task, row: int, found: dict[int, Floats]) -> dict[str, float] | None:
+    if row not in found:
         return None
-    return dict(proposals.loc[label].compare(rows.loc[label])["self"].to_dict())
+    moves = zip(task.varied, task.ranges.start[row].tolist(), found[row].tolist(), strict=True)
+    return {feature.name: end for feature, start, end in moves if abs(end - start) > 0}

@@ -1,93 +1,185 @@
-"""What DiCE is given, stated once for both of its back ends."""
+"""What DiCE is given, stated once for all of its methods and back ends."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from reachset.arrays import Bools, Ints
+from reachset.actions import Feature
+from reachset.actions.lattice import moved, own_range
+from reachset.arrays import Bools, Floats, Ints
 from reachset.binding.bind import bind
+from reachset.binding.encoding import encode, locate
+from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.models import Predictor
+from reachset.readers import convert
 from reachset.sets import ActionSet, ReachableSets
 from reachset.study.baselines import NotApplicable
+
+SIGNIFICANT_DIGITS = 6
+"""Of a real column's largest value. dice-ml holds its data as float32."""
+CHECKED_ROWS = 256
+ASKED_AT_ONCE = 32_768
+
+
+class Varied(NamedTuple):
+    """A feature that DiCE may change. A label is its position in the feature's `values`."""
+
+    name: str
+    at: int
+    """Its place in the action set."""
+    categorical: bool
+    decimals: int
+    """How finely DiCE draws it."""
+    unit: float
+
+
+class Ranges(NamedTuple):
+    """Arrays of one shape. All three are NaN where a value is missing."""
+
+    start: Floats
+    low: Floats
+    high: Floats
+
+    def __call__(self, index: Any) -> "Ranges":
+        return Ranges(*(side[index] for side in self))
+
+    def shown(self) -> "Ranges":
+        """DiCE refuses a missing value, so it is shown a 0 that cannot move."""
+        return Ranges(*(np.nan_to_num(side, posinf=0, neginf=0) for side in self))
+
+    def nearest(self, feature: Varied, drawn: Floats) -> Floats:
+        """The allowed values nearest to DiCE's, which keep to no step and may overshoot."""
+        drawn = np.round(drawn, feature.decimals)
+        ends = drawn
+        if feature.unit:
+            ends = moved(self.start, np.rint((drawn - self.start) / feature.unit) * feature.unit)
+        stays = np.abs(drawn - self.start) < 0.51 * 10.0**-feature.decimals
+        return np.where(stays, self.start, np.clip(ends, self.low, self.high))
 
 
 @dataclass(frozen=True)
 class Task:
-    """Distinct rows to search from. The arrays are rows by varied features."""
+    """Distinct rows to search from."""
 
     predictor: Predictor
     """Approves as DiCE does, from a probability of 0.5 on, which a forest's `predict` denies."""
-    rows: pd.DataFrame
     sets: ReachableSets
-    """Only to turn numbers back into rows, with the table's own types."""
-    varied: list[str]
-    categorical: Bools
-    """Which of the varied features are declared categorical."""
-    starts: Ints
-    low: Ints
-    high: Ints
+    """Only to hold the rows, and to turn numbers back into rows with the table's own types."""
+    varied: list[Varied]
+    ranges: Ranges
+    """Rows by varied features."""
     seed: int
     """DiCE's `random_seed`, the same for every row."""
     row_seeds: Ints
-    """For NumPy's global generator, which dice-ml draws from without seeding it."""
+    """For the global generators, which dice-ml draws from without seeding them."""
 
-    def table(self, positions: Ints, values: Ints) -> pd.DataFrame:
+    def table(self, positions: Ints, values: Floats) -> pd.DataFrame:
         """The rows at `positions`, with `values` in their varied features."""
-        points = self.sets.starts[positions]
-        points[:, [self.sets.spec.column[name] for name in self.varied]] = values
-        return self.sets.decoder.frame(positions, points)
+        points = self.sets.starts.T[:, positions]
+        points[[feature.at for feature in self.varied]] = values.T
+        return self.sets.decoder.frame(positions, points.T)
+
+    def allowed(self, row: int, drawn: Floats) -> Floats:
+        """Points by varied features, each moved to the nearest value that the row may take."""
+        return np.column_stack(
+            [
+                self.ranges((row, k)).nearest(feature, drawn[:, k])
+                for k, feature in enumerate(self.varied)
+            ]
+        )
+
+    def probabilities(self, table: pd.DataFrame) -> Floats:
+        """For a model that gives none, 1 if it approves and 0 if it does not."""
+        if self.predictor.scale == "probability":
+            return np.asarray(self.predictor.scores(table))
+        return self.predictor.approves(table).astype(float)
+
+    def approves(self, positions: Ints, values: Floats) -> Bools:
+        """The real model's answers. It is not asked where the converted one leaves no doubt."""
+        approved = np.zeros(len(positions), dtype=bool)
+        for first in range(0, len(positions), ASKED_AT_ONCE):
+            part = slice(first, first + ASKED_AT_ONCE)
+            table = self.table(positions[part], values[part])
+            near = np.ones(len(table), dtype=bool)
+            if self.converted is not None:
+                margins = self.converted.margins(table)
+                approved[part] = margins > 0
+                near = ~(np.abs(margins) > self.converted.error_bounds(table))
+            if near.any():
+                approved[part][near] = self.predictor.approves(table[near])
+        return approved
+
+    @cached_property
+    def converted(self) -> LinearModel | TreeModel | None:
+        try:
+            model = convert(self.predictor, self.sets.table.iloc[:CHECKED_ROWS])
+        except Unconvertible:
+            return None
+        return model if isinstance(model, LinearModel | TreeModel) else None
 
 
 def make_task(
     model: Any,
     rows: pd.DataFrame,
     actions: ActionSet,
-    varied: list[str],
+    varied: list[Varied],
     *,
     favorable: Any,
     seed: int,
-    categorical: bool,
 ) -> Task:
-    sets = actions.reachable_sets(rows)
-    starts = sets.starts[:, [sets.spec.column[name] for name in varied]].astype(np.int64, order="C")
-    low, high = (side[varied].to_numpy(np.int64) for side in actions.own_range(rows))
-    stuck = low > high  # Only in a row that breaks its own bounds.
+    binding = bind(model, rows, actions.spec, favorable=favorable)
+    if binding.predictor.scale == "probability":
+        binding = bind(model, rows, actions.spec, favorable=favorable, threshold=0.5)
+    sets = ReachableSets(actions.spec, actions.blocks, binding.table, binding.learned)
+    ranges = [_range(sets.spec.features[one.name], sets.starts[:, one.at]) for one in varied]
     # A seed that comes from the row's values is the same in any shard and any order.
     hashes = pd.util.hash_pandas_object(rows, index=False).to_numpy()
     return Task(
-        predictor=bind(model, rows, actions.spec, favorable=favorable, threshold=0.5).predictor,
-        rows=rows,
+        predictor=binding.predictor,
         sets=sets,
         varied=varied,
-        categorical=np.array(
-            [categorical and actions.features[n].type == "binary" for n in varied]
-        ),
-        starts=starts,
-        low=np.where(stuck, starts, low),
-        high=np.where(stuck, starts, high),
+        ranges=Ranges(*np.stack(ranges, axis=-1)),
         seed=seed,
         row_seeds=(hashes + np.uint64(seed)).astype(np.uint32),
     )
 
 
-def varied_features(model: Any, X: pd.DataFrame, actions: ActionSet) -> list[str]:
-    """The actionable features in the order of the columns, if DiCE can take them and the model."""
-    if not hasattr(model, "predict_proba"):
-        raise NotApplicable("DiCE needs a model that gives probabilities")
-    features = actions.features
-    varied = [name for name in X.columns if name in features and features[name].actionable]
+def _range(feature: Feature, start: Floats) -> Floats:
+    unlisted = (start < 0) & bool(feature.values)
+    ends = (np.where(unlisted, start, moved(start, own)) for own in own_range(feature, start))
+    return np.array([start, *ends])
+
+
+def varied_features(X: pd.DataFrame, actions: ActionSet, *, categorical: bool) -> list[Varied]:
+    """The actionable features in the order of the columns. `categorical` is for binary ones."""
+    spec = actions.spec
+    columns, data = locate(spec, X), encode(spec, X)
+    varied = [
+        Varied(
+            name,
+            at,
+            categorical=bool(feature.values) or (categorical and feature.type == "binary"),
+            decimals=_decimals(feature, data[:, at]),
+            unit=feature.unit,
+        )
+        for at, (name, feature) in enumerate(spec.features.items())
+        if feature.actionable
+    ]
     if not varied:
         raise NotApplicable("DiCE needs an actionable feature")
-    for name in varied:
-        feature = features[name]
-        if feature.type not in ("binary", "integer"):
-            raise NotApplicable(
-                f"DiCE is run on whole numbers, but {name!r} has type {feature.type}"
-            )
-        if feature.step not in (None, 1):
-            raise NotApplicable(f"DiCE cannot keep {name!r} to steps of {feature.step:g}")
-        if X[name].isna().any():
-            raise NotApplicable(f"DiCE cannot vary {name!r}, which has missing values")
-    return varied
+    return sorted(varied, key=lambda one: X.columns.tolist().index(columns[one.at]))
+
+
+def _decimals(feature: Feature, column: Floats) -> int:
+    """The fewest that write the column and its limits. At 0, dice-ml draws whole numbers."""
+    if feature.type != "real":
+        return 0
+    limits = [*feature.limits, feature.unit, feature.max_increase, feature.max_decrease]
+    values = np.append(column, [limit for limit in limits if isinstance(limit, float)])
+    largest = np.abs(column[np.isfinite(column)]).max(initial=0) or 1.0
+    most = SIGNIFICANT_DIGITS - 1 - int(np.floor(np.log10(largest)))
+    values = values[np.isfinite(values)]
+    return next((k for k in range(1, most) if (np.round(values, k) == values).all()), max(most, 1))
