@@ -26,12 +26,13 @@ rule figures:
         findings=FINDINGS,
     output:
         report(
-            [f"{RESULTS}/figures/{name}.png" for name in outputs.figures(STUDY)],
+            [f"{RESULTS}/figures/{name}" for name in outputs.figure_files(STUDY)],
             category="Figures",
         ),
     log:
         f"{LOGS}/figures.log",
     params:
+        study=STUDY.model_dump(),
         code=code("figures"),
     run:
         run_script(locals())

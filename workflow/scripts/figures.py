@@ -1,10 +1,11 @@
 from pathlib import Path
 
+from reachset.study.config import check
 from reachset.study.findings import read
 from reachset.study.jobs import logged
-from reachset.study.presentation.figures import draw
+from reachset.study.presentation.figures import write
+from reachset.study.presentation.run import StudyRun
 
 with logged(snakemake):
-    findings = read(snakemake.input.findings)
-    for path in snakemake.output:
-        draw(findings, Path(path))
+    run = StudyRun(read(snakemake.input.findings), check(snakemake.params.study))
+    write(run, [Path(path) for path in snakemake.output])

@@ -3,8 +3,9 @@ from reachset.study.config import check
 from reachset.study.findings import read
 from reachset.study.jobs import logged
 from reachset.study.presentation.page import render
+from reachset.study.presentation.run import StudyRun
 
 with logged(snakemake), replacing(snakemake.output[0]) as partial:
     given = snakemake.input
-    page = render(read(given.findings), check(snakemake.params.study), given.figures, given.raw)
-    partial.write_text(page, encoding="utf-8")
+    run = StudyRun(read(given.findings), check(snakemake.params.study))
+    partial.write_text(render(run, given.figures, given.raw), encoding="utf-8")

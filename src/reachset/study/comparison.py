@@ -6,17 +6,30 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from reachset.study.findings import percentages, size_summary
+from reachset.study.findings import CELL, percentages, size_summary
 
 _KEYS = ["dataset", "model", "action_set", "method"]
+SOURCES = {
+    "table6": "Kothari et al. (2024)",
+    "table7": "Kothari et al. (2024)",
+    "set_sizes": "Kothari et al. (2024), released experiments",
+    "responsiveness": "Cheon et al. (2025), as a third party transcribed it",
+}
 
 
-def compare(findings: Mapping[str, pd.DataFrame], published: Path) -> pd.DataFrame:
-    """A line for each published number that this run has too. Table 7's are percentages."""
+def compare(
+    findings: Mapping[str, pd.DataFrame], published: Path, *, dice_method: str = "random"
+) -> pd.DataFrame:
+    """A line for each published number that this run has too. Shares of rows are percentages."""
+    # A sample of the rows, or another of DiCE's methods, is not the paper's experiment.
+    recourse = findings["recourse"]
+    as_published = (recourse["method"] != "dice") | (dice_method == "random")
+    recourse = recourse[as_published & recourse["sampled_from"].isna()]
     ours = {
         "table6": findings["table6"],
-        "table7": percentages(findings["recourse"]).reset_index(),
+        "table7": percentages(recourse).reset_index(),
         "set_sizes": size_summary(findings["set_sizes"]).reset_index(),
+        "responsiveness": responsiveness_shares(findings["responsiveness"]),
     }
     parts = []
     for name, table in ours.items():
@@ -34,7 +47,16 @@ def compare(findings: Mapping[str, pd.DataFrame], published: Path) -> pd.DataFra
     lines = lines.round(6)
     lines["tolerance"] = [_tolerance(line) for _, line in lines.iterrows()]
     within = np.where(lines["difference"].abs() <= lines["tolerance"], "yes", "no")
-    return lines.assign(agrees=np.where(lines["tolerance"].isna(), "misprint", within))
+    lines["agrees"] = np.where(lines["tolerance"].isna(), "misprint", within)
+    return lines.assign(source=lines["table"].map(SOURCES))
+
+
+def responsiveness_shares(counts: pd.DataFrame) -> pd.DataFrame:
+    """`denied` as a percentage of all rows, and the other counts as percentages of the denied."""
+    kinds = counts[["no_recourse", "one_feature", "several_features"]].astype(float)
+    denied = counts["denied"].astype(float)
+    shares = 100 * kinds.div(denied, axis=0)
+    return counts[CELL].assign(denied=100 * denied / counts["rows"].astype(float)).join(shares)
 
 
 def _tolerance(line: pd.Series) -> float:

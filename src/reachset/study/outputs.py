@@ -3,15 +3,8 @@
 from reachset.study.config import Config
 
 PAPER_TABLES = {"german": 3, "heloc": 4, "givemecredit": 5}
-DATA_ONLY = (
-    "recourse",
-    "blocks",
-    "responsiveness",
-    "costs",
-    "seeds_table6",
-    "seeds_recourse",
-    "families",
-)
+DATA_ONLY = ("recourse", "blocks", "seeds_recourse")
+_DRAWN = ("set_sizes", "theorem4", "splits", "families")
 
 
 def findings(study: Config) -> list[str]:
@@ -47,11 +40,14 @@ def layouts(study: Config) -> list[str]:
     asked = {
         "variants": any(entry.variant_of in study.chosen for entry in study.chosen.values()),
         "boosting": {"xgb", "xgb_trees"} <= set(study.models),
+        "published_table6": bool(PAPER_TABLES.keys() & study.chosen),
+        "published_table7": "heloc" in study.chosen,
     }
     return [
         "headline",
         *(name for name in findings(study) if name not in DATA_ONLY),
         *ablation_tables(study),
+        *(f"seeds_{name}" for name in ablation_tables(study) if study.seeds),
         *action_tables(study),
         *(name for name, wanted in asked.items() if wanted),
     ]
@@ -63,6 +59,6 @@ def table_files(study: Config) -> list[str]:
     return data + [f"{name}.{suffix}" for name in layouts(study) for suffix in ("md", "tex")]
 
 
-def figures(study: Config) -> list[str]:
-    drawn = [name for name in findings(study) if name in ("set_sizes", "theorem4", "splits")]
-    return ["outcomes", *drawn]
+def figure_files(study: Config) -> list[str]:
+    drawn = [name for name in findings(study) if name in _DRAWN]
+    return [f"{name}.{suffix}" for name in ["outcomes", *drawn] for suffix in ("png", "pdf")]

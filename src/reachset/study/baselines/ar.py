@@ -17,6 +17,7 @@ from reachset.actions.lattice import moved
 from reachset.arrays import Bools, Floats
 from reachset.binding.bind import bind
 from reachset.converted import LinearModel, TreeModel, Unconvertible
+from reachset.converted.structure import require_one_column_each
 from reachset.errors import ModelError
 from reachset.mip.solving import check_solver
 from reachset.models import Predictor
@@ -74,6 +75,7 @@ def propose(
 def _as_linear(predictor: Predictor, sample: pd.DataFrame) -> LinearModel:
     try:
         converted = convert(predictor, sample)
+        require_one_column_each(converted.inputs, sample.columns)
     except Unconvertible as error:
         raise NotApplicable(f"AR needs a linear model, and {error}") from error
     if not isinstance(converted, LinearModel):

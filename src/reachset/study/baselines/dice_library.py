@@ -67,7 +67,10 @@ def _search_row(model: RowModel) -> Floats | None:
     start, low, high = (side.tolist() for side in task.ranges(model.row).shown())
     ranges = {one.name: permitted(one, low[k], high[k]) for k, one in enumerate(task.varied)}
     query = pd.DataFrame(
-        {one.name: [start[k] if one.decimals else int(start[k])] for k, one in enumerate(task.varied)}
+        {
+            one.name: [start[k] if one.decimals else int(start[k])]
+            for k, one in enumerate(task.varied)
+        }
     )
     # With every range given, the data only tells dice-ml the features' types and categories.
     longest = max(map(len, ranges.values()))

@@ -133,7 +133,9 @@ def _search_row(
             low = high = np.float64(query[feature.name].item())
         own = permitted(feature, float(low), float(high))
         # dice-ml refuses a label that its data does not hold.
-        ranges[feature.name] = [x for x in own if not feature.categorical or x in seen[feature.name]]
+        ranges[feature.name] = [
+            x for x in own if not feature.categorical or x in seen[feature.name]
+        ]
     try:
         return counterfactual(explainer, model, query, ranges, **options)
     except _GaveUp:

@@ -22,7 +22,7 @@ class Screen:
         return np.ones(len(rows), dtype=bool)
 
     def decide(self, walks: Walks, begin: int) -> tuple[Bools, Bools]:
-        """The steps that are surely approved, and those to ask about. All before `begin` are denied."""
+        """The surely approved steps, and those to ask about. All before `begin` are denied."""
         unsure = np.full(walks.picks.shape, begin == 0)
         if begin:  # A walker that stays put is still denied.
             unsure[:, begin:] = walks.keys[:, begin:] != walks.keys[:, begin - 1 : -1]
@@ -55,7 +55,9 @@ class _Grid:
         """The varied feature behind each of the model's inputs, or -1."""
         both = np.hstack([targets.starts, targets.values])
         both[~targets.point_keys.any(axis=1)] = np.nan  # What cannot move need not be shown.
-        coded = [pd.factorize(both[kinds].ravel(), use_na_sentinel=False) for kinds in targets.lines]
+        coded = [
+            pd.factorize(both[kinds].ravel(), use_na_sentinel=False) for kinds in targets.lines
+        ]
         self.length = max(len(values) for _, values in coded)
         self.values = np.column_stack([np.resize(values, self.length) for _, values in coded])
         self._codes = [codes.reshape(-1, both.shape[1]) for codes, _ in coded]

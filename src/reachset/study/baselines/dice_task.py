@@ -13,6 +13,7 @@ from reachset.arrays import Bools, Floats, Ints
 from reachset.binding.bind import bind
 from reachset.binding.encoding import encode, locate
 from reachset.converted import LinearModel, TreeModel, Unconvertible
+from reachset.converted.structure import require_one_column_each
 from reachset.models import Predictor
 from reachset.readers import convert
 from reachset.sets import ActionSet, ReachableSets
@@ -116,6 +117,8 @@ class Task:
     def converted(self) -> LinearModel | TreeModel | None:
         try:
             model = convert(self.predictor, self.sets.table.iloc[:CHECKED_ROWS])
+            columns = self.sets.decoder.columns
+            require_one_column_each(model.inputs, (columns[one.at] for one in self.varied))
         except Unconvertible:
             return None
         return model if isinstance(model, LinearModel | TreeModel) else None

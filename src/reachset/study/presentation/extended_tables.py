@@ -1,18 +1,28 @@
 """The tables of the studies that go past the paper."""
 
-import pandas as pd
-
 from reachset.report.wording import percent, percent_range
-from reachset.study.config import Config
-from reachset.study.findings import CELL, no_recourse
-from reachset.study.presentation.cells import BLANK, NAMES, grid, lines, rate
-from reachset.study.presentation.formats import Table
+from reachset.study.findings import CELL
+from reachset.study.presentation.run import StudyRun, rate
+from reachset.study.presentation.table import BLANK, Table, lines, under
 
 _RULES_SHOWN = 5
 
 
-def variants(recourse: pd.DataFrame, study: Config) -> Table:
-    audits = no_recourse(recourse)
+def families(run: StudyRun) -> Table:
+    rows: dict[tuple[str, str, str], list[str]] = {}
+    for line in lines(run["families"]):
+        varied = f"{run.study.labels['family'][line.family]}: {line.setting}"
+        rows.setdefault((line.dataset, varied, line.value), []).append(rate(line))
+    return Table(
+        "No-recourse rate as one setting of the action set varies",
+        ["Dataset", "Family", "Value", *run.models.values()],
+        [[*member, *rates] for member, rates in rows.items()],
+        labels=3,
+    )
+
+
+def variants(run: StudyRun) -> Table:
+    audits, study = run.audits, run.study
     bases = {entry.variant_of for entry in study.chosen.values()} & set(study.chosen)
     shown = [name for name, entry in study.chosen.items() if {name, entry.variant_of} & bases]
 
@@ -23,27 +33,31 @@ def variants(recourse: pd.DataFrame, study: Config) -> Table:
         shares = (audits["certified"] / audits["denied"]).xs(model, level="model")
         return f"{rate(ours)} ({100 * (shares[dataset] - shares[base]):+z.1f})"
 
-    rows = [[name, *(rate_and_change(name, model) for model in study.models)] for name in shown]
+    rows = [[name, *(rate_and_change(name, model) for model in run.models)] for name in shown]
     return Table(
         "No-recourse rate of each variant, with its change in points from the original",
-        grid(rows, ["Dataset", *(NAMES[model] for model in study.models)]),
+        ["Dataset", *run.models.values()],
+        rows,
         labels=1,
         notes=study.notes(shown),
     )
 
 
-def boosting(recourse: pd.DataFrame, performance: pd.DataFrame) -> Table:
-    both = no_recourse(recourse).join(performance.set_index(CELL)).reset_index()
+def boosting(run: StudyRun) -> Table:
+    both = run.audits.join(run["table6"].set_index(CELL)).reset_index()
     rows: dict[str, list[object]] = {}
     models = ["xgb", "xgb_trees"]
     for model in models:
         for line in lines(both[both["model"] == model]):
             rows.setdefault(line.dataset, [line.dataset])
             rows[line.dataset] += [f"{line.auc_test:.4f}", line.denied, rate(line)]
-    titles = [(NAMES[m], name) for m in models for name in ("Test AUC", "Denied", "No recourse")]
+    linear, trees = (
+        under(run.models[name], ["Test AUC", "Denied", "No recourse"]) for name in models
+    )
     return Table(
         "The paper's XGB, which is linear, beside boosted trees",
-        grid(rows.values(), pd.MultiIndex.from_tuples([("", "Dataset"), *titles])),
+        ["Dataset", *linear, *trees],
+        list(rows.values()),
         labels=1,
         notes=[
             f"Trees for {line.dataset}: {line.hyperparameters}."
@@ -52,68 +66,68 @@ def boosting(recourse: pd.DataFrame, performance: pd.DataFrame) -> Table:
     )
 
 
-def splits(resplit: pd.DataFrame, recourse: pd.DataFrame) -> Table:
-    main, rows = no_recourse(recourse), []
-    for _, runs in resplit.groupby(CELL, sort=False):
+def splits(run: StudyRun) -> Table:
+    rows = []
+    for _, runs in run["splits"].groupby(CELL, sort=False):
         dataset, model = runs[CELL].iloc[0]
         shares = runs["certified"] / runs["denied"]
         rows.append(
             [
-                *(dataset, NAMES[model], rate(main.loc[dataset].loc[model]), len(runs)),
+                *(dataset, run.models[model], run.rate(dataset, model), len(runs)),
                 *map(percent, (shares.min(), shares.median(), shares.max())),
                 runs["undecided"].sum(),
             ]
         )
-    headings = [
-        "Dataset",
-        "Model",
-        "Paper's split",
-        "Others",
-        "Least",
-        "Median",
-        "Most",
-        "Undecided",
-    ]
-    return Table("No-recourse rate over other 80/20 splits", grid(rows, headings), labels=2)
+    return Table(
+        "No-recourse rate over other 80/20 splits",
+        ["Dataset", "Model", "Paper's split", "Others", "Least", "Median", "Most", "Undecided"],
+        rows,
+        labels=2,
+    )
 
 
-def groups(counts: pd.DataFrame, study: Config) -> Table:
+def groups(run: StudyRun) -> Table:
+    counts = run["groups"]
     rows = [
         [
-            *(f"{line.dataset} {NAMES[line.model]}", line.grouping, line.group),
+            *(f"{line.dataset} {run.models[line.model]}", line.grouping, line.group),
             *(line.rows, line.denied, line.no_recourse),
             percent_range(line.no_recourse_rate_low, line.no_recourse_rate_high),
             percent_range(line.wilson_low, line.wilson_high),
         ]
         for line in lines(counts)
     ]
-    headings = ["Model", "By", "Group", "Rows", "Denied", "No recourse", "Rate", "95% interval"]
     return Table(
         "No-recourse rate by group, with Wilson intervals",
-        grid(rows, headings),
+        ["Model", "By", "Group", "Rows", "Denied", "No recourse", "Rate", "95% interval"],
+        rows,
         labels=3,
-        notes=study.notes(counts["dataset"].unique()),
+        notes=run.study.notes(counts["dataset"].unique()),
     )
 
 
-def lockout_causes(causes: pd.DataFrame, recourse: pd.DataFrame) -> Table:
-    locked_out, rows = no_recourse(recourse)["certified"], []
-    for _, rules in causes.groupby(CELL, sort=False):
+def lockout_causes(run: StudyRun) -> Table:
+    locked_out, rows = run.audits["certified"], []
+    for _, rules in run["lockout_causes"].groupby(CELL, sort=False):
         ranked = rules.sort_values("freed", ascending=False, kind="stable").reset_index()
         matters = (ranked.index < _RULES_SHOWN) & (ranked["freed"].fillna(0) > 0)
         for line in lines(ranked[matters | (ranked["newly_locked"].fillna(0) > 0)]):
             total = locked_out[line.dataset, line.model]
             rows.append(
                 [
-                    f"{line.dataset} {NAMES[line.model]}, {total:,} locked out",
+                    f"{line.dataset} {run.models[line.model]}, {total:,} locked out",
                     *(line.rule, line.freed, percent(line.freed / total) if total else BLANK),
                     *(line.newly_locked, line.undecided),
                 ]
             )
     return Table(
         f"Lifting one rule at a time: the {_RULES_SHOWN} that free the most people, and any "
-        "whose lifting takes recourse away. lockout_causes.csv has every rule. A lifted feature "
-        "may move either way, even against sense or out of step with related columns.",
-        grid(rows, ["Model", "Rule lifted", "Freed", "Share", "Newly locked out", "Undecided"]),
+        "whose lifting takes recourse away",
+        ["Model", "Rule lifted", "Freed", "Share", "Newly locked out", "Undecided"],
+        rows,
         labels=2,
+        notes=[
+            "lockout_causes.csv has every rule. A lifted feature may move either way, even against "
+            "sense or out of step with related columns."
+        ],
     )

@@ -1,6 +1,6 @@
 """The study's figures."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,39 +8,58 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import LogLocator, NullLocator
 
 from reachset.files import replacing
-from reachset.study.findings import CELL, no_recourse, percentages
-from reachset.study.presentation.cells import NAMES
+from reachset.study.findings import CELL, percentages
+from reachset.study.presentation.drawing import (
+    STYLE,
+    WIDTH,
+    height,
+    legend,
+    panels,
+    series,
+    wrapped,
+)
+from reachset.study.presentation.method_tables import SAMPLED
+from reachset.study.presentation.run import StudyRun
 
-Findings = Mapping[str, pd.DataFrame]
-
-_STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlesize": 10,
-    "legend.frameon": False,
-    "axes.prop_cycle": "cycler(color=['#0072b2', '#e69f00', '#009e73', '#cc79a7'])",
-}
 _OUTCOMES = {
     "Action that can be taken": "#0072b2",
     "Loophole: action that cannot": "#e69f00",
     "Blindspot: recourse missed": "#cc79a7",
     "No action, and no recourse": "#555555",
 }
-_PANELS_ACROSS = 4
+# Without dates and versions, a rerun gives the same bytes.
+_METADATA: dict[str, dict[str, Any]] = {
+    ".png": {"Software": None},
+    ".pdf": {"CreationDate": None, "Creator": None, "Producer": None},
+}
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def draw(findings: Findings, path: Path) -> None:
-    """Draw the figure that the file's stem names."""
-    with mpl.rc_context(_STYLE), replacing(path) as scratch:
-        _FIGURES[path.stem](findings).savefig(scratch, dpi=130, metadata={"Software": None})
+def draw(run: StudyRun, name: str) -> Figure:
+    """The figure of that name, laid out once for all formats."""
+    with mpl.rc_context(STYLE):
+        figure = _FIGURES[name](run)
+        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+        figure.set_layout_engine(None)
+    return figure
 
 
-def _outcomes(findings: Findings) -> Figure:
-    shares = percentages(findings["recourse"])
+def write(run: StudyRun, paths: Sequence[Path]) -> None:
+    """Write the figures that the files' stems name, in the formats of their suffixes."""
+    figures = {name: draw(run, name) for name in {path.stem for path in paths}}
+    for path in paths:
+        with mpl.rc_context(STYLE), replacing(path) as scratch:
+            figures[path.stem].savefig(scratch, metadata=_METADATA[path.suffix])
+
+
+def _outcomes(run: StudyRun) -> Figure:
+    counts = run["recourse"]
+    shares = percentages(counts)
     stacks = [
         shares["action"] - shares["loophole"],
         shares["loophole"],
@@ -48,115 +67,182 @@ def _outcomes(findings: Findings) -> Figure:
         shares["no_action"] - shares["blindspot"],
     ]
     parts = pd.concat(stacks, axis=1, keys=list(_OUTCOMES))
-    undecided = no_recourse(findings["recourse"])["undecided"].any()
-    cells = parts.groupby(CELL, sort=False)
-    across = parts.index.get_level_values("model").nunique()
-    down, bars = cells.ngroups // across, len(parts) // cells.ngroups
-    figure = Figure(
-        (max(1.5 + 2.5 * across, 7.5), 1 + down * (0.45 + 0.2 * bars)), layout="constrained"
+    parts["ran"] = counts["action"].notna().to_numpy()
+    parts["sampled"] = counts["sampled_from"].notna().to_numpy()
+    bars = [(name, method) for name in run.action_sets for method in run.methods]
+    labels = [wrapped(f"{run.action_sets[name]}, {run.methods[by]}", 1.7) for name, by in bars]
+    cells = [cell for _, cell in parts.groupby(CELL, sort=False)]
+    figure, axes = panels(
+        [f"{cell.index[0][0]}, {run.models[cell.index[0][1]]}" for cell in cells],
+        inches=0.3 + len(bars) * (height(labels) + 0.015),
+        across=len(run.models) if len(run.models) <= 4 else 3,
+        sharey=True,
     )
-    axes = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False)
-    for panel, (_, cell) in zip(axes.flat, cells, strict=True):
-        labels = [f"{NAMES[action_set]}, {NAMES[method]}" for *_, action_set, method in cell.index]
-        widths = cell.fillna(0)
+    for panel, cell in zip(axes, cells, strict=True):
+        cell = cell.droplevel([*CELL]).reindex(bars)
+        widths = cell[list(_OUTCOMES)].fillna(0)
+        lefts = widths.cumsum(axis=1) - widths
         for outcome, color in _OUTCOMES.items():
-            left = widths.cumsum(axis=1)[outcome] - widths[outcome]
-            name = outcome.replace("no recourse", "no known recourse") if undecided else outcome
-            drawn = panel.barh(labels, widths[outcome], left=left, color=color, label=name)
-            texts = [f"{width:.0f}" if width >= 7 else "" for width in widths[outcome]]
-            panel.bar_label(drawn, texts, label_type="center", color="white", fontsize=7)
-        for at in np.flatnonzero(cell.isna().any(axis=1)):
-            panel.text(2, at, "NA", va="center", color="grey", fontsize=7)
-        dataset, model, *_ = cell.index[0]
-        panel.set(title=f"{dataset}, {NAMES[model]}", xlim=(0, 100), ylim=(bars - 0.5, -0.5))
-        panel.xaxis.set_major_formatter(PercentFormatter())
-    figure.supxlabel("Share of denied people, judged under the Actual action set", fontsize=9)
-    _legend(figure, axes.flat[0], columns=4 if across > 2 else 2)
+            for at, (left, share) in enumerate(zip(lefts[outcome], widths[outcome], strict=True)):
+                if share > 0:
+                    panel.add_artist(Rectangle((left, at - 0.4), share, 0.8, fc=color))
+                if share >= 4 * panel.get_gridspec().ncols:
+                    ink = "black" if outcome.startswith(("Loop", "Blind")) else "white"
+                    _write_in(panel, left + share / 2, at, f"{share:.0f}", color=ink, ha="center")
+        for at in np.flatnonzero(~cell["ran"]).tolist():
+            _write_in(panel, 2, at, "NA", color="grey")
+        for at in np.flatnonzero(cell["ran"] & cell["sampled"]).tolist():
+            _write_in(panel, 101, at, SAMPLED)
+        panel.set(xlim=(0, 100), ylim=(len(bars) - 0.5, -0.5))
+        panel.set_xticks([0, 50, 100], ["0", "50", "100"])
+        panel.tick_params(axis="y", length=0)
+    axes[0].set_yticks(range(len(bars)), labels)
+    sampled = f" ({SAMPLED} on a sample)" if (parts["ran"] & parts["sampled"]).any() else ""
+    figure.supxlabel(f"Percent of denied people, judged under the Actual action set{sampled}")
+    known = "no known recourse" if run.audits["undecided"].any() else "no recourse"
+    names = [outcome.replace("no recourse", known) for outcome in _OUTCOMES]
+    patches = [Patch(color=color) for color in _OUTCOMES.values()]
+    legend(figure, list(zip(patches, names, strict=True)), across=2)
     return figure
 
 
-def _set_sizes(findings: Findings) -> Figure:
-    datasets = findings["set_sizes"].groupby("dataset", sort=False)
-    figure, axes = _panels(datasets.ngroups)
-    for panel, (dataset, sets) in zip(axes, datasets, strict=True):
-        for at, (name, counts) in enumerate(sets.groupby("action_set", sort=False)):
+def _write_in(panel: Any, x: float, y: float, text: str, **style: Any) -> None:
+    panel.text(x, y, text, va="center_baseline", fontsize=6.5, in_layout=False, **style)
+
+
+def _set_sizes(run: StudyRun) -> Figure:
+    styles = {name: style | {"marker": ""} for name, style in _styles(run.action_sets).items()}
+    datasets = run["set_sizes"].groupby("dataset", sort=False)
+    figure, axes = panels([str(dataset) for dataset, _ in datasets])
+    for panel, (_, sets) in zip(axes, datasets, strict=True):
+        endless = []
+        for name, counts in sets.groupby("action_set", sort=False):
             sizes = np.array([float(size or "nan") for size in counts["size"]])
             share = counts["distinct_rows"].cumsum().to_numpy() / counts["distinct_rows"].sum()
             finite = np.isfinite(sizes)
             x, y = np.repeat(sizes[finite], 2), np.repeat([0, *share[finite]], 2)[1:-1]
-            panel.plot(x, y, color=f"C{at}", label=NAMES[str(name)])
-            if not finite.any():
-                panel.text(
-                    0.05,
-                    0.9 - at / 10,
-                    f"{NAMES[str(name)]}: not finite",
-                    transform=panel.transAxes,
-                )
-        panel.set(title=dataset, ylim=(0, 1.02))
-        panel.set_xscale("log") if panel.dataLim.x1 > 0 else panel.set_xticks([])
-        panel.tick_params(which="minor", labelbottom=False)
-        panel.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.supxlabel("Points in the reachable set", fontsize=9)
-    figure.supylabel("Distinct rows, cumulative", fontsize=9)
-    _legend(figure, axes[0])
+            panel.plot(x, y, **styles[str(name)])
+            endless += [] if finite.any() else [run.action_sets[str(name)]]
+        if endless:
+            note = wrapped(f"Infinite or not counted: {', '.join(endless)}", 0.7 * _room(panel))
+            panel.text(0.04, 0.98, note, va="top", transform=panel.transAxes, in_layout=False)
+        if panel.dataLim.x1 > 0:
+            panel.set_xscale("log")
+            low, high = np.log10(panel.dataLim.intervalx)
+            panel.set_xlim(10 ** np.floor(low - 0.01), 10 ** np.ceil(high + 0.01))
+            panel.xaxis.set(major_locator=LogLocator(numticks=5), minor_locator=NullLocator())
+            panel.xaxis.set_major_formatter(_power_of_ten)
+        else:
+            panel.set_xticks([])
+        panel.set_ylim(0, 1.02)
+        panel.yaxis.set_major_formatter(_percent)
+    figure.supxlabel("Points in the reachable set")
+    figure.supylabel("Distinct rows, cumulative")
+    legend(figure, _entries(styles, run.action_sets))
     return figure
 
 
-def _theorem4(findings: Findings) -> Figure:
-    datasets = findings["theorem4"].groupby("dataset", sort=False)
-    figure, axes = _panels(datasets.ngroups)
-    for panel, (dataset, sweeps) in zip(axes, datasets, strict=True):
+def _theorem4(run: StudyRun) -> Figure:
+    styles = _styles(run.models)
+    edge: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 1}
+    datasets = run["theorem4"].groupby("dataset", sort=False)
+    figure, axes = panels([str(dataset) for dataset, _ in datasets])
+    for panel, (_, sweeps) in zip(axes, datasets, strict=True):
         positives, most = sweeps[["positives", "max_reachable_positives"]].iloc[0]
         for model, sweep in sweeps.groupby("model", sort=False):
             x, y = sweep["false_negatives"] / positives, sweep["guaranteed"] / sweep["rows"]
-            (line,) = panel.plot(x, y, ".-", label=NAMES[str(model)], linewidth=1, clip_on=False)
-            panel.plot(x.iloc[0], y.iloc[0], "D", color=line.get_color(), clip_on=False)
-        panel.plot([], "D", color="grey", label="Threshold 0.5")
-        panel.axvline(most / positives, color="grey", linestyle=":", label="Where the bound ends")
+            panel.plot(x, y, **styles[str(model)])
+        panel.axvline(most / positives, **edge)
         decades = 10.0 ** np.arange(np.ceil(np.log10(1 / positives)), 1)
         panel.set_xscale("symlog", linthresh=decades[0])
-        panel.set_xticks([0, *decades])
-        panel.set(title=dataset, xlim=(0, 1), ylim=(0, 1))
-        panel.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.supxlabel("False negative rate", fontsize=9)
-    figure.supylabel("Rows guaranteed recourse", fontsize=9)
-    _legend(figure, axes[0], columns=5 if len(axes) > 1 else 3)
+        panel.set_xticks([0, *decades[::-1][:: 1 + (len(decades) > 4)]])
+        panel.xaxis.set(major_formatter=_power_of_ten, minor_locator=NullLocator())
+        panel.set(xlim=(-0.3 * decades[0], 1), ylim=(-0.05, 1.05))
+        panel.yaxis.set_major_formatter(_percent)
+    figure.supxlabel("False negative rate, which is highest at the threshold 0.5")
+    figure.supylabel("Rows guaranteed recourse")
+    legend(figure, [*_entries(styles, run.models), (Line2D([], [], **edge), "The bound ends")])
     return figure
 
 
-def _splits(findings: Findings) -> Figure:
-    main = no_recourse(findings["recourse"]).eval("certified / denied")
-    datasets = findings["splits"].groupby("dataset", sort=False)
-    figure, axes = _panels(datasets.ngroups, width=4)
+def _families(run: StudyRun) -> Figure:
+    styles = _styles(run.models)
+    families = [one for _, one in run["families"].groupby(["dataset", "family"], sort=False)]
+    names = run.study.labels["family"]
+    titles = [f"{one['dataset'].iloc[0]}, {names[one['family'].iloc[0]]}" for one in families]
+    room = 0.75 * WIDTH / max(1, min(len(families), 2))
+    settings = [wrapped(one["setting"].iloc[0], room) for one in families]
+    ticks = [
+        [wrapped(value, room / one["value"].nunique()) for value in one["value"].unique()]
+        for one in families
+    ]
+    below = height(settings) + height([text for texts in ticks for text in texts])
+    figure, axes = panels(titles, inches=1.6 + below, across=2)
+    for panel, family, setting, values in zip(axes, families, settings, ticks, strict=True):
+        for model, members in family.groupby("model", sort=False):
+            counts = members[["certified", "undecided"]].astype(float)
+            shares = counts.div(members["denied"].astype(float), axis=0).cumsum(axis=1)
+            x, style = range(len(members)), styles[str(model)]
+            panel.plot(x, shares["certified"], **style)
+            bar = {key: style[key] for key in ("color", "linewidth")}
+            panel.vlines(x, shares["certified"], shares["undecided"], **bar)
+        panel.set_xticks(range(len(values)), values)
+        panel.set(xlabel=setting, ylim=(0, max(1.1 * panel.dataLim.y1, 0.01)))
+        panel.yaxis.set_major_formatter(_percent)
+    figure.supylabel("Denied with no recourse")
+    legend(figure, _entries(styles, run.models))
+    return figure
+
+
+def _splits(run: StudyRun) -> Figure:
+    other: dict[str, Any] = {"marker": "o", "color": "#0072b2", "alpha": 0.6, "markersize": 4}
+    main: dict[str, Any] = {"marker": "D", "color": "#d55e00", "fillstyle": "none"}
+    datasets = run["splits"].groupby("dataset", sort=False)
+    labels = {model: wrapped(name, 1) for model, name in run.models.items()}
+    inches = 0.35 + datasets["model"].nunique().max() * (0.2 + height(list(labels.values())))
+    figure, axes = panels([str(dataset) for dataset, _ in datasets], inches, across=2)
     for panel, (dataset, runs) in zip(axes, datasets, strict=True):
         models = runs["model"].unique().tolist()
         # Spread each model's splits a little, so that equal rates stay visible.
-        offsets = (runs["split_seed"] % 5 - 2) * 0.06
-        rows = runs["model"].map(models.index) + offsets
-        panel.plot(runs["certified"] / runs["denied"], rows, "o", alpha=0.6, label="Other splits")
-        papers = [pd.Series(main)[dataset, model] for model in models]
-        panel.plot(papers, range(len(models)), "D", color="#d55e00", label="The paper's split")
-        panel.set_yticks(range(len(models)), [NAMES[model] for model in models])
-        panel.set(title=dataset, xlim=(0, None), ylim=(len(models) - 0.5, -0.5))
-        panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    figure.supxlabel("Denied people with no recourse", fontsize=9)
-    _legend(figure, axes[0])
+        rows = runs["model"].map(models.index) + (runs["split_seed"] % 5 - 2) * 0.1
+        panel.plot(runs["certified"] / runs["denied"], rows, linestyle="", **other)
+        audits = run.audits.loc[str(dataset)].loc[models]
+        panel.plot(audits["certified"] / audits["denied"], range(len(models)), linestyle="", **main)
+        panel.set_yticks(range(len(models)), [labels[model] for model in models])
+        panel.set(xlim=(0, max(1.08 * panel.dataLim.x1, 0.01)), ylim=(len(models) - 0.5, -0.5))
+        panel.xaxis.set_major_formatter(_percent)
+    figure.supxlabel("Denied people with no recourse")
+    handles = [Line2D([], [], linestyle="", **style) for style in (other, main)]
+    legend(figure, list(zip(handles, ["Other splits", "The paper's split"], strict=True)))
     return figure
 
 
-def _panels(count: int, width: float = 3) -> tuple[Figure, list[Any]]:
-    across, down = min(count, _PANELS_ACROSS), -(-count // _PANELS_ACROSS)
-    figure = Figure((max(width * across, 5), 0.8 + 2.3 * down), layout="constrained")
-    return figure, [figure.add_subplot(down, across, at + 1) for at in range(count)]
+def _styles(names: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    return {name: series(at, len(names)) for at, name in enumerate(names)}
 
 
-def _legend(figure: Figure, panel: Any, columns: int = 4) -> None:
-    figure.legend(*panel.get_legend_handles_labels(), loc="outside upper center", ncols=columns)
+def _entries(styles: dict[str, dict[str, Any]], labels: Mapping[str, str]) -> list[tuple[Any, str]]:
+    return [(Line2D([], [], **style), labels[name]) for name, style in styles.items()]
 
 
-_FIGURES: dict[str, Callable[[Findings], Figure]] = {
+def _room(panel: Any) -> float:
+    return WIDTH / int(panel.get_gridspec().ncols)
+
+
+def _percent(share: float, _: object) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def _power_of_ten(value: float, _: object) -> str:
+    if value in (0, 1, 10):
+        return f"{value:.0f}"
+    return f"10{str(round(np.log10(value))).translate(_RAISED)}"
+
+
+_FIGURES: dict[str, Callable[[StudyRun], Figure]] = {
     "outcomes": _outcomes,
     "set_sizes": _set_sizes,
     "theorem4": _theorem4,
+    "families": _families,
     "splits": _splits,
 }

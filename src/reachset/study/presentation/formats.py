@@ -1,15 +1,35 @@
-"""A table of text, written as Markdown or LaTeX. Whatever a cell holds stays text."""
+"""A table as Markdown, LaTeX or HTML. Whatever a cell holds stays text."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import unicodedata
+from dataclasses import replace
+from functools import cache
 from itertools import groupby
+from typing import Any
 
+import jinja2
 import pandas as pd
+from markupsafe import Markup
 
+from reachset.study.presentation.table import Table
+from reachset.study.presentation.widths import GAP, Part, fit, pieces, width, wrap
+
+_POINTS = 8
+_TEXT_WIDTH = 5.5 * 72.27 / _POINTS
+"""ICLR's, in ems."""
+_FLOAT_LINES = 56
+"""The most lines that leave a float room on a page 9 inches high."""
+_A4_WIDTH, _PHONE_WIDTH = 52, 24.5
+"""In the ems of widths.py, with an allowance for a browser's wider fonts."""
+
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi"
+_GREEK += " mathit{o} pi rho varsigma sigma tau upsilon phi chi psi omega"
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # special after a line break
+    "`": "{}`",  # special after ! and ?
+    **{chr(ord("α") + at): f"$\\{name}$" for at, name in enumerate(_GREEK.split())},  # noqa: RUF001
+    **{character: character for character in "ßæÆøØœŒłŁ£€°‘’“”—"},  # noqa: RUF001
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -17,101 +37,151 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "–": "--",
+    "−": "$-$",
+    "±": r"$\pm$",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
     "×": r"$\times$",
+    "†": r"$\dagger$",
     "→": r"$\rightarrow$",
     "↳": r"\quad$\hookrightarrow$",
 }
+_RAGGED_BREAK = r"\hspace{0pt plus 1fil}\allowbreak\hspace{0pt plus -1fil}"
+_COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+_ACCENTS = dict(zip(_COMBINING, "`'^~=u.\"rHvc", strict=True))
 # An underscore inside a word means nothing in Markdown, so feature names stay readable.
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
-
-
-@dataclass(frozen=True)
-class Table:
-    caption: str
-    cells: pd.DataFrame
-    """Text. The columns may have two levels."""
-    labels: int
-    """How many leading columns name the row."""
-    notes: Sequence[str] = ()
-    numbered: Sequence[str] = ()
-
-    @property
-    def headings(self) -> list[str]:
-        names = self.cells.columns
-        return [" ".join(name).strip() if isinstance(name, tuple) else name for name in names]
-
-    @property
-    def header(self) -> list[list[tuple[str, int]]]:
-        """For each level of the columns, its headings and how many columns each spans."""
-        names = self.cells.columns
-        *upper, lowest = (list(names.get_level_values(level)) for level in range(names.nlevels))
-        spans = [[(name, len(list(run))) for name, run in groupby(level)] for level in upper]
-        return [*spans, [(name, 1) for name in lowest]]
-
-    @property
-    def rows(self) -> list[list[str]]:
-        """The cells, without the labels that repeat those above, bar the last of each row."""
-        rows, above = [], [""] * self.labels
-        for row in self.cells.to_numpy().tolist():
-            same = sum(row[: at + 1] == above[: at + 1] for at in range(self.labels - 1))
-            rows.append([""] * same + row[same:])
-            above = row
-        return rows
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_STARTS_A_LIST = re.compile(r"^(\d*)([-+.)])(?= |-|$)")
 
 
 def markdown(table: Table) -> str:
-    grid = [[_as_markdown(cell) for cell in row] for row in [table.headings, *table.rows]]
-    widths = [max(3, *map(len, column)) for column in zip(*grid, strict=True)]
-    left = [at < table.labels for at in range(len(widths))]
-    grid.insert(1, ["---" if is_left else "--:" for is_left in left])
-    lines = [
-        " | ".join(
-            f"{cell:{'-' * (at == 1)}{'<' if is_left else '>'}{width}}"
-            for cell, width, is_left in zip(row, widths, left, strict=True)
-        )
-        for at, row in enumerate(grid)
-    ]
-    numbered = [f"{at}. {_as_markdown(text)}" for at, text in enumerate(table.numbered, 1)]
+    def paragraph(text: str) -> str:
+        return _STARTS_A_LIST.sub(r"\1\\\2", _as_markdown(text))
+
+    rows = [list(map(_as_markdown, row)) for row in table.rows]
+    grid = pd.DataFrame(rows, columns=list(map(_as_markdown, table.flat_headings)))
+    sides = ["left" if at < table.labels else "right" for at in range(len(table.columns))]
     paragraphs = [
-        _as_markdown(table.caption),
-        "\n".join(f"| {line} |" for line in lines),
-        *map(_as_markdown, table.notes),
-        "\n".join(numbered),
+        paragraph(table.caption),
+        grid.to_markdown(
+            index=False, disable_numparse=bool(rows), colalign=sides if rows else None
+        ),
+        *map(paragraph, table.notes),
+        "\n".join(f"{at}. {paragraph(text)}" for at, text in enumerate(table.numbered, 1)),
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def latex(table: Table) -> str:
-    """Needs the booktabs and longtable packages."""
-    columns = "l" * table.labels + "r" * (len(table.headings) - table.labels)
-    header = [
-        [
-            rf"\multicolumn{{{span}}}{{c}}{{{_as_latex(name)}}}" if span > 1 else _as_latex(name)
-            for name, span in level
-        ]
-        for level in table.header
+def latex(table: Table, name: str) -> str:
+    """A float labelled tab:NAME, or a longtable if it is higher than a page."""
+    parts = [_wrapped(table, part) for part in fit(table, _TEXT_WIDTH)]
+    prose = [table.caption, " ".join(table.notes), *table.numbered]
+    height = sum(part["height"] for part in parts)
+    height += sum(1.3 * len(wrap(text, 0.9 * _TEXT_WIDTH)) for text in prose)
+    template = templates(for_latex=True).get_template("table.tex")
+    return template.render(
+        table=table, name=name, parts=parts, floats=height <= _FLOAT_LINES, points=_POINTS
+    )
+
+
+def html(table: Table) -> Markup:
+    """One layout for a wide screen and for paper, and one for a phone.
+
+    On a phone only the last label has a column. The others become a heading over their rows.
+    """
+    outer = table.labels - 1
+    slim = replace(
+        table, columns=table.columns[outer:], cells=[row[outer:] for row in table.cells], labels=1
+    )
+    bands: list[str] = []
+    for band, rows in groupby(", ".join(filter(None, row[:outer])) for row in table.texts):
+        bands += [band] + [""] * (len(list(rows)) - 1)
+    layouts = [
+        ("wide", table, fit(table, _A4_WIDTH), [""] * len(bands)),
+        ("narrow", slim, fit(slim, _PHONE_WIDTH), bands),
     ]
-    lines = [
-        r"% \usepackage{booktabs,longtable}",
-        rf"\begin{{longtable}}{{{columns}}}",
-        rf"\caption{{{_as_latex(table.caption)}}}\\",
-        r"\toprule",
-        *(" & ".join(row) + r" \\" for row in header),
-        r"\midrule",
-        *(" & ".join(map(_as_latex, row)) + r" \\" for row in table.rows),
-        r"\bottomrule",
-        r"\end{longtable}",
-        *(f"\n{_as_latex(note)}" for note in table.notes),
+    return Markup(templates().get_template("table.html").render(table=table, layouts=layouts))
+
+
+@cache
+def templates(*, for_latex: bool = False) -> jinja2.Environment:
+    """Both kinds escape every value that they are given."""
+    options: dict[str, Any] = {"autoescape": True}
+    if for_latex:
+        options = {"finalize": _as_latex, "comment_start_string": "<#", "comment_end_string": "#>"}
+        options |= {"block_start_string": "<%", "block_end_string": "%>"}
+        options |= {"variable_start_string": "<<", "variable_end_string": ">>"}
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__ or ""),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        **options,
+    )
+    environment.filters |= {"wrap": wrap, "breakable": _breakable, "table": html}
+    return environment
+
+
+def _wrapped(table: Table, part: Part) -> dict[str, Any]:
+    """Every cell of a part as its lines, and the space that the part takes."""
+
+    def wrapped(row: list[str]) -> list[list[str]]:
+        return [wrap(row[at], room) for at, room in zip(part.columns, part.widths, strict=True)]
+
+    headings, *rows = map(wrapped, [table.headings, *table.rows])
+    used = [
+        max(width(line) for cell in column for line in cell)
+        for column in zip(headings, *rows, strict=True)
     ]
-    if table.numbered:
-        items = (rf"\item {_as_latex(text)}" for text in table.numbered)
-        lines += [r"\begin{enumerate}", *items, r"\end{enumerate}"]
-    return "\n".join(lines) + "\n"
+    spans = []
+    for title, first, count in part.spans(table):
+        title_lines = wrap(title, sum(part.widths[first : first + count]) + GAP * (count - 1))
+        spans.append((title_lines, first, count))
+        below = sum(used[first : first + count]) + GAP * (count - 1)
+        used[first] += max(0, max(map(width, title_lines)) - below)
+    gap = min(1.5, (_TEXT_WIDTH - sum(used)) / max(len(used) - 1, 1))
+    titles = [title for title, *_ in spans]
+    return {
+        "spans": spans if any(map(any, titles)) else [],
+        "headings": headings,
+        "rows": rows,
+        "padding": f"{gap * _POINTS / 2 - 0.05:.1f}",
+        "height": 2 + sum(max(map(len, row)) + 0.1 for row in [titles, headings, *rows]),
+    }
+
+
+def _breakable(text: str) -> Markup:
+    return Markup(" ").join(Markup("<wbr>").join(pieces(word)) for word in text.split())
 
 
 def _as_markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def _as_latex(text: str) -> str:
-    return " ".join(text.split()).translate(str.maketrans(_LATEX))
+def _as_latex(value: object) -> str:
+    """A template marks with `safe` what it has made itself. A long word may break."""
+    if isinstance(value, Markup):
+        return str(value)
+    return " ".join(
+        _RAGGED_BREAK.join(map(_escaped, pieces(word, 24)))
+        for word in unicodedata.normalize("NFC", str(value)).split()
+    )
+
+
+def _escaped(word: str) -> str:
+    # TeX would join two hyphens into a dash.
+    return "{}".join("".join(map(_character, part)) for part in re.split("(?<=-)(?=-)", word))
+
+
+def _character(character: str) -> str:
+    if character in _LATEX or " " <= character <= "~":
+        return _LATEX.get(character, character)
+    decomposed = unicodedata.normalize("NFD", character)
+    letter, accent = decomposed[0], decomposed[1:]
+    if letter.isascii() and letter.isalpha() and accent in _ACCENTS:
+        return f"\\{_ACCENTS[accent]}{{{letter}}}"
+    if not character.isprintable():
+        return ""
+    # XeLaTeX and LuaLaTeX take any character, but pdfLaTeX would stop.
+    return rf"{{\ifdefined\Umathchar {character}\else[U+{ord(character):04X}]\fi}}"

@@ -1,23 +1,20 @@
-"""The tables of the paper's appendix, and those that hold ours against them."""
+"""The tables of the paper's appendix, bar Table 7."""
 
 import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from reachset.report.rules import describe_constraint
 from reachset.report.wording import cell, listing, set_size
 from reachset.sets import ActionSet
-from reachset.study.findings import CELL, no_recourse, percentages, size_summary
-from reachset.study.presentation.cells import BLANK, NAMES, grid, lines, rate
-from reachset.study.presentation.formats import Table
+from reachset.study.findings import CELL, size_summary
+from reachset.study.presentation.run import StudyRun
+from reachset.study.presentation.table import BLANK, Table, lines, under
 
-_METRICS = {
-    "certified": "Certifies no recourse",
-    "action": "Outputs action",
-    "loophole": "↳ Loopholes",
-    "no_action": "Outputs no action",
-    "blindspot": "↳ Blindspots",
-}
+_SCORES = ["auc_train", "auc_test", "error_train", "error_test"]
 _CHECKS = {
     "mip": "Blocks whose smallest actions the MIP found too",
     "tightness": "Rows on which Theorem 4 is tight",
@@ -26,87 +23,62 @@ _CHECKS = {
 }
 
 
-def headline(recourse: pd.DataFrame, comparison: pd.DataFrame, notes: list[str]) -> Table:
-    published = comparison.query("metric == 'certified'").set_index(CELL)["published"]
-    shown = published.map("{:.1f}%".format).to_dict()
-    rows = [
-        [
-            *(line.dataset, NAMES[line.model], line.denied, line.certified, line.undecided),
-            *(rate(line), shown.get((line.dataset, line.model))),
-        ]
-        for line in lines(no_recourse(recourse).reset_index())
-    ]
-    headings = ["Dataset", "Model", "Denied", "No recourse", "Undecided", "Rate", "Published"]
-    caption = "Denied people who are proved to have no recourse, under the Actual action set"
-    return Table(caption, grid(rows, headings), labels=2, notes=notes)
+def mean_and_spread(values: Sequence[float], digits: int) -> str:
+    if any(map(math.isnan, values)):
+        return BLANK
+    spread = f" ±{statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
+    return f"{statistics.fmean(values):.{digits}f}{spread}"
 
 
-def table6(performance: pd.DataFrame) -> Table:
-    scores = ["auc_train", "auc_test", "error_train", "error_test"]
-    rows = [
-        [line.dataset, NAMES[line.model], *(f"{getattr(line, score):.4f}" for score in scores)]
-        for line in lines(performance)
-    ]
-    headings = pd.MultiIndex.from_arrays(
-        [["", "", "AUC", "AUC", "Error", "Error"], ["Dataset", "Model", *["Train", "Test"] * 2]]
+def seeds_note(finding: pd.DataFrame) -> str:
+    return (
+        "Each is a mean ± the sample standard deviation, over the seeds "
+        f"{listing(finding['seed'].unique())}."
     )
-    return Table("Model performance on the 80/20 split", grid(rows, headings), labels=2)
 
 
-def table7(recourse: pd.DataFrame, dataset: str) -> Table:
-    counts = recourse[recourse["dataset"] == dataset]
-    shares = percentages(counts)
-    columns = list(dict.fromkeys(zip(counts["action_set"], counts["method"], strict=True)))
-    skipped = {(line.model, line.action_set, line.method) for line in lines(counts) if line.note}
+def table6(run: StudyRun) -> Table:
+    return _performance(run, "table6", lambda scores, _: mean_and_spread(scores, 4))
 
-    def shown(model: str, metric: str, action_set: str, method: str) -> str:
-        if (model, action_set, method) in skipped:
-            return "NA"
-        share = shares[metric][dataset, model, action_set, method]
-        absent = math.isnan(share) or (metric == "certified" and method != "reach")
-        return BLANK if absent else f"{share:.1f}%"
 
-    rows = [
-        [NAMES[model], title, *(shown(model, metric, *column) for column in columns)]
-        for model in counts["model"].unique()
-        for metric, title in _METRICS.items()
-    ]
-    titles = [(NAMES[action_set], NAMES[method]) for action_set, method in columns]
-    headings = pd.MultiIndex.from_tuples([("", "Model"), ("", "Metric"), *titles])
-    caption = (
-        f"Feasibility of recourse on {dataset}, as shares of the denied rows. Each method works "
-        "under its column's action set and is judged under Actual."
+def published_table6(run: StudyRun) -> Table:
+    published = run.published("table6", "metric")
+
+    def beside(scores: list[float], key: tuple[str, ...]) -> str:
+        return f"{scores[0]:.4f}" + (f" ({published[key]:.4f})" if key in published else "")
+
+    note = (
+        "The numbers of Kothari et al. (2024), Table 6, are in brackets. Its train errors are "
+        "misprints, which repeat the test errors."
     )
-    return Table(caption, grid(rows, headings), labels=2, notes=_table7_notes(counts))
+    return replace(_performance(run, "table6", beside), notes=[note])
 
 
-def _table7_notes(counts: pd.DataFrame) -> list[str]:
-    notes = [
-        f"{NAMES[line.method]} ran on the {line.backend} back end."
-        for line in lines(counts)
-        if line.backend
-    ]
-    if (counts["action_set"] != "actual").any():
-        notes.append(
-            "Outside Actual, Reach's loopholes depend on which of a row's actions it returns. "
-            "Its other numbers do not."
-        )
-    for _, skipped in counts[counts["note"] != ""].groupby(["method", "note"], sort=False):
-        models, line = listing(NAMES[name] for name in skipped["model"].unique()), skipped.iloc[0]
-        notes.append(f"{NAMES[line['method']]} is NA for {models}: {line['note']}.")
-    for line in lines(counts.fillna({"rejected": 0, "unknown": 0, "invalid": 0})):
-        place = f"{NAMES[line.model]}, {NAMES[line.action_set]}, {NAMES[line.method]}"
-        if line.rejected:
-            notes.append(f"{place}: the model denies {line.rejected:,} of the actions output.")
-        if line.unknown or line.invalid:
-            notes.append(
-                f"{place}: {line.unknown:,} rows are unknown and {line.invalid:,} invalid."
-            )
-    return list(dict.fromkeys(notes))
+def seeds_table6(run: StudyRun) -> Table:
+    table = _performance(run, "seeds_table6", lambda scores, _: mean_and_spread(scores, 4))
+    notes = [seeds_note(run["seeds_table6"])]
+    return replace(table, caption="Model performance over several 80/20 splits", notes=notes)
 
 
-def action_set(actions: ActionSet, dataset: str, note: str) -> Table:
+def _performance(
+    run: StudyRun, finding: str, text: Callable[[list[float], tuple[str, ...]], str]
+) -> Table:
+    """`text` is given a cell's score under each seed, and the cell's key."""
     rows = []
+    for _, fits in run[finding].groupby(CELL, sort=False):
+        dataset, model = fits[CELL].iloc[0]
+        scores = [text(fits[score].tolist(), (dataset, model, score)) for score in _SCORES]
+        rows.append([dataset, run.models[model], *scores])
+    sets = ["Train", "Test"]
+    columns = [*under("AUC", sets), *under("Error", sets)]
+    return Table(
+        "Model performance on the 80/20 split", ["Dataset", "Model", *columns], rows, labels=2
+    )
+
+
+def action_set(run: StudyRun, dataset: str) -> Table:
+    entry = run.study.datasets[dataset]
+    actions, rows = ActionSet.from_yaml(entry.actions), []
     for name, feature in actions.features.items():
         bounds = [cell(end) if math.isfinite(end) else BLANK for end in feature.limits]
         steps = {"up ": feature.max_increase, "down ": feature.max_decrease}
@@ -120,88 +92,67 @@ def action_set(actions: ActionSet, dataset: str, note: str) -> Table:
             ]
         )
     return Table(
-        f"The action set for {dataset}. {note}".strip(),
-        grid(rows, ["Name", "Type", "LB", "UB", "Actionable", "Direction", "Largest step"]),
+        f"The action set for {dataset}. {entry.note}".strip(),
+        ["Name", "Type", "LB", "UB", "Actionable", "Direction", "Largest step"],
+        rows,
         labels=1,
-        notes=["Its constraints:"] if actions.constraints else [],
+        notes=["LB and UB are the lower and upper bounds."]
+        + ["Its constraints:"] * bool(actions.constraints),
         numbered=[describe_constraint(rule, actions.features) for rule in actions.constraints],
     )
 
 
-def set_sizes(sizes: pd.DataFrame) -> Table:
+def set_sizes(run: StudyRun) -> Table:
     rows = [
         [
-            *(line.dataset, NAMES[line.action_set], line.distinct_rows),
+            *(line.dataset, run.action_sets[line.action_set], line.distinct_rows),
             f"{line.mean_size:,.1f}" if line.mean_size < 1e12 else set_size(line.mean_size),
             set_size(line.largest_size),
         ]
-        for line in lines(size_summary(sizes).reset_index())
+        for line in lines(size_summary(run["set_sizes"]).reset_index())
     ]
     return Table(
-        f"Points in a reachable set, by the {sizes['generator'].iloc[0]} generator",
-        grid(rows, ["Dataset", "Action set", "Distinct rows", "Mean", "Largest"]),
+        f"Points in a reachable set, by the {run['set_sizes']['generator'].iloc[0]} generator",
+        ["Dataset", "Action set", "Distinct rows", "Mean", "Largest"],
+        rows,
         labels=2,
     )
 
 
-def theorem4(sweeps: pd.DataFrame) -> Table:
+def theorem4(run: StudyRun) -> Table:
     rows, empty = [], []
-    for _, sweep in sweeps.groupby(CELL, sort=False):
+    for _, sweep in run["theorem4"].groupby(CELL, sort=False):
         half, best = lines(sweep)[0], lines(sweep)[sweep["guaranteed_denied"].argmax()]
         rows.append(
             [
-                *(half.dataset, NAMES[half.model], half.max_reachable_positives),
+                *(half.dataset, run.models[half.model], half.max_reachable_positives),
                 *(half.false_negatives, half.guaranteed, half.guaranteed_denied),
                 *(len(sweep), best.guaranteed_denied, sweep["violations"].sum()),
             ]
         )
         if not best.guaranteed_denied:
-            empty.append(f"{half.dataset} {NAMES[half.model]}")
-    headings = pd.MultiIndex.from_tuples(
-        [("", name) for name in ("Dataset", "Model", "Most positives in a set")]
-        + [("At 0.5", name) for name in ("False negatives", "Guaranteed", "Of them denied")]
-        + [("Sweep", name) for name in ("Thresholds", "Most denied guaranteed", "Violations")]
-    )
+            empty.append(f"{half.dataset} {run.models[half.model]}")
     note = f"The bound is empty for {listing(empty)}: it covers no denied row at any threshold."
     return Table(
         "Theorem 4: a row is guaranteed recourse if its reachable set holds more positive "
         "examples than the model has false negatives",
-        grid(rows, headings),
+        [
+            *("Dataset", "Model", "Most positives in a set"),
+            *under("At 0.5", ["False negatives", "Guaranteed", "Of them denied"]),
+            *under("Sweep", ["Thresholds", "Most denied guaranteed", "Violations"]),
+        ],
+        rows,
         labels=2,
         notes=[note] if empty else [],
     )
 
 
-def checks(counts: pd.DataFrame) -> Table:
+def checks(run: StudyRun) -> Table:
+    cases = run["checks"].groupby(["check", "dataset"], sort=False)["cases"].sum().reset_index()
     rows = [
-        [title, dataset, cases]
+        [title, line.dataset, line.cases]
         for check, title in _CHECKS.items()
-        for dataset, cases in counts[counts["check"] == check]
-        .groupby("dataset", sort=False)["cases"]
-        .sum()
-        .items()
+        for line in lines(cases[cases["check"] == check])
     ]
     caption = "Cross-checks made in this run, which any disagreement would have stopped"
-    return Table(caption, grid(rows, ["Check", "Dataset", "Cases"]), labels=2)
-
-
-def comparison(compared: pd.DataFrame) -> Table:
-    rows = []
-    for line in lines(compared):
-        digits = {"table6": 4, "table7": 2, "set_sizes": 6 * (line.metric == "mean_size")}
-        place = [NAMES[name] for name in (line.action_set, line.method) if name]
-        rows.append(
-            [
-                *(line.table, f"{line.dataset} {NAMES.get(line.model, '')}".strip()),
-                " ".join([*place, line.metric]),
-                f"{line.ours:.{digits[line.table]}f}",
-                f"{line.published:.{digits[line.table] - (line.table == 'table7')}f}",
-                f"{line.difference:+z.{digits[line.table]}f}",
-                line.agrees,
-            ]
-        )
-    return Table(
-        "Ours beside the published numbers. Table 7's are percentages.",
-        grid(rows, ["Table", "Row", "Cell", "Ours", "Published", "Difference", "Agrees"]),
-        labels=3,
-    )
+    return Table(caption, ["Check", "Dataset", "Cases"], rows, labels=2)

@@ -7,50 +7,57 @@ from pathlib import Path
 import pandas as pd
 
 from reachset.files import replacing
-from reachset.sets import ActionSet
 from reachset.study import outputs
-from reachset.study.config import Config
-from reachset.study.presentation import extended_tables, paper_tables
-from reachset.study.presentation.formats import Table, latex, markdown
+from reachset.study.presentation import (
+    extended_tables,
+    method_tables,
+    paper_tables,
+    published_tables,
+)
+from reachset.study.presentation.formats import latex, markdown
+from reachset.study.presentation.run import StudyRun
+from reachset.study.presentation.table import Table
 from reachset.tables.spreadsheets import write_csv
 
-
-def lay_out(findings: Mapping[str, pd.DataFrame], study: Config) -> dict[str, Table]:
-    recourse = findings["recourse"]
-    makers: dict[str, Callable[[], Table]] = {
-        "headline": lambda: paper_tables.headline(
-            recourse, findings["comparison"], study.notes(study.chosen)
-        ),
-        "table6": lambda: paper_tables.table6(findings["table6"]),
-        "set_sizes": lambda: paper_tables.set_sizes(findings["set_sizes"]),
-        "checks": lambda: paper_tables.checks(findings["checks"]),
-        "comparison": lambda: paper_tables.comparison(findings["comparison"]),
-        "theorem4": lambda: paper_tables.theorem4(findings["theorem4"]),
-        "variants": lambda: extended_tables.variants(recourse, study),
-        "boosting": lambda: extended_tables.boosting(recourse, findings["table6"]),
-        "splits": lambda: extended_tables.splits(findings["splits"], recourse),
-        "groups": lambda: extended_tables.groups(findings["groups"], study),
-        "lockout_causes": lambda: extended_tables.lockout_causes(
-            findings["lockout_causes"], recourse
-        ),
-    }
-    for name, dataset in outputs.ablation_tables(study).items():
-        makers[name] = partial(paper_tables.table7, recourse, dataset)
-    for name, dataset in outputs.action_tables(study).items():
-        entry = study.datasets[dataset]
-        actions = ActionSet.from_yaml(entry.actions)
-        makers[name] = partial(paper_tables.action_set, actions, dataset, entry.note)
-    return {name: makers[name]() for name in outputs.layouts(study)}
+_MAKERS: dict[str, Callable[[StudyRun], Table]] = {
+    "headline": published_tables.headline,
+    "responsiveness": published_tables.responsiveness,
+    "comparison": published_tables.comparison,
+    "table6": paper_tables.table6,
+    "published_table6": paper_tables.published_table6,
+    "seeds_table6": paper_tables.seeds_table6,
+    "set_sizes": paper_tables.set_sizes,
+    "checks": paper_tables.checks,
+    "theorem4": paper_tables.theorem4,
+    "published_table7": partial(method_tables.published_table7, dataset="heloc"),
+    "costs": method_tables.costs,
+    "families": extended_tables.families,
+    "variants": extended_tables.variants,
+    "boosting": extended_tables.boosting,
+    "splits": extended_tables.splits,
+    "groups": extended_tables.groups,
+    "lockout_causes": extended_tables.lockout_causes,
+}
 
 
-def write(findings: Mapping[str, pd.DataFrame], tables: Mapping[str, Table], path: Path) -> None:
+def lay_out(run: StudyRun) -> dict[str, Table]:
+    makers = dict(_MAKERS)
+    for name, dataset in outputs.ablation_tables(run.study).items():
+        makers[name] = partial(method_tables.table7, dataset=dataset)
+        makers[f"seeds_{name}"] = partial(method_tables.seeds_table7, dataset=dataset)
+    for name, dataset in outputs.action_tables(run.study).items():
+        makers[name] = partial(paper_tables.action_set, dataset=dataset)
+    return {name: makers[name](run) for name in outputs.layouts(run.study)}
+
+
+def write(run: StudyRun, tables: Mapping[str, Table], path: Path) -> None:
     """Write the table that the file's stem names, in the format of its suffix."""
+    name = path.stem
     with replacing(path) as scratch:
         if path.suffix != ".csv":
-            render = markdown if path.suffix == ".md" else latex
-            scratch.write_text(render(tables[path.stem]), encoding="utf-8")
-        elif path.stem in findings:
-            write_csv(findings[path.stem], scratch)
+            text = markdown(tables[name]) if path.suffix == ".md" else latex(tables[name], name)
+            scratch.write_text(text, encoding="utf-8")
+        elif name in run.findings:
+            write_csv(run[name], scratch)
         else:
-            table = tables[path.stem]
-            write_csv(table.cells.set_axis(table.headings, axis=1), scratch)
+            write_csv(pd.DataFrame(tables[name].texts, columns=tables[name].flat_headings), scratch)

@@ -1,0 +1,109 @@
+"""What a run found, in sentences."""
+
+from typing import Any
+
+import pandas as pd
+
+from reachset.report.wording import counted, listing, percent_range
+from reachset.study.findings import CELL, percentages
+from reachset.study.presentation.errata import other_splits
+from reachset.study.presentation.run import StudyRun, rate
+from reachset.study.presentation.table import lines
+
+
+def conclusions(run: StudyRun) -> list[str]:
+    spread = other_splits(run)
+    sentences = [
+        _lockouts(run),
+        _undecided(run),
+        *(_method(run, method) for method in run.methods if method != "reach"),
+        *(_action_set(run, name) for name in run.action_sets if name != "actual"),
+        spread[:1].upper() + spread[1:],
+        theorem4(run),
+    ]
+    return list(filter(None, sentences))
+
+
+def theorem4(run: StudyRun) -> str:
+    if "theorem4" not in run.findings:
+        return ""
+    sweeps = run["theorem4"]
+    covered, confirmed, violations = sweeps[["guaranteed_denied", "confirmed", "violations"]].sum()
+    if violations:
+        return f"Theorem 4 failed: audits contradict {violations:,} of its guarantees."
+    if not covered:
+        return "Theorem 4 was not put to the test: it covered no denied row at any threshold."
+    tested = sweeps.groupby(CELL)["guaranteed_denied"].any()
+    empty = f" For {(~tested).sum()} of the {len(tested)} fitted models it covered no denied row."
+    return (
+        f"Theorem 4 held. Over all models and thresholds it gave {counted(covered, 'guarantee')} "
+        f"of recourse to denied rows; audits confirmed {confirmed:,} and contradicted none."
+    ) + ("" if tested.all() else empty)
+
+
+def _lockouts(run: StudyRun) -> str:
+    audits = lines(run.audits.reset_index().query("denied > 0"))
+    if not audits:
+        return "No model denies anybody."
+    ranked = sorted(audits, key=lambda line: line.certified / line.denied)
+    low, high = (
+        f"{rate(line)} for {run.models[line.model]} on {line.dataset}"
+        for line in (ranked[0], ranked[-1])
+    )
+    share = f"is {low}" if len(ranked) == 1 else f"runs from {low} up to {high}"
+    return f"The share of denied people who have no recourse {share}."
+
+
+def _undecided(run: StudyRun) -> str:
+    count = run["recourse"].query("method == 'reach'")[["unknown", "invalid"]].sum().sum()
+    if not count:
+        return f"Every denied row was decided, under {listing(run.action_sets.values())}."
+    verdicts = counted(count, "verdict is", "verdicts are")
+    return f"Over all action sets, {verdicts} unknown or invalid. None is counted as a proof."
+
+
+def _method(run: StudyRun, method: str) -> str:
+    counts = _lines_of(run, "actual", method)
+    if counts.empty:
+        return ""
+    shares = percentages(counts)
+    scope = "denied people" + (" sampled" if counts["sampled_from"].notna().any() else "")
+    return (
+        f"Given the Actual action set, {run.methods[method]} proposes an impossible action to "
+        f"{_range(shares['loophole'])} of the {scope}, and misses a possible one for "
+        f"{_range(shares['blindspot'])}{_depending(counts)}."
+    )
+
+
+def _action_set(run: StudyRun, name: str) -> str:
+    counts = _lines_of(run, name, "reach")
+    if counts.empty:
+        return ""
+    counts = counts.assign(undecided=counts["unknown"] + counts["invalid"])
+    actual = run.audits["certified"]
+
+    def change(line: Any) -> float:
+        return float(abs(line.certified - actual[line.dataset, line.model]) / line.denied)
+
+    line, label = max(lines(counts), key=change), run.action_sets[name]
+    if not change(line):
+        return f"An audit under {label} proves the same number of lock-outs as under Actual."
+    return (
+        f"An audit under {label} changes the rate {'most ' * (len(counts) > 1)}for "
+        f"{run.models[line.model]} on {line.dataset}: {rate(line)}, against "
+        f"{run.rate(line.dataset, line.model)} under Actual."
+    )
+
+
+def _lines_of(run: StudyRun, action_set: str, method: str) -> pd.DataFrame:
+    counts = run["recourse"].dropna(subset="action").query("denied > 0")
+    return counts[(counts["action_set"] == action_set) & (counts["method"] == method)]
+
+
+def _range(shares: pd.Series) -> str:
+    return percent_range(shares.min() / 100, shares.max() / 100)
+
+
+def _depending(counts: pd.DataFrame) -> str:
+    varied = [key for key in CELL if counts[key].nunique() > 1]
+    return f", depending on the {listing(varied)}" if varied else ""

@@ -1,0 +1,56 @@
+"""A run's findings, with the names under which its entries are shown."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from reachset.report.wording import percent_range
+from reachset.study.config import Config
+from reachset.study.findings import no_recourse
+from reachset.study.presentation.table import BLANK
+
+
+@dataclass(frozen=True)
+class StudyRun:
+    findings: Mapping[str, pd.DataFrame]
+    study: Config
+
+    def __getitem__(self, finding: str) -> pd.DataFrame:
+        return self.findings[finding]
+
+    @cached_property
+    def models(self) -> Mapping[str, str]:
+        return self.study.labels["model"]
+
+    @cached_property
+    def action_sets(self) -> Mapping[str, str]:
+        return self.study.labels["action_set"]
+
+    @cached_property
+    def methods(self) -> Mapping[str, str]:
+        return self.study.labels["method"]
+
+    @cached_property
+    def audits(self) -> pd.DataFrame:
+        """The counts under Actual, by dataset and model."""
+        return no_recourse(self["recourse"])
+
+    def rate(self, dataset: str, model: str) -> str:
+        return rate(self.audits.loc[dataset].loc[model])
+
+    def published(self, table: str, *keys: str) -> dict[Any, float]:
+        """The published numbers of one table that this run has too, by dataset, model and keys."""
+        compared = self["comparison"]
+        numbers = compared[compared["table"] == table].set_index(["dataset", "model", *keys])
+        return numbers["published"].to_dict()
+
+
+def rate(counts: Any) -> str:
+    """The no-recourse rate; a range if some rows are undecided."""
+    if not counts.denied:
+        return BLANK
+    most = counts.certified + counts.undecided
+    return percent_range(counts.certified / counts.denied, most / counts.denied)

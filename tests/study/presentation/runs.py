@@ -1,0 +1,149 @@
+"""Made-up findings for any config, so that presentation is tested without running a study."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from ruamel.yaml import YAML
+
+from reachset.auditing.summary import summarise
+from reachset.study.comparison import compare
+from reachset.study.config import check
+from reachset.study.presentation.run import StudyRun
+from tests.study.project import ROOT, default_config
+
+CELL = ["dataset", "model"]
+LONG = "MortgageApplications_from_the_northern_region_between_2019_and_2024"
+MARKUP = r"_<script>$\input{x}$ & 5% [a](b) *é* ≥ α 中"  # noqa: RUF001
+OWN = {
+    "model": "Wide and deep network with monotone embeddings",
+    "method": MARKUP,
+    "action_set": "W" * 40,
+}
+SAMPLE, DENIED, ROWS = 200, 120_000, 480_000
+
+
+def paper_study():
+    config = default_config()
+    for entry in config["datasets"].values():
+        entry["actions"] = str(ROOT / entry["actions"])
+    return check(config)
+
+
+def own_study(folder):
+    """Every extra, a fourth model, method and action set, and names that are long or markup."""
+    limit = {"type": "integer", "bounds": [0, 10**15], "actionable": True, "max_increase": 2}
+    features = {LONG * 2: limit, MARKUP: limit}
+    rule = {"kind": "linkage", "source": LONG * 2, "targets": {MARKUP: 1}}
+    actions = folder / "actions.yaml"
+    YAML().dump({"features": features, "constraints": [rule]}, actions)
+    entry = {"file": "loans.csv", "label": "y", "favorable": 1, "actions": str(actions)}
+    extras = {"groups": [MARKUP], "splits": {"own": 3}, "lockout_causes": ["own"], "note": MARKUP}
+    vary = {"features": [MARKUP], "key": "max_increase", "values": [1, 2, "10%"]}
+    return check(
+        default_config()
+        | {
+            "datasets": {LONG: entry | extras, "repaired": entry | {"variant_of": LONG}},
+            "models": ["lr", "xgb", "xgb_trees", "own"],
+            "baselines": ["ar", "dice", "own"],
+            "action_sets": ["actual", "separable", "simple", "own", "family"],
+            "seeds": [1, 2],
+            "baseline_rows": {"dice": SAMPLE},
+            "custom": {
+                "models": {"own": {"estimator": "my.py:Network", "label": OWN["model"]}},
+                "baselines": {"own": {"function": "my.py:propose", "label": OWN["method"]}},
+                "action_sets": {
+                    "own": {"label": OWN["action_set"]},
+                    "family": {"vary": vary, "label": MARKUP},
+                },
+            },
+        }
+    )
+
+
+def made_up(study, **given):
+    """Curves are the same for every model and action set, which is the hardest case to draw."""
+    names = {"dataset": list(study.chosen), **study.labels}
+
+    def lines(keys, *rows):
+        places = [dict(zip(keys, one, strict=True)) for one in product(*map(names.get, keys))]
+        return pd.DataFrame([place | row for place in places for row in rows])
+
+    seeds = [study.seed, *study.seeds]
+    sweep = {"positives": 1000, "max_reachable_positives": 25_028, "rows": ROWS, "violations": 0}
+    covered = {"guaranteed_denied": 7, "confirmed": 7}
+    counts = {"denied": DENIED, "undecided": 0}
+    findings = {
+        "table6": _table6(lines(CELL, {}), study.seed),
+        "recourse": _recourse(lines([*CELL, "action_set", "method"], {}), study, study.seed),
+        "set_sizes": lines(
+            ["dataset", "action_set"],
+            *({"size": str(size), "distinct_rows": 9} for size in (2, 900, 2**39)),
+        ).assign(generator="factored"),
+        "checks": lines(CELL, {"check": "dice", "cases": 4}, {"check": "theorem4", "cases": 14}),
+        "theorem4": lines(
+            CELL,
+            {"false_negatives": 500, "guaranteed": 0, **sweep, **covered},
+            {"false_negatives": 0, "guaranteed": ROWS // 2, **sweep, **covered},
+        ),
+        "responsiveness": lines(
+            CELL,
+            {"no_recourse": 30_000, "one_feature": 78_000, "several_features": 12_000, **counts},
+        ).assign(rows=ROWS),
+    }
+    findings["costs"] = (
+        findings["recourse"]
+        .dropna(subset="action")
+        .assign(valid=lambda ran: ran["action"], median_cost=12_345.678, median_extra_cost=-0.5)
+    )
+    if study.seeds:
+        each = {"table6": _table6, "recourse": lambda lines, seed: _recourse(lines, study, seed)}
+        for name, make in each.items():
+            runs = [make(findings[name], seed).assign(seed=seed) for seed in seeds]
+            findings[f"seeds_{name}"] = pd.concat(runs, ignore_index=True)
+    if study.labels["family"]:
+        members = {"1": 90_000, "2": 60_000, "10%": 30_000}
+        findings["families"] = lines(
+            [*CELL, "family"],
+            *({"value": value, "certified": count, **counts} for value, count in members.items()),
+        ).assign(setting=f"max_increase of {LONG}")
+    for dataset, model in study.cells_with("splits"):
+        place = {"dataset": dataset, "model": model}
+        splits = {"split_seed": [1, 2, 3], "certified": [12_000, 48_000, 24_000]}
+        findings["splits"] = pd.DataFrame(place | splits | counts)
+        causes = {"rule": [f"{LONG} is fixed", MARKUP], "freed": 9, "newly_locked": 0}
+        findings["lockout_causes"] = pd.DataFrame(place | causes | counts)
+        groups = summarise(np.arange(300) % 4, pd.Series(np.arange(300) % 75))
+        findings["groups"] = groups.assign(**place, grouping=MARKUP, group=LONG)
+    findings |= given
+    findings["comparison"] = compare(findings, ROOT / "data/published")
+    return StudyRun(findings, study)
+
+
+def _table6(cells, seed):
+    scores = np.random.default_rng(seed).random((4, len(cells))).round(6)
+    names = ["auc_train", "auc_test", "error_train", "error_test"]
+    return cells[CELL].assign(**dict(zip(names, scores, strict=True)), hyperparameters="depth=3")
+
+
+def _recourse(cells, study, seed):
+    rng, lines = np.random.default_rng(seed), []
+    for line in cells[[*CELL, "action_set", "method"]].to_dict("records"):
+        sample = study.rows_for(line["method"])
+        denied = sample or DENIED
+        action = int(rng.uniform(0.3, 0.9) * denied)
+        line |= {"denied": denied, "sampled_from": DENIED if sample else None}
+        line |= {"backend": "", "note": ""}
+        if line["method"] == "ar" and line["model"] != "lr":
+            line["note"] = "the model is not linear"
+        else:
+            line |= {"action": action, "no_action": denied - action, "rejected": 0}
+            if line["method"] == "reach":
+                line |= {"certified": denied - action, "loophole": 0, "blindspot": 0}
+                line |= {"unknown": 0, "invalid": 0}
+            else:
+                line |= {"certified": 0, "loophole": action // 2, "blindspot": denied // 20}
+        lines.append(line)
+    table = pd.DataFrame(lines)
+    counts = table.columns.difference([*CELL, "action_set", "method", "backend", "note"])
+    return table.astype(dict.fromkeys(counts, "Int64"))

@@ -1,0 +1,40 @@
+import matplotlib as mpl
+import numpy as np
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgb
+
+from reachset.study import outputs
+from reachset.study.presentation.drawing import STYLE
+from reachset.study.presentation.figures import draw, write
+from tests.study.presentation.programs import pdf_text
+
+pytestmark = pytest.mark.filterwarnings("ignore:Glyph", "error:.*constrained_layout")
+
+
+@pytest.mark.parametrize("name", ["outcomes", "set_sizes", "theorem4", "families", "splits"])
+def test_long_names_stay_on_the_page_and_equal_series_all_show(runs, name):
+    assert f"{name}.pdf" in outputs.figure_files(runs["own"].study)
+    figure = draw(runs["own"], name)
+    with mpl.rc_context(STYLE):
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+        drawn = figure.get_tightbbox()
+    assert figure.get_figwidth() == 5.5
+    assert figure.bbox_inches.padded(0.01).count_contains(drawn.get_points()) == 2
+    pixels = np.asarray(canvas.buffer_rgba())[::-1, :, :3] / 255
+    for panel in figure.axes:
+        left, low, right, high = panel.bbox.padded(-3).extents.astype(int)
+        for line in panel.lines:
+            if line.get_linestyle() != "None" and line.get_color() != "grey":
+                distance = np.abs(pixels[low:high, left:right] - to_rgb(line.get_color()))
+                assert (distance.max(axis=2) < 0.1).sum() > 50
+
+
+def test_a_pdf_has_the_names_as_text_and_the_same_bytes_each_time(runs, tmp_path):
+    first, second = tmp_path / "a/families.pdf", tmp_path / "b/families.pdf"
+    write(runs["own"], [first])
+    write(runs["own"], [second])
+    assert first.read_bytes() == second.read_bytes()
+    assert b"/Type3" not in first.read_bytes()
+    assert r"$\input{x}$" in pdf_text(first)

@@ -1,0 +1,71 @@
+"""The tables in a real TeX, at ICLR's text width."""
+
+import random
+import re
+import string
+from collections import Counter
+
+import pytest
+
+from reachset.study.presentation.formats import latex
+from reachset.study.presentation.table import Table
+from reachset.study.presentation.tables import lay_out
+from tests.study.presentation.programs import pdf_text, pdflatex
+
+
+def compiles_whole(folder, sources, packages="times"):
+    # A longtable learns its widths in the first pass.
+    pdflatex(folder, sources, packages)
+    assert pdflatex(folder, sources, packages) == []
+    return pdf_text(folder / "paper.pdf")
+
+
+@pytest.mark.parametrize("packages", ["times", "graphicx"], ids=["Times", "Computer Modern"])
+@pytest.mark.parametrize("study", ["paper", "own"])
+def test_every_table_fits_and_shows_every_number(runs, study, packages, tmp_path):
+    tables = lay_out(runs[study])
+    text = compiles_whole(tmp_path, [latex(one, name) for name, one in tables.items()], packages)
+    cells = " ".join(cell for table in tables.values() for row in table.rows for cell in row)
+    wanted, shown = (Counter(re.findall(r"\d+\.\d+", words)) for words in (cells, text))
+    assert wanted
+    assert not wanted - shown
+    labels = re.findall(r"newlabel\{tab:(\w+)\}\{\{(\d+)\}", (tmp_path / "paper.aux").read_text())
+    assert labels == [(name, str(number)) for number, name in enumerate(tables, 1)]
+
+
+def test_tables_of_any_shape_and_text_fit(tmp_path):
+    rng = random.Random(0)
+    alphabets = [string.printable, string.ascii_letters, "WM%", "il", "éØšç–±≥β中я\0\u200b\xa0-"]
+
+    def text(most):
+        return "".join(rng.choices(rng.choice(alphabets), k=rng.randint(0, most)))
+
+    tables = []
+    for _ in range(25):
+        labels, longest = rng.randint(1, 3), rng.choice([4, 12, 40])
+        columns = [text(longest) for _ in range(labels)]
+        for title in [text(longest) for _ in range(rng.randint(1, 5))]:
+            columns += [(title, text(longest)) for _ in range(rng.randint(1, 4))]
+        rows = [[text(longest) for _ in columns] for _ in range(rng.choice([0, 1, 3, 9]))]
+        tables.append(Table(text(150), columns, rows, labels, [text(300)], [text(150)]))
+    compiles_whole(tmp_path, [latex(one, str(at)) for at, one in enumerate(tables)], "graphicx")
+
+
+def test_a_cell_is_printed_and_never_run(tmp_path):
+    cells = [r"\input{x}", "5% & #1", "[1]", "*a", "a<b>c|d", "x--y"]
+    table = Table(r"\relax 100%", ["Name", "N"], [[cell, 1] for cell in cells], labels=1)
+    text = compiles_whole(tmp_path, [latex(table, "names")])
+    assert [cell for cell in [*cells, table.caption] if cell not in text] == []
+
+
+def test_a_table_that_is_too_wide_is_caught(tmp_path):
+    (complaint,) = pdflatex(
+        tmp_path, [r"\noindent\begin{tabular}{l}\rule{5.5in}{1pt}\end{tabular}"]
+    )
+    assert complaint.startswith("Overfull")
+
+
+def test_table7_is_one_float_with_a_rule_under_each_action_set(runs):
+    source = latex(lay_out(runs["paper"])["table7"], "table7")
+    assert source.count(r"\begin{table}") == source.count(r"\toprule") == 1
+    assert re.findall(r"\\cmidrule\(\w+\)\{(.*?)\}", source) == ["3-5", "6-8", "9-11"]

@@ -1,0 +1,79 @@
+import numpy as np
+
+from reachset.study.presentation.tables import lay_out
+from tests.study.presentation.runs import LONG, OWN, made_up, paper_study
+
+
+def cell(table, labels, heading):
+    (row,) = [row for row in table.texts if row[: len(labels)] == labels]
+    return row[table.flat_headings.index(heading)]
+
+
+def says(table, words):
+    return words in " ".join(table.notes)
+
+
+def test_each_cell_of_table7_is_its_own_count(runs):
+    run = runs["own"]
+    table = lay_out(run)["table7"]
+    for line in run["recourse"].query(f"dataset == {LONG!r}").itertuples():
+        heading = f"{run.action_sets[line.action_set]} {run.methods[line.method]}"
+        shown = cell(table, [run.models[line.model], "↳ Loopholes"], heading)
+        share = "NA" if line.note else f"{100 * line.loophole / line.denied:.1f}%"
+        assert shown == share + "†" * (line.method == "dice")
+    assert f"{OWN['action_set']} {OWN['method']}" in table.flat_headings
+
+
+def test_a_sample_is_named_wherever_its_numbers_stand(runs):
+    for study, tables in {name: lay_out(run) for name, run in runs.items()}.items():
+        for name in {"table7", "seeds_table7", "costs"} & tables.keys():
+            assert says(tables[name], "200 of 120,000") == (study == "own")
+
+
+def test_seeds_give_the_mean_and_the_sample_standard_deviation(runs):
+    run = runs["own"]
+    tables, place = lay_out(run), "dataset == 'repaired' and model == 'own'"
+    aucs = run["seeds_table6"].query(place)["auc_test"].to_numpy()
+    expected = f"{aucs.mean():.4f} ±{aucs.std(ddof=1):.4f}"
+    assert cell(tables["seeds_table6"], ["repaired", OWN["model"]], "AUC Test") == expected
+    counts = run["seeds_recourse"].query(
+        f"{place} and action_set == 'simple' and method == 'reach'"
+    )
+    rates = 100 * np.array(counts["certified"] / counts["denied"], dtype=float)
+    table, row = tables["seeds_table7_repaired"], [OWN["model"], "Certifies no recourse"]
+    assert cell(table, row, "Simple Reach") == f"{rates.mean():.1f} ±{rates.std(ddof=1):.1f}"
+    assert says(table, "2338, 1 and 2")
+
+
+def test_published_numbers_stand_beside_ours(runs):
+    tables = lay_out(runs["paper"])
+    assert cell(tables["published_table6"], ["german", "RF"], "AUC Train").endswith("(0.9708)")
+    loopholes = ["LR", "↳ Loopholes"]
+    assert cell(tables["published_table7"], loopholes, "Simple AR").endswith("(95.5)")
+    assert "(" not in cell(tables["published_table7"], loopholes, "Simple Reach")
+    shares = tables["responsiveness"]
+    assert cell(shares, ["german", "RF"], "% of all Denied") == "25.0 (17.5)"
+    assert cell(shares, ["german", "RF"], "% of the denied One feature") == "65.0 (48.0)"
+    assert cell(shares, ["german", "XGB"], "% of the denied One feature") == "65.0"
+
+
+def test_the_headline_names_the_source_of_each_published_rate(runs):
+    published = {(row[0], row[1]): row[-2:] for row in lay_out(runs["paper"])["headline"].texts}
+    assert published["heloc", "RF"] == ["31.3%", "Kothari et al."]
+    assert published["german", "RF"] == ["28.6%", "Cheon et al."]
+    assert published["german", "XGB"] == ["–", "–"]
+
+
+def test_the_second_paper_is_always_called_a_transcription(runs):
+    for study, run in runs.items():
+        for name in ("headline", "responsiveness", "comparison"):
+            assert says(lay_out(run)[name], "third party's transcription") == (study == "paper")
+    sources = runs["paper"]["comparison"].query("table == 'responsiveness'")["source"]
+    assert sources.str.contains("third party").tolist() == [True] * 24
+
+
+def test_a_model_that_denies_nobody_has_no_shares(runs):
+    counts = runs["paper"]["recourse"].copy()
+    counts.loc[:, counts.dtypes == "Int64"] *= 0
+    table = lay_out(made_up(paper_study(), recourse=counts))["table7"]
+    assert {text for row in table.texts for text in row[2:]} == {"–", "NA"}
