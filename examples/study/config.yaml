@@ -7,7 +7,7 @@ only: [loans]
 models: [lr, mlp, lender]
 baselines: [ar, dice, greedy]
 action_sets: [actual, separable, cautious, patience]
-baseline_rows: {dice: 25} # on text and reals DiCE runs on dice-ml, which is slow
+baseline_rows: {dice: 100} # a seeded sample of the denied rows
 seeds: [1, 2]
 
 datasets:

@@ -78,11 +78,9 @@ def test_the_counts_are_those_of_asking_the_model(loans):
     assert groups["north"] == locked_out[table["region"] == "north"].sum()
 
 
-def test_a_baseline_that_cannot_take_the_features_is_na_with_the_reason(loans):
-    skipped = loans.table("results/tables/recourse.csv").query("method == 'ar'")
-    assert skipped["action"].isna().all()
-    assert "housing" in skipped["note"].iloc[0]
-    assert "AR is NA for LR" in loans.text("results/tables/table7.md")
+def test_both_baselines_take_the_features(loans):
+    assert (loans.table("results/tables/recourse.csv")["action"] > 0).all()
+    assert "NA" not in loans.text("results/tables/table7.md")
 
 
 def test_the_report_has_the_extra_studies_and_keeps_names_as_text(loans):

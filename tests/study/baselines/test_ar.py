@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import gaussian_kde
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset.study.baselines import NotApplicable, ar
+from reachset.study.baselines import NotApplicable, ar, knapsack
 from tests.shorthand import action_set, free, linear
 from tests.solvers import on_every_solver
+from tests.study.baselines import applicants
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.binomial([5, 1, 1, 3, 9], 0.4, (80, 5)), columns=[*"abcd", "risk"])
@@ -38,7 +40,9 @@ def shifts(row, ends):
 
 
 @on_every_solver
-def test_the_least_percentile_shift_equals_brute_force(solver):
+@pytest.mark.parametrize("branches", [0, knapsack.MOST_BRANCHES], ids=["solver", "search"])
+def test_the_least_percentile_shift_equals_brute_force(solver, branches, monkeypatch):
+    monkeypatch.setattr(knapsack, "MOST_BRANCHES", branches)
     rows = DENIED[:25]
     proposals = ar.propose(MODEL, X, rows, ACTIONS, favorable=1, solver=solver)
     assert 5 < len(proposals) < len(rows)
@@ -61,6 +65,22 @@ def test_a_tie_goes_to_the_earlier_feature(solver):
     assert proposals.to_dict("index") == {2: {"p": 1, "q": 0}, 0: {"p": 1, "q": 0}}
 
 
+def test_on_ordinary_data_it_helps_just_those_whom_the_columns_extremes_would():
+    model, table, denied, actions = applicants.case(LogisticRegression())
+    ends = ar.propose(model, table, denied, actions)
+    most_saved = table["savings"].max() - (table["savings"].max() - denied["savings"]) % 500
+    richest = denied["income"].where(denied["income"].isna(), table["income"].max())
+    best = denied.assign(income=richest, savings=most_saved, housing="own")
+    assert ends.index.equals(denied.index[model.predict(best) == 1])
+    assert 0 < len(ends) < len(denied)
+    assert (model.predict(ends) == 1).all()
+    starts = denied.loc[ends.index]
+    assert ((ends["savings"] - starts["savings"]) % 500 == 0).all()
+    assert ends["income"].isna().equals(starts["income"].isna())
+    assert ends["income"].isna().any()
+    assert (ends["housing"] != starts["housing"]).any()
+
+
 def test_an_empty_shard_has_no_proposals():
     assert ar.propose(MODEL, X, X[:0], ACTIONS, favorable=1, solver="highs").empty
 
@@ -70,7 +90,6 @@ def test_an_empty_shard_has_no_proposals():
     [
         (DecisionTreeClassifier().fit(X, X["b"]), ACTIONS, "made of trees"),
         (GaussianNB().fit(X, X["b"]), ACTIONS, "needs a linear model"),
-        (MODEL, action_set(a=free("real", 5)), "whole numbers only, which 'a'"),
     ],
 )
 def test_what_ar_cannot_take(model, actions, reason):

@@ -5,14 +5,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from reachset import ActionSet, ReachsetError
-from reachset.study.baselines import NotApplicable, dice, dice_batched, dice_library
-from reachset.study.baselines.dice_approval import FEWEST_BOXED, Approver
-from reachset.study.baselines.dice_task import make_task
+from reachset.study.baselines import NotApplicable, dice, dice_batched, dice_library, dice_task
+from reachset.study.baselines.dice_screens import Screen
+from reachset.study.baselines.dice_task import make_task, varied_features
+from tests.study.baselines import applicants
 
 FLAGS = {f"flag{k}": {"type": "binary", "actionable": True} for k in range(5)}
 FLAGS["flag0"]["direction"] = "up"
@@ -43,6 +46,11 @@ def case(data, kind="linear", features=FLAGS):
     X, y = data
     model = MODELS[kind].fit(X, y)
     return model, X, X[model.predict(X) == 0], ActionSet.from_dict({"features": features})
+
+
+def task_for(model, X, rows, actions):
+    varied = varied_features(X, actions, categorical=True)
+    return make_task(model, rows, actions, varied, favorable=1, seed=OPTIONS["seed"])
 
 
 def split(model, X, denied, actions, options=OPTIONS):
@@ -78,7 +86,7 @@ def test_batched_equals_dice_ml_called_on_the_whole_table_with_its_defaults(data
         dataframe=X.assign(y=data[1]), continuous_features=["risk", "years"], outcome_name="y"
     )
     explainer = dice_ml.Dice(table, dice_ml.Model(model=model, backend="sklearn"), method="random")
-    seeds = make_task(model, rows, actions, list(FLAGS), **OPTIONS).row_seeds
+    seeds = task_for(model, X, rows, actions).row_seeds
     for seed, (label, row) in zip(seeds, rows.iterrows(), strict=True):
         ranges = {name: ["0", "1"] for name in FLAGS}
         ranges["flag0"] = ["1"] if row["flag0"] else ["0", "1"]
@@ -123,75 +131,74 @@ def test_a_rows_answer_ignores_order_shards_and_copies(data):
     assert (model.predict_proba(whole)[:, 1] >= 0.5).all()
 
 
+@pytest.mark.parametrize("missing", [False, True])
 @pytest.mark.parametrize(
     "model",
     [
-        LogisticRegression(),
         RandomForestClassifier(4, random_state=0),
-        RandomForestClassifier(25, min_samples_leaf=3, random_state=0),
+        RandomForestClassifier(70, min_samples_leaf=3, random_state=0),
         HistGradientBoostingClassifier(max_iter=20),
+        make_pipeline(SimpleImputer(), LogisticRegression()),
     ],
 )
-def test_screened_answers_are_the_real_models(data, model):
-    X, y = data
-    if not isinstance(model, LogisticRegression):
-        X = X.assign(risk=X["risk"].where(X["risk"] != 2))
-    labels = np.array(["good", "poor"])[1 - y]
-    actions = ActionSet.from_dict({"features": FLAGS | YEARS})
-    varied = list(X.columns[1:])
-    options = OPTIONS | {"favorable": "good"}
-    task = make_task(model.fit(X, labels), X[:30], actions, varied, **options)
+def test_screening_gives_the_answers_of_asking_the_real_model(model, missing, monkeypatch):
     rng = np.random.default_rng(0)
-    positions = rng.integers(0, 30, 3000)
-    values = rng.integers(task.low[positions], task.high[positions] + 1)
-    approver = Approver(task)
-    assert approver.screen is not None
-    expected = model.predict_proba(task.table(positions, values))[:, 0] >= 0.5
-    assert (approver(positions, values) == expected).all()
+    X = pd.DataFrame(rng.integers(0, 2, (600, 12))).add_prefix("x").assign(risk=rng.random(600))
+    y = (X @ [*rng.normal(size=12), -3] + rng.normal(size=600)).rank(pct=True) > 0.85
+    if missing:
+        X = X.mask(rng.random(X.shape) < 0.1)
+    flags = {key: {"type": "binary", "actionable": True} for key in X.columns[:11]}
+    actions = ActionSet.from_dict({"features": flags})
+    rows = X[~model.fit(X, y).predict(X)][:25]
+    screened = dice.propose(model, X, rows, actions, seed=1, favorable=True)
+    assert 0 < len(screened) < len(rows)
+    monkeypatch.setattr(dice_batched, "screen_for", lambda targets: Screen())
+    monkeypatch.setattr(dice_task.Task, "converted", None)
+    asked = dice.propose(model, X, rows, actions, seed=1, favorable=True)
+    pd.testing.assert_frame_equal(screened, asked)
+
+
+@pytest.mark.parametrize("kind", ["linear", "forest"])
+def test_batched_gives_the_answers_of_dice_ml_on_ordinary_data(kind):
+    model, X, denied, actions = applicants.case(MODELS[kind])
+    found, missed = split(model, X, denied, actions)
+    rows = pd.concat([found[:3], found[found["income"].isna()][:1], missed[:1]])
+    assert rows["income"].isna().any()
+    counts = dice.cross_check(model, X, rows, actions, sample=9, **OPTIONS)
+    assert counts["found"].item() >= 3
+
+
+@pytest.mark.parametrize("method", dice.METHODS)
+def test_every_method_keeps_to_ranges_steps_labels_and_missing_values(method):
+    model, X, denied, actions = applicants.case(LogisticRegression())
+    nearest = denied.iloc[np.argsort(-model.predict_proba(denied)[:, 1])]
+    rows = nearest[:3] if method == "genetic" else nearest[:40]
+    ends = dice.propose(model, X, rows, actions, method=method, **OPTIONS)
+    assert ends.attrs["backend"] == ("batched" if method == "random" else "dice-ml")
+    assert len(ends)
+    assert (ends.dtypes == X.dtypes).all()
+    assert actions.allows(rows.loc[ends.index], ends).all()
+    assert (model.predict(ends) == 1).all()
+
+
+def test_a_model_without_probabilities_is_searched_by_its_labels(data):
+    _, X, _, actions = case(data)
+    model = LinearSVC().fit(*data)
+    ends = dice.propose(model, X, X[model.predict(X) == 0], actions, **OPTIONS)
+    assert len(ends)
+    assert (model.predict(ends) == 1).all()
 
 
 def test_a_refused_configuration_is_not_taken_for_none_found(data):
-    model, _, denied, actions = case(data)
-    task = make_task(model, denied[:1], actions, list(FLAGS), **OPTIONS)
-    with pytest.raises(Exception, match="does not occur in the training data"):
-        dice_library.search(replace(task, high=task.high + 4))
-
-
-@pytest.mark.parametrize(
-    ("features", "reason"),
-    [
-        ({"risk": {"type": "integer"}}, "needs an actionable feature"),
-        ({"years": YEARS["years"] | {"type": "real"}}, "'years' has type real"),
-        ({"years": YEARS["years"] | {"step": 2}}, "'years' to steps of 2"),
-    ],
-)
-def test_features_that_dice_cannot_take(data, features, reason):
-    with pytest.raises(NotApplicable, match=reason):
-        dice.propose(*case(data, features=features), backend="batched", **OPTIONS)
-
-
-def test_other_refusals(data):
     model, X, denied, actions = case(data)
-    with pytest.raises(NotApplicable, match="gives probabilities"):
-        dice.propose(LinearSVC().fit(*data), X, denied, actions, backend="batched", **OPTIONS)
-    with pytest.raises(NotApplicable, match="'flag2', which has missing values"):
-        dice.propose(model, X.assign(flag2=np.nan), denied, actions, backend="batched", **OPTIONS)
+    task = task_for(model, X, denied[:1], actions)
+    with pytest.raises(Exception, match="outside the dataset"):
+        dice_library.search(replace(task, ranges=task.ranges._replace(start=task.ranges.high + 4)))
+
+
+def test_refusals(data):
+    model, X, denied, actions = case(data)
+    with pytest.raises(NotApplicable, match="needs an actionable feature"):
+        dice.propose(*case(data, features={"risk": {"type": "integer"}}), **OPTIONS)
     with pytest.raises(ReachsetError, match="no back end 'fast'"):
         dice.propose(model, X, denied, actions, backend="fast", **OPTIONS)
-
-
-@pytest.mark.parametrize("missing", [False, True])
-def test_ruling_out_runs_of_points_loses_no_approved_one(data, missing):
-    X, y = data
-    if missing:
-        X = X.assign(risk=X["risk"].where(np.arange(len(X)) % 2 == 0))
-    model = HistGradientBoostingClassifier(max_iter=20).fit(X, y)
-    actions = ActionSet.from_dict({"features": FLAGS | YEARS})
-    task = make_task(model, X[:300], actions, list(X.columns[1:]), **OPTIONS)
-    rng = np.random.default_rng(0)
-    positions = rng.integers(0, 300, FEWEST_BOXED + 3)
-    values = rng.integers(task.low[positions], task.high[positions] + 1)
-    approver = Approver(task)
-    assert np.isinf(approver.screen.margins(positions, values)).any()
-    expected = model.predict_proba(task.table(positions, values))[:, 1] >= 0.5
-    assert (approver(positions, values) == expected).all()

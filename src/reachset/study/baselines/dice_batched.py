@@ -49,7 +49,7 @@ def _approved(walks: Walks, begin: int, screen: Screen) -> Bools:
     approved, unsure = screen.decide(walks, begin)
     end = approved.shape[1]
     for first, stop in pairwise([begin, *(stage for stage in STAGES if stage < end), end]):
-        searching = ~approved[:, :first].any(axis=(1, 2))
+        searching = ~np.asarray(approved[:, :first].any(axis=(1, 2)))
         stage = unsure[:, first:stop] & searching[:, None, None]
         walk, round_, walker = np.unravel_index(np.flatnonzero(stage), stage.shape)
         if len(walk):
@@ -63,5 +63,6 @@ def _approved(walks: Walks, begin: int, screen: Screen) -> Bools:
 
 def _answers(walks: Walks, approved: Bools) -> dict[int, Floats]:
     found = np.flatnonzero(approved.any(axis=(1, 2)))
-    steps = np.array([walks.chosen(walk, approved[walk]) for walk in found], int).reshape(-1, 2)
+    chosen = [walks.chosen(walk, approved[walk]) for walk in found.tolist()]
+    steps = np.array(chosen, np.int64).reshape(-1, 2)
     return dict(zip(walks.rows[found].tolist(), walks.values(found, *steps.T), strict=True))

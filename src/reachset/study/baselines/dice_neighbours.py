@@ -29,8 +29,7 @@ def search(task: Task, X: pd.DataFrame, method: str) -> dict[int, Floats]:
     """The varied features' values in each counterfactual found, by the position of its row."""
     import dice_ml
 
-    predictor = task.predictor
-    X = bind(predictor.model, X, task.sets.spec, favorable=predictor.favorable).table
+    X = bind(task.predictor.model, X, task.sets.spec, favorable=task.favorable).table
     shown, decimals = _shown(task, X)
     examples, queries = shown[: len(X)], shown[len(X) :]
     data = dice_ml.Data(
@@ -128,10 +127,10 @@ def _search_row(
     seen = explainer.data_interface.permitted_range
     ranges = {}
     for k, feature in enumerate(model.task.varied):
-        start, low, high = model.task.ranges((model.row, k))
+        start, low, high = map(float, model.task.ranges((model.row, k)))
         if not np.isfinite(start):
-            low = high = np.float64(query[feature.name].item())
-        own = permitted(feature, float(low), float(high))
+            low = high = float(query[feature.name].item())
+        own = permitted(feature, low, high)
         # dice-ml refuses a label that its data does not hold.
         ranges[feature.name] = [
             x for x in own if not feature.categorical or x in seen[feature.name]

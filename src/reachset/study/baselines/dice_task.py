@@ -67,6 +67,7 @@ class Task:
 
     predictor: Predictor
     """Approves as DiCE does, from a probability of 0.5 on, which a forest's `predict` denies."""
+    favorable: Any
     sets: ReachableSets
     """Only to hold the rows, and to turn numbers back into rows with the table's own types."""
     varied: list[Varied]
@@ -142,6 +143,7 @@ def make_task(
     hashes = pd.util.hash_pandas_object(rows, index=False).to_numpy()
     return Task(
         predictor=binding.predictor,
+        favorable=favorable,
         sets=sets,
         varied=varied,
         ranges=Ranges(*np.stack(ranges, axis=-1)),
@@ -173,7 +175,7 @@ def varied_features(X: pd.DataFrame, actions: ActionSet, *, categorical: bool) -
     ]
     if not varied:
         raise NotApplicable("DiCE needs an actionable feature")
-    return sorted(varied, key=lambda one: X.columns.tolist().index(columns[one.at]))
+    return sorted(varied, key=lambda one: X.columns.get_indexer(pd.Index([columns[one.at]]))[0])
 
 
 def _decimals(feature: Feature, column: Floats) -> int:
