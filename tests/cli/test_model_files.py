@@ -138,6 +138,9 @@ def test_a_hidden_encoder_gets_the_spelling_that_it_learned(reachset, pipeline, 
     hidden = make_pipeline(FunctionTransformer(pd.DataFrame), clone(pipeline))
     approved = refit(hidden, GRID.assign(home=" " + GRID.home))
     write_actions("level: {type: integer}")
+    assert "as the action set spells" not in reachset(f"{LINE} model.joblib").err
+    assert verdicts()["verdict"].eq("approved").tolist() == approved
+    GRID.to_csv("people.csv", index=False)
     assert "'own' than for ' own', which it was" in reachset(f"{LINE} model.joblib", code=2).err
     write_actions("home: {type: category, values: [' own', ' rent']}")
     reachset(f"{LINE} model.joblib")

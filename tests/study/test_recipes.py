@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from reachset import ActionSet, audit
+from reachset.study.catalog import MODELS
 from reachset.study.recipes import RECIPES
 from reachset.study.training import train
 from tests.study.project import ROOT, raw_file
@@ -43,7 +44,9 @@ def test_heloc_set_sizes_are_the_authors():
 def test_heloc_lr_locks_out_727():
     X, y = examples("heloc")
     options = {"hyperparameters": {}, "balance": False, "threads": 1}
-    model, _, line = train("lr", X, y, seed=2338, split_seed=2338, **options)
+    model, _, line = train(
+        X, y, entry=MODELS["lr"].model_dump(), seed=2338, split_seed=2338, **options
+    )
     assert (round(line["error_train"], 4), round(line["error_test"], 4)) == (0.2948, 0.2774)
     counts = audit(model, X, action_set("heloc"), threads=1).summary().iloc[0]
     assert counts[["denied", "no_recourse", "unknown", "invalid"]].tolist() == [3280, 727, 0, 0]

@@ -19,7 +19,7 @@ Where a column's floats are coarser than that, `Feature.rounding` takes its plac
 
 FLOAT64_PRECISION = 2.0**-52
 
-SMALLEST_STEP = 10 * TOLERANCE
+SMALLEST_STEP = round(10 * TOLERANCE, 12)
 
 
 def _step_limit(given: Any) -> Any:

@@ -8,6 +8,7 @@ import pandas as pd
 from reachset.actions import checker
 from reachset.actions.lattice import landed
 from reachset.arrays import Bools, Floats, Ints, number_dtype
+from reachset.binding.encoding import numbers_like
 from reachset.binding.round_trip import remedy, sample_of
 from reachset.errors import ProofError
 from reachset.models import Predictor
@@ -73,6 +74,10 @@ def _assigned(sets: ReachableSets, rows: Ints, points: Floats, dtypes: Any) -> p
             values = cells.to_numpy(object, copy=True)
             values[moved] = labels[which]
             dtype = sets.decoder.labels[column][1].dtype
+        elif dtype == "object":
+            values = cells.to_numpy(copy=True)
+            ends = ends if feature.type == "real" else np.rint(ends)
+            values[moved] = numbers_like(values[moved], ends)
         else:
             values = (
                 cells.to_numpy(copy=True) if isinstance(dtype, np.dtype) else cells.array.copy()

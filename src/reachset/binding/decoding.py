@@ -10,7 +10,7 @@ import pandas as pd
 from reachset.actions import Spec
 from reachset.actions.lattice import landed, own_range
 from reachset.arrays import Floats, Ints, number_dtype
-from reachset.binding.encoding import holds_numbers, locate
+from reachset.binding.encoding import holds_numbers, locate, numbers_like
 from reachset.binding.spellings import spellings_of
 
 _MOST_CATEGORIES = 1000
@@ -84,6 +84,8 @@ class Decoder:
                 if column in self.labels:
                     lowest, labels = self.labels[column]
                     values[moved] = labels.take((ends[moved] - lowest).astype(np.intp))
+                elif source.dtype.name == "object":
+                    values[moved] = numbers_like(values[moved], ends[moved])
                 elif plain:
                     np.copyto(values, ends, casting="unsafe", where=moved)
                 else:
@@ -110,7 +112,7 @@ class Decoder:
     def _dtype_of(self, at: int, values: "pd.Series[Any]", table: pd.DataFrame) -> Any:
         stored, feature = number_dtype(values.dtype), self._features[at]
         if stored.kind == "O":
-            return np.dtype(np.float64)
+            return values.dtype if values.dtype == object else np.dtype(np.float64)
         effects = self._spec.effect[at] * self._spec.actionable
         shifts = (effects * [other.unit for other in self._features])[effects != 0]
         whole = feature.type != "real" or (all(shifts) and not any(shifts % 1))
@@ -121,7 +123,8 @@ class Decoder:
             return values.dtype
         # Beside one wider column, a model would compute on all float32 columns in float64.
         numbers = {one for one in map(number_dtype, table.dtypes) if one.kind != "O"}
-        narrow = [np.int16, np.float32] if np.result_type(*numbers) == np.float32 else []
+        narrow: list[Any] = [np.int16] * (np.dtype(np.float32) in numbers)
+        narrow += [np.float32] * (np.result_type(*numbers) == np.float32)
         wider = [np.dtype(one) for one in (*narrow, np.int64) if np.can_cast(stored, one)]
         dtype = next((one for one in wider if _holds(one, low, high, whole)), np.dtype(float))
         return dtype if isinstance(values.dtype, np.dtype) else pd.array(np.zeros(0, dtype)).dtype

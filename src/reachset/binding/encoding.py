@@ -1,8 +1,8 @@
 """From the user's table to the float points that everything else works on."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -94,6 +94,18 @@ def _as_written(values: "pd.Series[Any]", feature: Feature) -> Floats:
         return values.to_numpy(dtype=float, na_value=np.nan)
     distinct, which = np.unique(values.to_numpy(stored, na_value=np.nan), return_inverse=True)
     return distinct.astype(str).astype(float)[which]
+
+
+def numbers_like(cells: Iterable[Any], numbers: Floats) -> list[Any]:
+    """For a column of objects: each number in the type of the cell that it replaces."""
+
+    def like(cell: Any, number: float) -> Any:
+        plain = int(number) if number.is_integer() else number
+        if isinstance(cell, Decimal):
+            return Decimal(repr(plain))
+        return plain if isinstance(cell, Integral) else number
+
+    return list(map(like, cells, numbers.tolist()))
 
 
 def holds_numbers(values: "pd.Series[Any]") -> bool:

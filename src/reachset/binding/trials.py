@@ -10,15 +10,18 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import Feature
+from reachset.actions.lattice import own_range
 from reachset.binding.cells import as_typed
+from reachset.binding.encoding import holds_numbers
 from reachset.errors import DataError, ModelError
 from reachset.labels import Vocabulary, folded
 from reachset.models import Predictor
 from reachset.tables.numbers import Numerals
 from reachset.tables.sheets import Sheet
 
-_TRIAL_ROWS = 2_000
+_TRIAL_ROWS, _FEWEST_MOVES = 2_000, 200
 _CODE = "0[0-9]+"
+_NONSENSE = "no such label"
 
 _Doubts = Iterator[tuple[pd.Series, str]]
 """Other readings of a column, each with what to say if the model tells it from ours."""
@@ -57,6 +60,62 @@ def _filled(cells: pd.Series, label: str) -> pd.Series:
     return pd.Series(label, cells.index, object)
 
 
+def with_known_spaces(
+    sheet: Sheet,
+    table: pd.DataFrame,
+    predictor: Predictor,
+    features: Mapping[str, Feature],
+    columns: Iterable[str],
+) -> pd.DataFrame:
+    """The table, with the spaces round its labels put back if the model was fitted on those.
+
+    A spelling that the model does not know gets the same answers as nonsense does.
+    """
+    spaced: dict[str, pd.Series] = {}
+    for name in columns:
+        cells, read = sheet.cells[name], table[name]
+        if pd.api.types.infer_dtype(cells) == pd.api.types.infer_dtype(read) == "string":
+            raw, bare = cells.astype(object), as_typed(cells)
+            if (lost := (bare == read) & (raw != read)).any():
+                spaced[name] = lost
+    if not spaced:
+        return table
+    kept = table.assign(
+        **{name: table[name].mask(at, sheet.cells[name]) for name, at in spaced.items()}
+    )
+    unknown = table.assign(**{name: table[name].mask(at, _NONSENSE) for name, at in spaced.items()})
+    rows = np.unique(np.concatenate([np.flatnonzero(at)[:_TRIAL_ROWS] for at in spaced.values()]))
+    without, within, nonsense = (
+        _answers(predictor, _and_moved(one.iloc[rows], features)) for one in (table, kept, unknown)
+    )
+    if within is None or _agree(within, without) or _agree(within, nonsense):
+        return table
+    name, at = next(iter(spaced.items()))
+    example = f"column {name!r}, such as {sheet.cells[name][at].iloc[0]!r}"
+    if without is None or _agree(without, nonsense):
+        sheet.notes.append(f"The model knows its labels with spaces, so they stay in {example}.")
+        return kept
+    raise DataError(
+        f"{sheet.path}: the model answers differently with and without the spaces in {example}. "
+        "If it expects them, list the column as a category with its values in quotes. If not, "
+        "take them out of the file."
+    )
+
+
+def _and_moved(rows: pd.DataFrame, features: Mapping[str, Feature]) -> pd.DataFrame:
+    """The rows, then seeded moves of them, since a label may count only once a person has acted."""
+    moves = rows.iloc[np.arange(max(len(rows), _FEWEST_MOVES)) % len(rows)].copy()
+    random = np.random.default_rng(0)
+    for name, feature in features.items():
+        if feature.actionable and not feature.values and holds_numbers(moves[name]):
+            start = moves[name].to_numpy(float, na_value=np.nan)
+            ends = start + np.where(random.random(len(moves)) < 0.5, *own_range(feature, start))
+            moves[name] = (
+                ends.astype(int) if moves[name].dtype == np.int64 and not (ends % 1).any() else ends
+            )
+    return pd.concat([rows, moves], ignore_index=True)
+
+
 def try_other_readings(
     sheet: Sheet,
     table: pd.DataFrame,
@@ -75,6 +134,7 @@ def try_other_readings(
         if pd.api.types.is_numeric_dtype(read):
             doubts = _about_numbers(typed, feature)
         else:
+            typed = typed.mask(cells.astype(object) == read.astype(object), read.astype(object))
             try_near_misses(predictor, trial, name, read.dropna().unique(), learned)
             doubts = _about_text(typed, read, learned)
         for other, words in doubts:
@@ -142,15 +202,17 @@ def _respelled(typed: pd.Series, read: pd.Series) -> dict[str, str]:
 
 def _tells_apart(predictor: Predictor, ours: pd.DataFrame, other: pd.DataFrame) -> bool:
     """A reading that the model refuses is not the one that it expects."""
+    theirs = _answers(predictor, other)
+    return theirs is not None and not _agree(theirs, _answers(predictor, ours))
 
-    def answers(table: pd.DataFrame) -> Any:
+
+def _answers(predictor: Predictor, table: pd.DataFrame) -> Any:
+    """None if the model refuses the table."""
+    try:
         return predictor.scores(table) if predictor.scale else predictor.approves(table)
+    except ModelError:
+        return None
 
-    try:
-        theirs = answers(other)
-    except ModelError:
-        return False
-    try:
-        return not np.allclose(theirs, answers(ours))
-    except ModelError:
-        return True
+
+def _agree(answers: Any, others: Any) -> bool:
+    return answers is not None and others is not None and np.allclose(answers, others)

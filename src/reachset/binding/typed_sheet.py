@@ -11,7 +11,7 @@ from reachset.binding.bind import real_model
 from reachset.binding.cells import match_names, type_columns
 from reachset.binding.columns import intake_of, model_columns
 from reachset.binding.spellings import mismatch, never_learned
-from reachset.binding.trials import try_other_readings
+from reachset.binding.trials import try_other_readings, with_known_spaces
 from reachset.errors import ActionSetError
 from reachset.labels import Vocabulary
 from reachset.models import Predictor
@@ -74,6 +74,7 @@ def typed_for_model(
     label = label_meant(favorable, labels_given(real, table))
     predictor = Predictor(real, approval_of((), label, None, real, table, Spec(features))[0])
     hidden = [name for name in inputs if name not in taken.labels]
+    table = with_known_spaces(sheet, table, predictor, features, hidden)
     try_other_readings(sheet, table, predictor, features, hidden, text_learned(model))
     return table, label
 

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
@@ -34,5 +35,8 @@ def _as_array(table: pd.DataFrame) -> Any:
     array = table.to_numpy(copy=True)
     # Numbers beside booleans or nullable integers come out as objects, which models misread.
     if array.dtype == object and all(map(pd.api.types.is_numeric_dtype, table.dtypes)):
-        return table.to_numpy(dtype=float, na_value=float("nan"))
+        are_plain = all(isinstance(dtype, np.dtype) for dtype in table.dtypes)
+        # As scikit-learn reads such a table: flags beside float32 numbers don't widen them.
+        is_narrow = are_plain and np.result_type(*table.dtypes) == np.float32
+        return table.to_numpy(dtype=np.float32 if is_narrow else float, na_value=np.nan)
     return array

@@ -38,7 +38,9 @@ def csv_records(path: Path, encoding: str) -> tuple[Records, str]:
     csv.field_size_limit(limits.MAX_CHARACTERS)
     delimiter = max(",;\t|", key=lambda one: _regularity(head, one))
     limits.check_shape(path, content.count(delimiter.encode()) + content.count(b"\n"), 1)
-    return _split(path, itertools.chain(head, lines), delimiter), delimiter
+    # Spaces before a cell stay, as a model may have learned them, unless they hide its quotes.
+    skip_spaces = bool(re.search(b"[\n" + delimiter.encode() + rb']\0* [ \0]*"', content))
+    return _split(path, itertools.chain(head, lines), delimiter, skip_spaces), delimiter
 
 
 def _regularity(head: list[str], delimiter: str) -> tuple[int, int]:
@@ -48,9 +50,9 @@ def _regularity(head: list[str], delimiter: str) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
-def _split(path: Path, lines: Iterable[str], delimiter: str) -> Records:
+def _split(path: Path, lines: Iterable[str], delimiter: str, skip_spaces: bool) -> Records:
     # pandas and PyArrow would let a stray quotation mark swallow the next person unremarked.
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skip_spaces, strict=True)
     start = 1
     try:
         for cells in reader:

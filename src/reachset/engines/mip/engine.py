@@ -126,6 +126,9 @@ class _RowSearch:
             self.note = None
 
     def _rounds(self) -> _Dialogue:
+        if self._job.halt[0]:  # Writing a forest's program takes long, and cannot be stopped.
+            self.note = Reason.OUT_OF_TIME.note()
+            return
         outer, objective = self._formulate(leeway=1)
         outer.program.objective = objective
         outer.require_margin(outer.program, -outer.unsure)
