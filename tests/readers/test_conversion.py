@@ -10,9 +10,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from reachset.converted import Unconvertible
-from reachset.readers import convert
+from reachset.readers import conversion, convert
 from tests.readers.agreement import assert_agrees, converted, people
-from tests.shorthand import predictor_of
+from tests.shorthand import linear, predictor_of
 
 TABLE, Y = people()
 X = TABLE[["debt", "visits"]]
@@ -130,3 +130,15 @@ def test_doubt_holds_on_the_boundary_itself(threshold, favorable, dtype):
     sure = np.abs(margins) > model.error_bounds(points)
     assert 0 < sure.mean() < 1
     assert np.array_equal(margins[sure] > 0, predictor.approves(points)[sure])
+
+
+def test_a_model_is_read_again_unless_the_caller_promises_not_to_change_it(monkeypatch):
+    table = pd.DataFrame({"a": [0.0, 1.0]})
+    first, second = (predictor_of(linear(-0.5, a=weight), table) for weight in (1, 2))
+    models, read = [], conversion.read
+    monkeypatch.setattr(conversion, "read", lambda *given: models.append(given[0]) or read(*given))
+    with conversion.reading_once():
+        weights = [convert(one, table).weights[0] for one in (first, first, second, second)]
+    convert(second, table)
+    assert weights == [1, 1, 2, 2]
+    assert models == [first.model, second.model, second.model]

@@ -1,7 +1,10 @@
 """Turns a model and its approval rules into one margin, and checks that before it is trusted."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +25,32 @@ _SUMS_ROUNDING = 2.0**-36
 """As a share of a row's own cut-off: what carrying it through 100,000 additions can lose."""
 
 
+_LATEST: ContextVar[dict[Any, tuple[Any, Reading]]] = ContextVar("latest reading")
+
+
+@contextmanager
+def reading_once() -> Iterator[None]:
+    """For a caller that audits a model many times over, and never changes it."""
+    token = _LATEST.set({})
+    try:
+        yield
+    finally:
+        _LATEST.reset(token)
+
+
+def _read(predictor: Predictor, sample: pd.DataFrame) -> Reading:
+    latest = _LATEST.get({})
+    key = id(predictor.model), predictor.feed, *sample.dtypes.items()
+    if key not in latest:
+        latest.clear()
+        # The model is held too, so that no other can take its id.
+        latest[key] = (
+            predictor.model,
+            read(predictor.model, TracedInputs.of(predictor.feed, sample)),
+        )
+    return latest[key][1]
+
+
 def convert(
     predictor: Predictor, sample: pd.DataFrame, searched: pd.DataFrame | None = None
 ) -> Structure:
@@ -32,7 +61,7 @@ def convert(
     if len(sample) == 0:
         raise Unconvertible("there are no rows to check a conversion on")
     try:
-        reading = read(predictor.model, TracedInputs.of(predictor.feed, sample))
+        reading = _read(predictor, sample)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         # Readers rely on how each library stores a model, which another version may change.
         raise Unconvertible(f"the model is not stored as expected ({error!r})") from error

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.errors import ReachsetError, did_you_mean
+from reachset.readers.conversion import reading_once
 from reachset.sets import ActionSet
 from reachset.study import plugins
 from reachset.study.baselines import NotApplicable, judge
@@ -36,6 +37,7 @@ class Method(NamedTuple):
         return list(found.values())
 
 
+@reading_once()
 def baseline(
     case: Case, method: Method, verdicts: pd.DataFrame, sample: pd.Index, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:

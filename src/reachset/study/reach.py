@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from reachset.auditing import AuditResult, audit
+from reachset.readers.conversion import reading_once
 from reachset.sets import ActionSet
 from reachset.study.baselines import judge
 from reachset.study.cases import Case
 from reachset.study.people import lines_for
 
 
+@reading_once()
 def reach(case: Case, **options: Any) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Under each action set: the denied rows' verdicts, their counts, and a line for each."""
     verdicts, outcomes, people = {}, [], []
@@ -39,6 +41,7 @@ def reach(case: Case, **options: Any) -> tuple[pd.DataFrame, pd.DataFrame, pd.Da
     return by_row, pd.DataFrame(outcomes), pd.concat(people, ignore_index=True)
 
 
+@reading_once()
 def family(case: Case, members: Mapping[str, ActionSet], **options: Any) -> pd.DataFrame:
     """The counts of verdicts under each member, by its value."""
     lines = []

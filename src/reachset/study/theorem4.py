@@ -13,6 +13,7 @@ from reachset.arrays import Floats
 from reachset.auditing import audit
 from reachset.binding.bind import bind
 from reachset.guarantee import recourse_guarantee
+from reachset.readers.conversion import reading_once
 from reachset.sets import ActionSet
 from reachset.sets.distinct import distinct_rows
 
@@ -26,6 +27,7 @@ class TheoremViolated(AssertionError):
     """An audit contradicts Theorem 4, so the audit or the count of positive examples is wrong."""
 
 
+@reading_once()
 def sweep(
     model: Any, X: pd.DataFrame, is_positive: ArrayLike, actions: ActionSet, *, favorable: Any
 ) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import runpy
 import sys
+import warnings
 from multiprocessing import forkserver
 from typing import Any, NamedTuple
 
@@ -46,4 +47,7 @@ def run(script: str, job: Job) -> int:
 
 
 def _execute(script: str, job: Job) -> None:
+    # scikit-learn installs every filter again for each tree of a forest, at every prediction.
+    warnings.resetwarnings()
+    warnings.simplefilter("ignore", DeprecationWarning)
     runpy.run_path(script, {"snakemake": job})
