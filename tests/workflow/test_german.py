@@ -23,7 +23,7 @@ def quick(tmp_path_factory):
 
 def test_the_published_numbers_are_matched(quick):
     compared = quick.table("results/quick/tables/comparison.csv")
-    assert compared["agrees"].value_counts().to_dict() == {"yes": 9, "misprint": 2}
+    assert compared["agrees"].value_counts().to_dict() == {"yes": 13, "misprint": 2}
     assert "<strong>Yes.</strong>" in quick.text("results/quick/report.html")
 
 
