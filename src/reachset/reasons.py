@@ -1,4 +1,4 @@
-"""Why a row is undecided, or why its least cost is not proved: as values, and in words."""
+"""Why a row is undecided or knocked out, or its least cost not proved: as values and in words."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -28,6 +28,7 @@ class Reason(Enum):
     MODEL_CONTRADICTED = "the model denied a point that its converted form approves"
     MODEL_CHANGED = "the model approved a point once, then denied it"
     FAILS_CHECKER = "the action found fails the plain checker, by rounding"
+    KNOCKED_OUT = "no allowed action passes {}"
     HELD_STILL = "a missing value holds {} still"
 
     def note(self, *details: float | str) -> "Note":

@@ -68,7 +68,7 @@ def test_screening(who, boxes, outcome, point):
     assert survey.influence.argmax() == 2
     gain = np.cumsum([0, *survey.effects])[view.shown[view.value_index, graph.layer]]
     screen = Screen(graph, view, gain, survey.influence)
-    outcomes, paths = screen_rows(screen, MODEL, POINTS[:1], boxes, RUNNING)
+    outcomes, paths = screen_rows(screen, MODEL, POINTS[:1], np.zeros(1), boxes, RUNNING)
     assert (outcomes[0], graph.value[paths[0]].tolist()) == (outcome, point)
 
 
@@ -82,9 +82,11 @@ def test_charges():
 def test_branching(who, goal, nodes):
     (graph, view), (forest, survey) = reach(who), forest_of(MODEL)
     for budget in (nodes - 1, nodes):
-        given = graph, view, POINTS[:1], forest, survey.depth, 3, 0.0, MODEL.error_bound, goal
+        given = graph, view, POINTS[:1], forest, survey.depth, 3, np.zeros(1), MODEL.error_bound
         found = Candidates.with_room(1, 0, 2)
-        search_rows(TreeTask(*given, np.full(1, np.inf), budget, RUNNING), np.arange(1), found)
+        search_rows(
+            TreeTask(*given, goal, np.full(1, np.inf), budget, RUNNING), np.arange(1), found
+        )
         assert (found.ending[0] == FINISHED) == (budget == nodes)
     assert found.clear[0] == (who == BOB)
     assert who == ANN or graph.value[found.paths[0, 0]].tolist() == [2, 1]

@@ -32,11 +32,18 @@ def _furthest(
 def landed(feature: Feature, ends: Floats) -> Floats:
     """A step that ends within the tolerance of a bound ends on it, as does a continuous move
     that only the last digits of its sum keep from one."""
-    bounds = [bound for bound in feature.limits if math.isfinite(bound) and feature.type == "real"]
-    for bound in bounds:
-        leeway = feature.leeway_at(bound) if feature.unit else 2 * FLOAT64_PRECISION * abs(bound)
+    for bound, leeway in landing_leeway(feature):
         ends = np.where(np.abs(ends - bound) <= leeway, bound, ends)
     return ends
+
+
+def landing_leeway(feature: Feature) -> list[tuple[float, Floats | float]]:
+    """Each bound of a real feature, and how near a move must end to land on it."""
+    bounds = [bound for bound in feature.limits if math.isfinite(bound) and feature.type == "real"]
+    return [
+        (bound, feature.leeway_at(bound) if feature.unit else 2 * FLOAT64_PRECISION * abs(bound))
+        for bound in bounds
+    ]
 
 
 def moved(start: Floats, change: Floats) -> Floats:

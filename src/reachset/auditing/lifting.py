@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import Constraint, Linkage
+from reachset.approval import KnockOut
 from reachset.arrays import Bools, Floats, Ints
+from reachset.auditing.preparation import structure_of
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, Verdicts
 from reachset.converted import Unconvertible
 from reachset.engines.job import Job
 from reachset.errors import ReachsetError
+from reachset.models import Predictor
 from reachset.reasons import Reason
 from reachset.sets import ActionSet
 
@@ -33,6 +36,7 @@ class _Lift(NamedTuple):
     mapping: dict[str, Any]
     note: str = ""
     may_lock: bool = False
+    knockout: KnockOut | None = None
 
 
 def lockout_causes(
@@ -43,7 +47,9 @@ def lockout_causes(
     progress: Callable[[int, int], None] | None,
 ) -> pd.DataFrame:
     """`population` holds encoded rows, whose range stands in for a lifted feature's open bounds."""
-    lifts = list(_lifts(actions, population))
+    knockouts = (rule for rule in job.predictor.approval.knockouts if not rule.is_implied)
+    lifts = [_Lift("knockout", rule.text, actions.to_dict(), knockout=rule) for rule in knockouts]
+    lifts += _lifts(actions, population)
     locked = people.locked
     records = []
     for done, lift in enumerate(lifts):
@@ -52,7 +58,7 @@ def lockout_causes(
         asked = locked | lift.may_lock
         codes, note = np.full(len(locked), UNKNOWN), lift.note
         try:
-            codes[asked] = _verdicts_under(lift.mapping, job, people.rows[asked])
+            codes[asked] = _verdicts_under(lift, job, people.rows[asked])
         except (ReachsetError, Unconvertible) as reason:
             note = f"cannot be lifted: {str(reason).removeprefix('action set, ')}"
         if job.halt[0] and (codes[asked] == UNKNOWN).any():
@@ -77,11 +83,21 @@ def constraint_name(number: int, rule: Constraint) -> str:
     return f"constraint {number} ({rule.kind} on {', '.join(rule.names)})"
 
 
-def _verdicts_under(mapping: dict[str, Any], job: Job, rows: Ints) -> Ints:
+def _verdicts_under(lift: _Lift, job: Job, rows: Ints) -> Ints:
     if job.halt[0] or not len(rows):
         return np.full(len(rows), UNKNOWN)
-    sets = job.sets.under(ActionSet.from_dict(mapping).spec, rows)
+    spec, approval = ActionSet.from_dict(lift.mapping).spec, job.predictor.approval
+    for rule in (*approval.on_model, *approval.knockouts):
+        for name in (str(column.name) for column in rule.right_columns):
+            if name in spec.column and spec.movable[spec.column[name]]:
+                raise ReachsetError(f"{name} sets the limit in {rule.text}")
+    sets = job.sets.under(spec, rows)
     job = replace(job, sets=sets, cheapest=False, trimmed=False)
+    if lift.knockout:
+        job = replace(job, predictor=Predictor(job.predictor.real, approval.without(lift.knockout)))
+        if not approval.is_scorable(sets.table).all():  # The model was not checked on those.
+            everyone, engine = np.arange(len(sets)), "auto" if job.structure else "exhaustive"
+            job = replace(job, structure=structure_of(job.predictor, sets, everyone, engine))
     verdicts = Verdicts(job, np.arange(len(sets)), np.ones(len(sets), dtype=bool))
     verdicts.decide(job, job.engine, progress=None)
     return verdicts.code

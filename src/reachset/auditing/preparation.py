@@ -16,15 +16,16 @@ def structure_of(
     predictor: Predictor, sets: ReachableSets, denied: Ints, engine: str
 ) -> Structure | None:
     """The converted model, once it agrees with the real one. Raises `Unconvertible`."""
+    searched = sets.decoder.frame(denied, sets.starts[denied], predictor.approval.columns)
+    scorable = predictor.approval.is_scorable(searched)
+    denied, searched = denied[scorable], searched[scorable]
     if engine == "exhaustive" or not len(denied):
         return None
-    if predictor.approval.knockouts or predictor.approval.columns:
-        raise Unconvertible("an approval rule names a column")
     rows = np.resize(denied[:: max(1, len(denied) // _ROWS_CHECKED)], 2 * _ROWS_CHECKED)
     points = sets.starts[rows]
     # Half are real rows, and half have random actions. A model may refuse what is not allowed.
     points[_ROWS_CHECKED:] = randomly_moved(sets, rows[_ROWS_CHECKED:], points[_ROWS_CHECKED:])
-    structure = convert(predictor, sets.decoder.frame(rows, points, predictor.columns))
+    structure = convert(predictor, sets.decoder.frame(rows, points, predictor.columns), searched)
     if engine in ("linear", "trees") and engine != structure.engine:
         raise Unconvertible(f"it is one for the {structure.engine} engine")
     return structure

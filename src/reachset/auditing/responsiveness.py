@@ -27,6 +27,8 @@ def responsiveness(job: Job, rows: Ints) -> Floats:
     Stops short of the last row if the job is halted.
     """
     tried, approved = np.zeros((2, len(rows), len(job.sets.spec.features)))
+    table = job.sets.decoder.frame(rows, job.sets.starts[rows], job.predictor.approval.columns)
+    scorable = job.predictor.approval.is_scorable(table)
     for first in range(0, len(rows), _ROWS_AT_ONCE):
         some = rows[first : first + _ROWS_AT_ONCE]
         for block in job.sets.blocks:
@@ -35,7 +37,9 @@ def responsiveness(job: Job, rows: Ints) -> Floats:
                 points[:, block.columns] = ends
                 cells = first + at, block.columns[features]
                 np.add.at(tried, cells, 1)
-                np.add.at(approved, cells, approves(job, some[at], points))
+                wins = scorable[first + at]
+                wins[wins] = approves(job, some[at[wins]], points[wins])
+                np.add.at(approved, cells, wins)
         if job.halt[0]:
             tried, approved = tried[:first], approved[:first]
             break

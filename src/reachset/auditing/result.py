@@ -9,13 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from reachset.arrays import Floats, Ints
-from reachset.auditing import lifting, responsiveness, summary
+from reachset.arrays import Ints
+from reachset.auditing import lifting, responsiveness, scores, summary
 from reachset.auditing.options import clock_for
 from reachset.auditing.run import Run
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
 from reachset.binding.encoding import as_table, encode
-from reachset.engines.choice import best_points
 from reachset.engines.job import Job
 from reachset.errors import DataError, ReachsetError, did_you_mean
 from reachset.sets import ActionSet
@@ -43,6 +42,8 @@ class AuditResult:
         """Remarks on the whole audit, such as why no fast engine ran."""
         self.warnings = run.warnings
         """Those of the notes that are doubts about the input."""
+        self.approval = run.job.predictor.approval.words
+        """What counted as approval, in words."""
         self._run = run
         self._codes = run.verdicts.code[run.entry]
         found, entry = run.verdicts, run.entry
@@ -84,22 +85,22 @@ class AuditResult:
     def best_scores(self, *, rows: Positions = None, budget: int | None = None) -> pd.DataFrame:
         """For each locked-out row: its `score`, the `best_score` it can reach, and if `proved`.
 
-        Scores are P(favorable) or else the decision function, as `attrs["scale"]` says; NaN if
-        the model gives neither.
+        Scores are on the scale of the approval rule: `attrs["scale"]` names it, and
+        `attrs["direction"]` is 1 if higher is better and -1 if lower is. Under `favorable` they
+        are P(favorable) or else the decision function; NaN if the model gives neither. The best
+        is over the points that pass the knock-outs, and is NaN if none does.
         """
         chosen, distinct, kinds = self._rows_with([NO_RECOURSE], rows)
-        now, best = np.full((2, len(distinct)), np.nan)
-        proved = np.zeros(len(distinct), dtype=bool)
-        job = self._run.job
-        if job.predictor.direction and len(distinct):
-            with self._timed(budget) as timed:
-                points, proved = best_points(timed, distinct)
-            now = self._scores(distinct, job.sets.starts[distinct])
-            better = np.maximum if job.predictor.direction > 0 else np.minimum
-            best = better(now, self._scores(distinct, points))
+        with self._timed(budget) as job:
+            now, best, proved = scores.best_scores(job, distinct)
         columns = {"score": now[kinds], "best_score": best[kinds], "proved": proved[kinds]}
         table = pd.DataFrame(columns, index=self.table.index[chosen])
-        table.attrs["scale"] = job.predictor.scale
+        measure = job.predictor.measure
+        table.attrs["scale"], table.attrs["direction"] = (
+            job.predictor.scale,
+            job.predictor.direction,
+        )
+        table.attrs["quantity"] = measure.quantity if measure else ""
         return table
 
     def responsiveness(self, *, rows: Positions = None) -> pd.DataFrame:
@@ -124,7 +125,7 @@ class AuditResult:
         population: pd.DataFrame | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> pd.DataFrame:
-        """For each constraint, direction and listed fixed feature: what lifting it alone does.
+        """For each knock-out, constraint, direction and fixed feature: what lifting it does.
 
         `freed`, `still_locked` and `undecided` divide the locked-out rows. `newly_locked` counts
         rows that lose their recourse, which only lifting a linkage can cause. Where a lifted
@@ -159,9 +160,6 @@ class AuditResult:
             rows = rows[np.isin(rows, given)]
         entries, kinds = np.unique(self._run.entry[rows], return_inverse=True)
         return rows, self._run.verdicts.rows[entries], kinds
-
-    def _scores(self, rows: Ints, points: Floats) -> Floats:
-        return np.asarray(self._run.job.predictor.scores(self._run.job.frame(rows, points)))
 
     def _groups(self, by: "Hashable | pd.Series[Any]") -> "pd.Series[Any]":
         if isinstance(by, pd.Series):

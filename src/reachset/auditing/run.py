@@ -60,7 +60,8 @@ def run(
         some = sets.table.iloc[rows[at : at + _ROWS_AT_ONCE]]
         denied[at : at + _ROWS_AT_ONCE] = ~predictor.approves(some)
     check_repeats(predictor, sets.table, rows, ~denied)
-    check_round_trip(predictor, sets.decoder, sets.table, sets.starts, rows[sets.valid[rows]])
+    askable = sets.valid & predictor.approval.is_scorable(sets.table)
+    check_round_trip(predictor, sets.decoder, sets.table, sets.starts, rows[askable[rows]])
     notes = [*bound.doubts, *bound.notes]
 
     def decided_by(structure: Structure | None) -> Run:

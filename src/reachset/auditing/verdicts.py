@@ -10,6 +10,7 @@ from reachset.actions import checker
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import Unconvertible
 from reachset.engines.choice import improve, search
+from reachset.engines.clearing import clearance
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.reasons import Note, Reason
 
@@ -41,25 +42,29 @@ class Verdicts:
         open_ = np.flatnonzero(self.code == UNKNOWN)
         if not len(open_):
             return
-        at_once = max(1000, _CELLS_AT_ONCE // max(1, job.sets.table.shape[1]))
-        batches = np.split(open_, range(at_once, len(open_), at_once))
         meter = _Meter(progress, len(open_))
+        job, cleared, for_good = clearance(job, engine, self.rows[open_])
+        passes = cleared.outcome == Outcome.FOUND
+        if len(stopped := np.flatnonzero(~passes)):
+            self._confirm(job, open_[stopped], cleared.taken(stopped))
+            meter.advance(len(stopped))
+        left, at_once = open_[passes], max(1000, _CELLS_AT_ONCE // max(1, job.sets.table.shape[1]))
+        batches = [left[first : first + at_once] for first in range(0, len(left), at_once)]
         # Every row has its search before any time goes on a better action.
         for_any_action = replace(job, cheapest=False, advance=meter.advance)
         searched = [(at, search(for_any_action, engine, self.rows[at])) for at in batches]
+        points = cleared.points
         for at, findings in searched:
             if job.trimmed:
                 improve(job, engine, self.rows[at], findings)
             self._confirm(job, at, findings)
+            points[open_.searchsorted(at)] = findings.points
         for block, held in job.sets.held():
-            at = open_[held[self.rows[open_]]]
+            at = open_[held[self.rows[open_]] & ~for_good]
             self.code[at[self.code[at] == NO_RECOURSE]] = UNKNOWN
             self.least[at] = False
             self._add_notes(at, [Reason.HELD_STILL.note(", ".join(block.names))] * len(at))
-        self.ends, self.closest = (
-            np.concatenate([findings.points[self.code[at] == code] for at, findings in searched])
-            for code in (RECOURSE, NO_RECOURSE)
-        )
+        self.ends, self.closest = (points[self.code[open_] == c] for c in (RECOURSE, NO_RECOURSE))
         meter.finish()
 
     def _confirm(self, job: Job, at: Ints, findings: Findings) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from reachset.approval import NumberRule
 from reachset.arrays import Bools, Floats, Ints
 from reachset.binding.decoding import Decoder
 from reachset.errors import ModelError, ProofError
@@ -38,6 +39,15 @@ def check_repeats(predictor: Predictor, table: pd.DataFrame, rows: Ints, approve
 
 def _are_ties(predictor: Predictor, asked: pd.DataFrame, approved: Bools, flipped: Bools) -> bool:
     """On the boundary, the order in which a model adds may decide."""
+    cleared = predictor.approval.clears(asked)
+    asked, approved, flipped = asked[cleared], approved[cleared], flipped[cleared]
+    if rules := [rule for rule in predictor.approval.on_model if isinstance(rule, NumberRule)]:
+        answers, near = predictor.answers(asked), ~flipped
+        for rule in rules:
+            for cutoff in rule.limits(asked):
+                gap = np.abs(answers.number(rule.position) - cutoff)
+                near |= gap <= _SCORE_NOISE * np.maximum(1, np.abs(cutoff))
+        return bool(near.all())
     if (scores := predictor.scores(asked)) is None:
         rows = np.flatnonzero(flipped)[:_TIES_TRIED]
         return all(_hangs_on_a_hair(predictor, asked.iloc[[row]]) for row in rows)

@@ -207,12 +207,18 @@ def _tells_apart(predictor: Predictor, ours: pd.DataFrame, other: pd.DataFrame) 
 
 
 def _answers(predictor: Predictor, table: pd.DataFrame) -> Any:
-    """None if the model refuses the table."""
+    """The model's own, since a knock-out would hide a difference. None if it refuses the table."""
+    table = table[predictor.approval.is_scorable(table)]
     try:
-        return predictor.scores(table) if predictor.scale else predictor.approves(table)
+        if predictor.scale or not len(table):
+            return predictor.scores(table)
+        said = predictor.answers(table)
+        return [predictor.holds(rule, said) for rule in predictor.approval.on_model]
     except ModelError:
         return None
 
 
 def _agree(answers: Any, others: Any) -> bool:
-    return answers is not None and others is not None and np.allclose(answers, others)
+    if answers is None or others is None or np.shape(answers) != np.shape(others):
+        return False
+    return np.allclose(answers, others)

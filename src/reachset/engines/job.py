@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ import pandas as pd
 from reachset.arrays import Bools, Floats, Ints
 from reachset.clock import Clock
 from reachset.converted import Structure
+from reachset.engines.gates import Gates
 from reachset.models import Predictor
 from reachset.sets import ReachableSets
 
 _POINTS_AT_ONCE = 100_000
+_ARRAYS = ("outcome", "points", "least", "note", "engine")
 
 
 class Outcome(IntEnum):
@@ -38,13 +41,19 @@ class Findings:
         self.least = np.zeros(len(starts), dtype=bool)
         """Whether that point is proved to cost least."""
         self.note: np.ndarray[Any, Any] = np.full(len(starts), None, dtype=object)
-        """A `Note` on why a row is undecided, or why its least cost is not proved; or None."""
+        """A `Note` on why a row is undecided or knocked out, or its least cost not proved."""
         self.engine: np.ndarray[Any, Any] = np.full(len(starts), engine, dtype=object)
 
     def update(self, at: Ints, other: "Findings", chosen: Bools | slice = slice(None)) -> None:
         """Take over the chosen entries of findings that are about the rows `at`."""
-        for name in ("outcome", "points", "least", "note", "engine"):
+        for name in _ARRAYS:
             getattr(self, name)[at[chosen]] = getattr(other, name)[chosen]
+
+    def taken(self, at: Ints) -> "Findings":
+        taken = Findings(self.points[at], "")
+        for name in _ARRAYS:
+            setattr(taken, name, getattr(self, name)[at])
+        return taken
 
 
 def tell_nobody(rows: int) -> None:
@@ -70,6 +79,12 @@ class Job:
     """Set when the time is up and on Ctrl-C. It is an array so that kernels can watch it."""
     advance: Callable[[int], None] = tell_nobody
     """Told how many more rows are done."""
+    footholds: Floats | None = None
+    """For each row, where a block without a diagram passes the knock-outs. None: at the start."""
+
+    @cached_property
+    def gates(self) -> Gates:
+        return Gates(self.sets, self.predictor.approval.knockouts)
 
     @property
     def engine(self) -> str:
@@ -87,7 +102,7 @@ class Job:
         return self.sets.decoder.frame(rows, points, self.predictor.columns)
 
     def approves(self, rows: Ints, points: Floats) -> Bools:
-        """Ask the real model."""
+        """Ask the knock-outs and the real model."""
         approved = np.zeros(len(rows), dtype=bool)
         for at in range(0, len(rows), _POINTS_AT_ONCE):
             batch = slice(at, at + _POINTS_AT_ONCE)
@@ -100,7 +115,7 @@ class Job:
         """Ask the real model only about the points whose margin is within its error of zero."""
         approved, near = margins > 0, ~(np.abs(margins) > error)
         approved[near] = self.approves(rows[near], points[near])
-        return approved
+        return approved & self.gates.clear(rows, points)
 
     def in_parallel(self, work: Callable[[slice], None], count: int, at_once: int) -> None:
         """Run `work` on slices of range(count) in threads, leaving this one free for Ctrl-C."""

@@ -1,5 +1,6 @@
 """From rows to a `Graph`, a bounded number of edges at a time."""
 
+import itertools
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from reachset.engines import joints
 from reachset.engines.breakpoints import either_side, last_steps
 from reachset.engines.graph import Graph
 from reachset.engines.job import Job
-from reachset.sets import Block, ReachableSets
+from reachset.sets import Block
 from reachset.sets.diagram import Diagram
 from reachset.sets.parts import Part
 
@@ -42,7 +43,7 @@ class Packed(NamedTuple):
     partly_listed: Bools
     """Rows with a range that is not listed in full."""
     has_no_diagram: Bools
-    """Rows with a block that has no diagram. The graph holds that block still."""
+    """Rows with a block that has no diagram. The graph holds that block at its foothold."""
 
 
 class _BlockEdges(NamedTuple):
@@ -62,7 +63,10 @@ class _TooLarge(Exception):
 
 
 def pack(job: Job, rows: Ints, listing: Listing) -> Iterator[Packed]:
-    """Under a time limit, rows with large diagrams come last. Stops short if the job is halted."""
+    """Graphs of the points that pass the knock-outs, which a row's start need not do.
+
+    Under a time limit, rows with large diagrams come last. Stops short if the job is halted.
+    """
     waiting, half_time = np.ones(len(rows), dtype=bool), job.clock.left / 2
     if half_time < np.inf:
         for packed in _in_turn(job, rows, np.arange(len(rows)), listing, quick=True):
@@ -113,18 +117,19 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
     for group in groups:
         joints.require_few_points(job, rows[at], group)
     for number, block in enumerate(sets.blocks):
-        examples, kinds = sets.distinct_starts(block, rows[at])
+        examples, kinds = job.gates.distinct_starts(block, rows[at])
         group_of = [group for group in groups if number in group.blocks]
         if block.spec.constraints:
             parts = in_time(sets.parts(block, examples, quick))
-            new = _diagrams(sets, block, examples, parts, room)
+            new = _diagrams(job, block, examples, parts, room)
             has_no_diagram |= new.partial[kinds]
             if group_of and new.partial.any() and not quick:
                 raise group_of[0].too_large()
         else:
             in_full = Listing(joints.MOST_POINTS, listing.breakpoints)
-            new = _ranges(sets, block, examples, in_full if group_of else listing, room)
+            new = _ranges(job, block, examples, in_full if group_of else listing, room)
             partly_listed |= new.partial[kinds]
+        new = _passing(job, block, examples, new)
         built.append(new._replace(source=new.source + node_count, layer=new.layer + depth))
         pieces[:, number] = piece_count + kinds
         piece_count += len(examples)
@@ -148,8 +153,28 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
     return Packed(at, graph, partly_listed, has_no_diagram)
 
 
+def _passing(job: Job, block: Block, rows: Ints, edges: _BlockEdges) -> _BlockEdges:
+    """Only the edges on paths that pass every knock-out. A piece may be left with none."""
+    if not job.gates.rules_on(block.columns):
+        return edges
+    piece = np.repeat(np.arange(len(rows)), edges.node_counts)[edges.source]
+    entrances = np.cumsum(edges.node_counts) - edges.node_counts
+    onto, alive = entrances[piece] + edges.target, np.ones(len(piece), dtype=bool)
+    by_layer = [np.flatnonzero(edges.layer == layer) for layer in range(len(block.columns))]
+    reached, leads_on = np.zeros((2, edges.node_counts.sum() + 1), dtype=bool)
+    reached[entrances] = True
+    for feature, at in zip(block.columns.tolist(), by_layer, strict=True):
+        alive[at] = job.gates.passes(feature, rows[piece[at]], edges.value[at])
+        alive[at] &= reached[edges.source[at]]
+        reached[onto[at[alive[at]]]] = True
+    for later, at in itertools.pairwise(reversed(by_layer)):
+        leads_on[edges.source[later[alive[later]]]] = True
+        alive[at] &= leads_on[onto[at]]
+    return _BlockEdges._make([edges.node_counts, *(a[alive] for a in edges[1:-1]), edges.partial])
+
+
 def _diagrams(
-    sets: ReachableSets, block: Block, rows: Ints, parts: Iterator[Part], room: float
+    job: Job, block: Block, rows: Ints, parts: Iterator[Part], room: float
 ) -> _BlockEdges:
     layers = np.arange(len(block.columns))
     still = Diagram(
@@ -167,6 +192,12 @@ def _diagrams(
     )
     degrees = np.concatenate([np.diff(diagram.first[:-1]) for diagram in diagrams])
     row_of_edge = np.repeat(rows, [len(diagram.target) for diagram in diagrams])
+    value = moved(job.sets.starts[row_of_edge, block.columns[layer]], change)
+    is_still = np.array([diagram is still for diagram in diagrams])
+    if job.footholds is not None:
+        cells, held = np.ix_(rows[is_still], block.columns), np.isin(row_of_edge, rows[is_still])
+        value[held] = job.footholds[cells].ravel()
+        own[held] = block.spec.own_actions(job.sets.starts[cells], job.footholds[cells]).ravel()
     cost = np.empty(len(own))
     for number, feature in enumerate(block.spec.features.values()):
         cost[layer == number] = feature.action_cost(own[layer == number])
@@ -174,16 +205,15 @@ def _diagrams(
         np.array([len(diagram.first) - 2 for diagram in diagrams]),
         np.repeat(np.arange(len(degrees)), degrees),
         target,
-        moved(sets.starts[row_of_edge, block.columns[layer]], change),
+        value,
         cost,
         layer,
-        np.array([diagram is still for diagram in diagrams]),
+        is_still,
     )
 
 
-def _ranges(
-    sets: ReachableSets, block: Block, rows: Ints, listing: Listing, room: float
-) -> _BlockEdges:
+def _ranges(job: Job, block: Block, rows: Ints, listing: Listing, room: float) -> _BlockEdges:
+    sets = job.sets
     (feature,), (column,) = block.spec.features.values(), block.columns
     start = sets.starts[rows, column]
     low, high = own_range(feature, start)
@@ -195,10 +225,17 @@ def _ranges(
     value = moved(start[source], np.asarray((np.rint(low / unit)[source] + step) * unit, float))
     if too_long.any():
         breakpoints = listing.breakpoints(sets.decoder.columns[column])
+        long, limits = np.flatnonzero(too_long), job.gates.breakpoints(column, rows[too_long])
         owner, kept = _values_near_breakpoints(
-            feature, start[too_long], low[too_long], high[too_long], breakpoints, room
+            feature, start[long], low[long], high[long], breakpoints, limits, room
         )
-        source, value = np.append(source, np.flatnonzero(too_long)[owner]), np.append(value, kept)
+        source, value = np.append(source, long[owner]), np.append(value, kept)
+        if limits.size:
+            # The knock-outs may leave so little of a range that all of it is listed.
+            skips = kept[1:] > np.nextafter(kept[:-1] + 1.5 * feature.unit, np.inf)
+            gaps = np.flatnonzero(skips & (np.diff(owner) == 0))
+            passes = job.gates.passes(column, rows[long[owner[gaps]]], kept[gaps])
+            too_long[long] = np.isin(np.arange(len(long)), owner[gaps[passes]])
     cost = feature.action_cost(np.nan_to_num(value - start[source]))
     ones = np.ones(len(source), dtype=np.int64)
     too_long &= not listing.is_flat(sets.decoder.columns[column])
@@ -208,14 +245,25 @@ def _ranges(
 
 
 def _values_near_breakpoints(
-    feature: Feature, start: Floats, low: Floats, high: Floats, breakpoints: Floats, room: float
+    feature: Feature,
+    start: Floats,
+    low: Floats,
+    high: Floats,
+    breakpoints: Floats,
+    limits: Floats,
+    room: float,
 ) -> tuple[Ints, Floats]:
-    """For each range: its start, its ends, and its values next to each breakpoint."""
+    """For each range: its start, its ends, and its values next to each breakpoint.
+
+    All ranges share the model's `breakpoints`, and each has a line of the knock-outs' `limits`.
+    """
     least, most = moved(start, low), moved(start, high)
     first = np.searchsorted(breakpoints, least - feature.unit)
     counts = np.searchsorted(breakpoints, most + feature.unit, side="right") - first
     owner, offset = _runs(counts, room / 4)
-    breakpoint_ = breakpoints[first[owner] + offset]
+    limits = np.clip(limits, (least - feature.unit)[:, None], most[:, None])
+    breakpoint_ = np.append(breakpoints[first[owner] + offset], limits)
+    owner = np.append(owner, np.repeat(np.arange(len(start)), limits.shape[1]))
     if feature.unit:
         # Two steps either way, since float32 rounding may move the breakpoint past the nearest.
         below = last_steps(start[owner], feature.unit, breakpoint_)

@@ -15,6 +15,7 @@ _DIGITS_IF_CHEAPEST = 6
 """A least cost is not spent on making a number shorter than this."""
 _MOST_FURTHER_DIGITS = 6
 _SMALLEST_MOVE = 1e-9
+_SHORT_MOVES = (0.01, 0.001, 0.0001, 0.00001)
 
 
 def round_off(editor: Editor) -> Floats:
@@ -28,11 +29,24 @@ def round_off(editor: Editor) -> Floats:
     if not (continuous and len(editor.rows)):
         return editor.points
     for block, column in continuous:
+        if editor.job.gates.rules_on(block.columns):
+            _lengthen_hairs(editor, block, column)
         _round_move(editor, block, column)
     # A float32 column holds fewer digits than a point. The model was shown no others.
     stored = encode(sets.spec, sets.decoder.frame(editor.rows, editor.points))
     allowed = checker.allows(sets.spec, editor.starts, stored)
     return np.where(allowed[:, None], stored, editor.points)
+
+
+def _lengthen_hairs(editor: Editor, block: Block, column: int) -> None:
+    """A rule such as `savings > 0` is passed by one last digit, which nobody can act on."""
+    feature, kept = block.columns[column], block.spec.effect[:, column] == 0
+    for length in _SHORT_MOVES[-1:] if editor.job.cheapest else _SHORT_MOVES:
+        move = editor.points[:, feature] - editor.starts[:, feature]
+        at = np.flatnonzero((move != 0) & (np.abs(move) < _SHORT_MOVES[-1] / 2))
+        own = editor.own(block, at)
+        own[:, column] = length * np.sign(move[at])
+        editor.attempt(block, at, own, kept)
 
 
 def _round_move(editor: Editor, block: Block, column: int) -> None:

@@ -40,7 +40,7 @@ def scaled(program: Arrays) -> tuple[Arrays, Floats]:
 
 
 def _clear_of_tolerances(cost: Floats) -> Floats:
-    sizes = np.abs(cost[cost != 0])
+    sizes = np.abs(cost[np.abs(cost) > 1e-300])
     return cost * max(1.0, min(1 / sizes.min(), 1e6 / sizes.max())) if len(sizes) else cost
 
 

@@ -89,7 +89,7 @@ class Predictor:
                 return Scale("score", (), 1, direction, first.quantity)
             return Scale("probability", (first.position,), 1, direction, first.quantity)
         passing = [set(self.positions(rule)) for rule in self._checks]
-        if not (positions := tuple(sorted(set.intersection(*passing)))):
+        if not (passing and (positions := tuple(sorted(set.intersection(*passing))))):
             return None
         if self.real.has_probabilities:
             return Scale("probability", positions)

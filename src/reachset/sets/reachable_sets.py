@@ -1,5 +1,6 @@
 """The reachable sets of a whole table."""
 
+import copy
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
@@ -46,6 +47,12 @@ class ReachableSets:
         spelt = {column: list(labels) for column, (_, labels) in self.decoder.labels.items()}
         table = self.table.iloc[rows]
         return ReachableSets(spec, split_into_blocks(spec), table, self._learned | spelt)
+
+    def moving_only(self, block: Block) -> "ReachableSets":
+        """The same rows, with every other block held still."""
+        sets = copy.copy(self)
+        sets.blocks = (block,)
+        return sets
 
     @cached_property
     def decoder(self) -> Decoder:

@@ -26,10 +26,10 @@ def test_every_row_gets_a_path_to_the_best_point_that_was_tried(monkeypatch, bud
     monkeypatch.setattr(engine, "screen_rows", screen_rows)
     rows = X[forest.predict(X) == 0][:60]
     audit(forest, rows, actions, threads=1)
-    [(screen, model, levels, _, halt)] = calls
+    [(screen, model, levels, shifts, _, halt)] = calls
 
     def scores(boxes):
-        _, paths = screening.screen_rows(screen, model, levels, boxes, halt)
+        _, paths = screening.screen_rows(screen, model, levels, shifts, boxes, halt)
         ends = pd.DataFrame(
             screen.graph.value[paths], rows.index, np.take(X.columns, screen.graph.features)
         )

@@ -59,10 +59,10 @@ def approves(job: Job, rows: Ints, points: Floats) -> Bools:
     """The real model's answers, which the margin gives outside its error bound."""
     model = job.structure
     assert isinstance(model, LinearModel)
-    inputs = model.inputs.transform(job.frame(rows, points))
-    size = np.abs(inputs) @ np.abs(model.weights) + abs(model.intercept)
-    error_bounds = model.absolute_error + model.relative_error * size
-    return job.approves_by(inputs @ model.weights + model.intercept, error_bounds, rows, points)
+    table = job.frame(rows, points)
+    inputs = model.inputs.transform(table)
+    margins = model.margins_at(inputs) + model.shifts(table)
+    return job.approves_by(margins, model.error_bounds_at(inputs), rows, points)
 
 
 def _graphs(job: Job, rows: Ints) -> Iterator[Packed]:
@@ -86,8 +86,9 @@ def _margins(job: Job, graph: Graph, rows: Ints) -> tuple[Graph, Floats, Floats,
     # Edges that add exactly nothing, or give the same inputs, tie and need not all be tried.
     keep = graph.unrepeated(np.where(size == 0, -1, effects(graph, view)))
     graph, gain, size = graph.kept(keep), gain[keep], size[keep]
-    fixed = model.inputs.transform(job.frame(rows, job.sets.starts[rows]))[:, ~moving]
-    base = fixed @ model.weights[~moving] + model.intercept
+    table = job.frame(rows, job.sets.starts[rows])
+    fixed = model.inputs.transform(table)[:, ~moving]
+    base = fixed @ model.weights[~moving] + model.intercept + model.shifts(table)
     largest = size[best_paths(graph, size)].sum(axis=1)
     largest += np.abs(fixed) @ np.abs(model.weights[~moving]) + abs(model.intercept)
     return graph, gain, base, model.absolute_error + model.relative_error * largest

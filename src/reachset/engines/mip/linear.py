@@ -23,7 +23,7 @@ class LinearProgram(RowProgram):
             fixed[column.inputs] = 0.0
             parts.append((1.0, self._share(position, column)))
         self.margin = total(*parts)
-        self.constant = float(fixed @ model.weights) + model.intercept
+        self.constant = float(fixed @ model.weights) + model.intercept + pieces.shift
         self.constant += self.margin.pop(self.one, 0.0)
         size = float(largest @ np.abs(model.weights)) + abs(model.intercept)
         # Twice, since the slopes come from rounded values too.

@@ -9,7 +9,7 @@ import numpy as np
 
 from reachset.actions import TOLERANCE
 from reachset.actions.lattice import moved
-from reachset.arrays import Floats, Ints
+from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import LinearModel, Structure, TreeModel, Unconvertible
 from reachset.converted.structure import require_one_column_each
 from reachset.engines.breakpoints import either_side, last_steps
@@ -31,6 +31,8 @@ class Column(NamedTuple):
     """Pieces by 2: the least and greatest `change` in each piece, rising."""
     ends: Floats
     """The same as end values, all of which lie inside their pieces."""
+    passes: Bools
+    """Whether each piece passes the knock-outs."""
 
 
 class RowPieces(NamedTuple):
@@ -43,11 +45,13 @@ class RowPieces(NamedTuple):
     """Inputs (for trees, their levels): at the start, then at both `ends` of each piece in turn."""
     has_float32: bool
     """Whether the model is shown float32 columns, which its scalers would compute in."""
+    shift: float
+    """What the row's own cut-off adds to the margin."""
 
     def shown_in(self, column: Column) -> Floats:
         """Pieces by 2 by the column's inputs."""
         shown = self.shown[1 : 1 + column.ends.size, column.inputs]
-        return shown.reshape(*column.ends.shape, -1)
+        return shown.reshape(*column.ends.shape, len(column.inputs))
 
 
 def pieces_of(job: Job, model: Structure, rows: Ints, known_cost: Floats) -> list[RowPieces]:
@@ -57,22 +61,30 @@ def pieces_of(job: Job, model: Structure, rows: Ints, known_cost: Floats) -> lis
     used = model.weights != 0 if isinstance(model, LinearModel) else np.diff(model.first_test) > 0
     inputs: dict[int, Ints] = {
         int(at): np.flatnonzero(
-            used & [source == job.sets.decoder.columns[at] for source in sources]
+            used & np.array([source == job.sets.decoder.columns[at] for source in sources], bool)
         )
         for at in np.flatnonzero(job.sets.spec.movable)
     }
     starts, problems = job.sets.starts[rows], whole_problems(job.sets, rows)
     problems = [_affordable(job, *case) for case in zip(problems, known_cost, strict=True)]
-    layouts = [_columns(job, model, inputs, *case) for case in zip(starts, problems, strict=True)]
+    limits = {at: job.gates.breakpoints(at, rows) for at in job.gates.features}
+    layouts = [
+        _columns(job, model, inputs, {at: lines[k] for at, lines in limits.items()}, *case)
+        for k, case in enumerate(zip(starts, problems, strict=True))
+    ]
+    for at in job.gates.features:
+        _mark_failing(
+            job, at, rows, [column for one in layouts for column in one if column.at == at]
+        )
     probes = [_probes(*case) for case in zip(starts, layouts, strict=True)]
     counts = [len(points) for points in probes]
     frame = job.frame(rows.repeat(counts), np.concatenate(probes))
     shown = model.inputs.transform(frame) if isinstance(model, LinearModel) else model.levels(frame)
     has_float32 = any(str(dtype).lower() == "float32" for dtype in frame.dtypes)
     parts = np.split(shown.astype(float), np.cumsum(counts)[:-1])
-    made = [
-        RowPieces(*case, has_float32) for case in zip(starts, problems, layouts, parts, strict=True)
-    ]
+    shifts = model.shifts(frame)[np.cumsum(counts) - 1].tolist()
+    cases = zip(starts, problems, layouts, parts, shifts, strict=True)
+    made = [RowPieces(*case[:-1], has_float32, case[-1]) for case in cases]
     for pieces in made if isinstance(model, TreeModel) else ():
         for column in pieces.columns:
             # A scaler that is shown float32 may put breakpoints elsewhere than they were traced.
@@ -80,6 +92,17 @@ def pieces_of(job: Job, model: Structure, rows: Ints, known_cost: Floats) -> lis
                 name = job.sets.decoder.columns[column.at]
                 raise Unconvertible(f"the split points of {name!r} could not be traced")
     return made
+
+
+def _mark_failing(job: Job, at: int, rows: Ints, columns: list[Column]) -> None:
+    """`columns` holds this feature's for each row."""
+    counts = [len(column.ends) for column in columns]
+    ends = np.concatenate([column.ends for column in columns])
+    first, last = (job.gates.passes(at, rows.repeat(counts), side) for side in ends.T)
+    if (first != last).any():
+        raise Unconvertible(f"the limits on {job.sets.decoder.columns[at]!r} could not be traced")
+    for column, passes in zip(columns, np.split(first, np.cumsum(counts)[:-1]), strict=True):
+        column.passes[:] = passes
 
 
 def _affordable(job: Job, problem: Problem, cost: float) -> Problem:
@@ -104,6 +127,7 @@ def _columns(
     job: Job,
     model: Structure,
     inputs: dict[int, Ints],
+    limits: dict[int, Floats],
     start: Floats,
     problem: Problem,
 ) -> list[Column]:
@@ -112,7 +136,11 @@ def _columns(
     columns = []
     for at, read in inputs.items():
         causes = [c for c in np.flatnonzero(spec.effect[at]).tolist() if c in encoding.variables]
-        if not (causes and len(read)):
+        if not (causes and len(read)) and at not in limits:
+            continue
+        if not causes:  # It is stuck where it is, which may fail.
+            ends, passes = np.full((1, 2), start[at]), np.ones(1, dtype=bool)
+            columns.append(Column(at, read[:0], Measure({}, 1.0), np.zeros((1, 2)), ends, passes))
             continue
         feature = encoding.features[at]
         change = encoding.measure((cause, float(spec.effect[at, cause])) for cause in causes)
@@ -124,6 +152,8 @@ def _columns(
             if not change.grain or extent[1] - extent[0] > _MOST_VALUES:
                 raise
             breakpoints = None
+        if breakpoints is not None and at in limits:
+            breakpoints = np.union1d(breakpoints, limits[at])
         if breakpoints is None or change.grain:
             reach = _steps(start[at], extent, feature.limits, change.grain, breakpoints)
             ends = moved(np.full(reach.shape, start[at]), reach * change.grain)
@@ -131,7 +161,7 @@ def _columns(
             ends = _intervals(start[at], extent, feature.limits, breakpoints)
             reach = ends - start[at]
             reach[:-1, 1] = reach[1:, 0]
-        columns.append(Column(at, read, change, reach, ends))
+        columns.append(Column(at, read, change, reach, ends, np.ones(len(ends), dtype=bool)))
     return columns
 
 

@@ -31,6 +31,9 @@ class RowProgram(ABC):
         self.one = self.program.variable(1, 1)
         self.passed = [self._ladder(column) for column in pieces.columns]
         """For each column and piece, a variable: the column ends in that piece or a later one."""
+        for position, column in enumerate(pieces.columns):
+            if not column.passes.all():
+                self.program.require(self.by_piece(position, ~column.passes), high=0)
 
     def _ladder(self, column: Column) -> list[int]:
         ladder = [self.one]

@@ -23,7 +23,8 @@ class TreeProgram(RowProgram):
             levels = pieces.shown_in(column)[:, 0].T
             for read, by_piece in zip(column.inputs.tolist(), levels, strict=True):
                 self._levels[read] = position, by_piece
-        self.margin, self.constant, self.error_bound = {}, model.intercept, model.error_bound
+        self.margin, self.error_bound = {}, model.error_bound
+        self.constant = model.intercept + pieces.shift
         self._leaves: list[int] = []
         trees, voting = len(model.roots) - 1, True
         for root in model.roots[:-1].tolist():

@@ -78,7 +78,8 @@ class TreeTask(NamedTuple):
     forest: Forest
     tree_depth: int
     test_count: int
-    intercept: float
+    intercepts: Floats
+    """Each row's, since its cut-off may be its own."""
     error_bound: float
     goal: int
     to_beat: Floats
@@ -111,7 +112,7 @@ def _search(
 
     branches = np.zeros(len(edges) + 3, _BRANCH)  # Each depth loses an edge.
     start = branches[0]  # The whole model, whose only child is the root of the search.
-    start.sides_left, start.settled, start.bound = 1, task.intercept, np.inf
+    start.sides_left, start.settled, start.bound = 1, task.intercepts[row], np.inf
     alive_down_to = np.zeros(len(edges), np.int64)  # The last depth that is handed each edge.
     depth, budget = 0, task.budget
     while depth >= 0:

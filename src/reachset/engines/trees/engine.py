@@ -76,9 +76,10 @@ def _tasks(
         view = edge_view(job, graph, rows[at], model.levels)
         keep = graph.unrepeated(views.effects(graph, view))
         graph, view = graph.kept(keep), view._replace(value_index=view.value_index[keep])
-        levels = model.levels(job.frame(rows[at], job.sets.starts[rows[at]]))
+        table = job.frame(rows[at], job.sets.starts[rows[at]])
+        levels, intercepts = model.levels(table), model.intercept + model.shifts(table)
         task = TreeTask(
-            graph, view, levels, forest, depth, len(effects), float(model.intercept),
+            graph, view, levels, forest, depth, len(effects), intercepts,
             float(model.error_bound), goal, to_beat[at], job.budget or DEFAULT_BUDGET, job.halt,
         )  # fmt: skip
         in_layer = view.input_layer[:, None] == np.arange(len(graph.features))
@@ -106,7 +107,8 @@ def _screen(job: Job, screen: Screen, task: TreeTask, budget: int, findings: Fin
 
     def work(some: slice) -> None:
         part = screen._replace(graph=graph._replace(pieces=graph.pieces[some]))
-        outcome, paths = screen_rows(part, model, task.levels[some], budget, job.halt)
+        shifts = task.intercepts[some] - model.intercept
+        outcome, paths = screen_rows(part, model, task.levels[some], shifts, budget, job.halt)
         findings.outcome[some] = outcome
         findings.points[some] = graph.points(findings.points[some], paths)
         job.advance(int((outcome != Outcome.UNDECIDED).sum()))
@@ -119,10 +121,11 @@ def approves(job: Job, rows: Ints, points: Floats) -> Bools:
     """The real model's answers, which the compiled trees give outside their error bound."""
     model = job.structure
     assert isinstance(model, TreeModel)
-    levels, margins = model.levels(job.frame(rows, points)), np.empty(len(rows))
+    table = job.frame(rows, points)
+    levels, margins = model.levels(table), model.shifts(table)
 
     def work(some: slice) -> None:
-        margins[some] = model.margins_at(levels[some])
+        margins[some] += model.margins_at(levels[some])
 
     job.in_parallel(work, len(rows), max(64, -(-len(rows) // job.threads)))
     return job.approves_by(margins, model.error_bound, rows, points)

@@ -43,7 +43,7 @@ class _Boxes(NamedTuple):
 
 
 def screen_rows(
-    screen: Screen, model: TreeModel, levels: Ints, budget: int, halt: Bools
+    screen: Screen, model: TreeModel, levels: Ints, shifts: Floats, budget: int, halt: Bools
 ) -> tuple[Ints, Ints]:
     """Each row's outcome within `budget` boxes, and a path to one of its points.
 
@@ -66,10 +66,11 @@ def screen_rows(
             waiting += [boxes.only(~early), boxes.only(early)]
             continue
         paths, points, inputs, tests = _tighten(screen, boxes.row, boxes.low, boxes.high)
-        hopeful = np.flatnonzero(model.ceilings(boxes.low, boxes.high) >= -model.error_bound)
+        ceilings = model.ceilings(boxes.low, boxes.high) + shifts[boxes.row]
+        hopeful = np.flatnonzero(ceilings >= -model.error_bound)
 
         tried = hopeful[boxes.untried[hopeful]]
-        margins = model.margins_at(points[tried])
+        margins = model.margins_at(points[tried]) + shifts[boxes.row[tried]]
         margins[margins > model.error_bound] = np.inf  # One approved point is as good as another.
         _keep_best(best_path, best_margin, boxes.row[tried], paths[tried], margins)
         outcome[best_margin == np.inf] = Outcome.FOUND

@@ -1,0 +1,98 @@
+"""Before any search: who can pass the knock-outs at all. It never asks the model.
+
+A knock-out names one feature, so a row can pass them all if each of its blocks can pass its own.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from reachset.approval import Approval, KnockOut
+from reachset.arrays import Bools, Ints
+from reachset.converted import LinearModel
+from reachset.engines import mip
+from reachset.engines.job import Findings, Job, Outcome, tell_nobody
+from reachset.engines.packing import Listing, pack
+from reachset.models import Predictor
+from reachset.models.feed import Feed
+from reachset.readers.inputs import TracedInputs
+from reachset.reasons import Note, Reason
+from reachset.sets import Block
+
+_LISTING = Listing(16, lambda _: np.zeros(0))
+
+
+class Clearance(NamedTuple):
+    job: Job
+    """Ready to search the rows that can pass."""
+    findings: Findings
+    """FOUND for those rows, and NONE for the rows that cannot."""
+    for_good: Bools
+    """Rows that would fail even if no missing value held a block still."""
+
+
+def clearance(job: Job, engine: str, rows: Ints) -> Clearance:
+    sets, knockouts = job.sets, job.predictor.approval.knockouts
+    findings = Findings(sets.starts[rows], engine)
+    findings.outcome[:] = Outcome.FOUND
+    if not knockouts:
+        return Clearance(job, findings, np.zeros(len(rows), dtype=bool))
+    table = sets.decoder.frame(rows, findings.points, job.predictor.approval.columns)
+    movable = job.gates.rules_on(job.gates.features)
+    for rule in reversed(knockouts):
+        failing = ~rule.holds(table)
+        if rule in movable:
+            failing &= table[rule.column.name].isna().to_numpy()
+        findings.outcome[failing], findings.note[failing] = Outcome.NONE, _note([rule])
+    for_good, held = findings.outcome == Outcome.NONE, dict(sets.held())
+    footholds = None
+    for block in sets.blocks:
+        rules = job.gates.rules_on(block.columns)
+        at = np.flatnonzero(~for_good & ~Approval((), tuple(rules), "").clears(table))
+        if not len(at):
+            continue
+        found = _search_block(job, block, rules, rows[at])
+        never = found.outcome == Outcome.NONE
+        found.note[never] = _note(rules)
+        for_good[at] = never & ~held[block][rows[at]] if block in held else never
+        worse = never | ((found.outcome != Outcome.FOUND) & (findings.outcome[at] == Outcome.FOUND))
+        findings.outcome[at[worse]] = found.outcome[worse]
+        findings.note[at[worse]] = found.note[worse]
+        if (found.engine == "mip").any():
+            footholds = sets.starts.copy() if footholds is None else footholds
+            footholds[np.ix_(rows[at], block.columns)] = found.points[:, block.columns]
+    return Clearance(replace(job, footholds=footholds), findings, for_good)
+
+
+def _note(rules: list[KnockOut]) -> Note:
+    return Reason.KNOCKED_OUT.note(" and ".join(rule.text for rule in rules))
+
+
+def _search_block(job: Job, block: Block, rules: list[KnockOut], rows: Ints) -> Findings:
+    """Where the block has no diagram, a passing point comes from the MIP."""
+    examples, kinds = job.gates.distinct_starts(block, rows)
+    job = replace(
+        job,
+        sets=job.sets.moving_only(block),
+        predictor=Predictor(job.predictor.real, Approval((), tuple(rules), "")),
+        structure=None,
+        footholds=None,
+        cheapest=False,
+        advance=tell_nobody,
+    )
+    found = Findings(job.sets.starts[examples], "")
+    found.note[:] = Reason.OUT_OF_TIME.note()
+    for packed in pack(job, examples, _LISTING):
+        graph = packed.graph
+        entrances = graph.piece_nodes[graph.pieces[:, 0]]
+        has_a_path = graph.first[entrances] < graph.first[entrances + 1]
+        found.outcome[packed.at] = np.where(has_a_path, Outcome.FOUND, Outcome.NONE)
+        found.outcome[packed.at[packed.has_no_diagram]] = Outcome.FOR_THE_MIP
+    if len(rest := np.flatnonzero(found.outcome == Outcome.FOR_THE_MIP)):
+        found.outcome[rest] = Outcome.UNDECIDED
+        no_inputs = TracedInputs.of(Feed(()), job.sets.table)
+        job = replace(job, structure=LinearModel(no_inputs, np.zeros(0), 1.0, 0.0, 0.0))
+        for at, solved in mip.search(job, examples[rest], np.full(len(rest), np.inf)):
+            found.update(rest[at], solved)
+    return found.taken(kinds)
