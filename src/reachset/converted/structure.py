@@ -14,6 +14,7 @@ import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import descent, plans, sweep
+from reachset.converted.bounded import BoundedModel
 
 ROUNDING_64 = 2.0**-53
 ROUNDING_32 = 2.0**-24
@@ -256,4 +257,4 @@ class TreeModel:
         return plans.for_boxes(self._point_plan, self.roots, is_split, self.node_right, tests)
 
 
-Structure: TypeAlias = LinearModel | TreeModel
+Structure: TypeAlias = LinearModel | TreeModel | BoundedModel

@@ -88,7 +88,7 @@ def settle(job: Job, search: BoundKernel, rows: Ints, open_: Ints, findings: Fin
             crowded.append(at[(found.ending == OUT_OF_ROOM) & ~answered])
         open_ = np.concatenate([open_[:0], *crowded])
     # The MIP can often rule out all ties at once.
-    findings.outcome[open_[findings.outcome[open_] == Outcome.UNDECIDED]] = Outcome.FOR_THE_MIP
+    findings.outcome[open_[findings.outcome[open_] == Outcome.UNDECIDED]] = Outcome.HANDED_ON
 
 
 def run_in_parallel(job: Job, search: BoundKernel, at: Ints, room: int) -> Candidates:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.engines import exhaustive, linear, mip, trees
+from reachset.engines import boxes, exhaustive, linear, mip, trees
 from reachset.engines.editing import Editor, Oracle
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.rounding import round_off
@@ -41,19 +41,21 @@ ENGINES = {
     "exhaustive": Engine(exhaustive.search, exhaustive.best_points, Job.approves),
     "linear": Engine(linear.search, linear.best_points, linear.approves),
     "trees": Engine(trees.search, trees.best_points, trees.approves),
+    "boxes": Engine(boxes.search, boxes.best_points, boxes.approves),
     # It has a search of its own, and leaves the rest to the engine that suits the model.
     "mip": Engine(mip.search, best_points, approves),
 }
 
 
 def search(job: Job, engine: str, rows: Ints, to_beat: Floats | None = None) -> Findings:
-    """The engine's findings, and the MIP's for the rows that are beyond it."""
+    """The engine's findings, and those of a more general one for the rows that are beyond it."""
+    general = "boxes" if boxes.suits(job.structure) else "mip"
     to_beat = np.full(len(rows), np.inf) if to_beat is None else to_beat
     findings = Findings(job.sets.starts[rows], engine)
     findings.note[:] = Reason.OUT_OF_TIME.note()
     for at, found in ENGINES[engine].search(job, rows, to_beat):
-        if len(rest := np.flatnonzero(found.outcome == Outcome.FOR_THE_MIP)):
-            found.update(rest, search(job, "mip", rows[at[rest]], to_beat[at[rest]]))
+        if len(rest := np.flatnonzero(found.outcome == Outcome.HANDED_ON)):
+            found.update(rest, search(job, general, rows[at[rest]], to_beat[at[rest]]))
         findings.update(at, found)
     return findings
 

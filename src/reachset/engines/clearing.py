@@ -88,8 +88,8 @@ def _search_block(job: Job, block: Block, rules: list[KnockOut], rows: Ints) -> 
         entrances = graph.piece_nodes[graph.pieces[:, 0]]
         has_a_path = graph.first[entrances] < graph.first[entrances + 1]
         found.outcome[packed.at] = np.where(has_a_path, Outcome.FOUND, Outcome.NONE)
-        found.outcome[packed.at[packed.has_no_diagram]] = Outcome.FOR_THE_MIP
-    if len(rest := np.flatnonzero(found.outcome == Outcome.FOR_THE_MIP)):
+        found.outcome[packed.at[packed.has_no_diagram]] = Outcome.HANDED_ON
+    if len(rest := np.flatnonzero(found.outcome == Outcome.HANDED_ON)):
         found.outcome[rest] = Outcome.UNDECIDED
         no_inputs = TracedInputs.of(Feed(()), job.sets.table)
         job = replace(job, structure=LinearModel(no_inputs, np.zeros(0), 1.0, 0.0, 0.0))

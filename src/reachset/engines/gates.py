@@ -89,7 +89,8 @@ def _around(limits: Floats, dtype: np.dtype[Any]) -> tuple[Floats, Floats]:
 
     def last_stored_as(values: Any) -> Floats:
         halfway = (values.astype(float) + np.nextafter(values, dtype.type(np.inf))) / 2
-        return np.where(halfway.astype(dtype) == values, halfway, np.nextafter(halfway, -np.inf))
+        rounds_down = halfway.astype(dtype) == values
+        return np.asarray(np.where(rounds_down, halfway, np.nextafter(halfway, -np.inf)))
 
     with np.errstate(over="ignore"):
         stored = limits.astype(dtype)

@@ -27,7 +27,7 @@ class Outcome(IntEnum):
     FOUND = 1
     NONE = 2
     """Proved: the model approves no reachable point."""
-    FOR_THE_MIP = 3
+    HANDED_ON = 3
     """Beyond this engine: the row's set cannot be laid out, or has too many ties."""
 
 

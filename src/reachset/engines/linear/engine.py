@@ -43,7 +43,7 @@ def search(job: Job, rows: Ints, to_beat: Floats) -> Iterator[tuple[Ints, Findin
             ends = model.inputs.transform(job.frame(rows[at[none]], found.points[none]))
             highest = base[none] + gain[best[none]].sum(axis=1) + model.waver_at(ends)
             uncovered[none] |= partly_listed[none] & (highest >= -error_bound[none])
-        found.outcome[skipped | (uncovered & none)] = Outcome.FOR_THE_MIP
+        found.outcome[skipped | (uncovered & none)] = Outcome.HANDED_ON
         yield at, found
 
 

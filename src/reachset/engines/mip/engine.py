@@ -14,12 +14,13 @@ import numpy as np
 
 from reachset.actions import checker
 from reachset.arrays import Bools, Floats, Ints
-from reachset.converted import Unconvertible
+from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.mip.linear import LinearProgram
 from reachset.engines.mip.pieces import RowPieces, pieces_of
 from reachset.engines.mip.row_program import RowProgram
 from reachset.engines.mip.trees import TreeProgram
+from reachset.engines.tolerance import COST_SHARE, cost_slack
 from reachset.errors import ModelError, SolverError
 from reachset.mip.program import Effort, Program, Solution, Status, Terms, value_of
 from reachset.mip.solving import check_solver, solve
@@ -64,7 +65,7 @@ def search(job: Job, rows: Ints, known_cost: Floats) -> Iterator[tuple[Ints, Fin
 def _searches(
     job: Job, rows: Ints, known_cost: Floats, at: Ints, findings: Findings
 ) -> Iterator[tuple[int, "_RowSearch"]]:
-    assert job.structure is not None
+    assert isinstance(job.structure, LinearModel | TreeModel)
     try:
         made = pieces_of(job, job.structure, rows[at], known_cost[at])
         for position, pieces in zip(at.tolist(), made, strict=True):
@@ -227,11 +228,7 @@ class _RowSearch:
         """Whether the search is over, given that no point yet untried costs less than `floor`."""
         if not self._job.cheapest:
             return self.outcome is Outcome.FOUND
-        problem, features = self._pieces.problem, self._job.sets.spec.features.values()
-        slack = sum(
-            feature.cost * max(1e-5, 1e-7 * (high - low))
-            for feature, low, high, unit in zip(features, *problem[:3], strict=True)
-            if low < high and not unit
-        )
-        self.least = bool(self._cost <= floor * (1 + (1e-4 if slack else 1e-12)) + slack)
+        prices = [feature.cost for feature in self._job.sets.spec.features.values()]
+        slack = cost_slack(*map(np.array, (prices, *self._pieces.problem[:3])))
+        self.least = bool(self._cost <= floor * (1 + (COST_SHARE if slack else 1e-12)) + slack)
         return self.least

@@ -10,7 +10,7 @@ import numpy as np
 from reachset.actions import TOLERANCE
 from reachset.actions.lattice import moved
 from reachset.arrays import Bools, Floats, Ints
-from reachset.converted import LinearModel, Structure, TreeModel, Unconvertible
+from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.converted.structure import require_one_column_each
 from reachset.engines.breakpoints import either_side, last_steps
 from reachset.engines.job import Job
@@ -54,7 +54,9 @@ class RowPieces(NamedTuple):
         return shown.reshape(*column.ends.shape, len(column.inputs))
 
 
-def pieces_of(job: Job, model: Structure, rows: Ints, known_cost: Floats) -> list[RowPieces]:
+def pieces_of(
+    job: Job, model: LinearModel | TreeModel, rows: Ints, known_cost: Floats
+) -> list[RowPieces]:
     """An input depends on one column, so one point probes a piece of every column at once."""
     sources, names = model.inputs.sources, job.sets.decoder.columns
     require_one_column_each(model.inputs, compress(names, job.sets.spec.movable))
@@ -125,7 +127,7 @@ def _probes(start: Floats, columns: list[Column]) -> Floats:
 
 def _columns(
     job: Job,
-    model: Structure,
+    model: LinearModel | TreeModel,
     inputs: dict[int, Ints],
     limits: dict[int, Floats],
     start: Floats,
@@ -165,7 +167,7 @@ def _columns(
     return columns
 
 
-def _affine_between(model: Structure, column: Hashable) -> Floats:
+def _affine_between(model: LinearModel | TreeModel, column: Hashable) -> Floats:
     if isinstance(model, LinearModel) and model.is_curved(column):
         raise Unconvertible(f"its score is curved in {column!r}, which needs a coarser 'step'")
     return model.breakpoints(column)

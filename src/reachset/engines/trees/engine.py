@@ -40,7 +40,7 @@ def search(job: Job, rows: Ints, to_beat: Floats) -> Iterator[tuple[Ints, Findin
         if not job.cheapest:
             boxes = min(len(task.forest.values) // _NODES_PER_BOX, _MOST_BOXES, task.budget // 2)
             _screen(job, screen, task, boxes, found)
-        found.outcome[uncovered & (found.outcome != Outcome.FOUND)] = Outcome.FOR_THE_MIP
+        found.outcome[uncovered & (found.outcome != Outcome.FOUND)] = Outcome.HANDED_ON
         open_ = np.flatnonzero(found.outcome == Outcome.UNDECIDED)
         settle(job, _search(task, boxes), rows[at], open_, found)
         yield at, found

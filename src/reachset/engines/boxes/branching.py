@@ -1,0 +1,192 @@
+"""The search itself. In each round, the most promising boxes of many rows are bounded together."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reachset.actions import TOLERANCE
+from reachset.arrays import Bools, Floats, Ints
+from reachset.engines.boxes.goals import Goal, Trials
+from reachset.engines.boxes.sight import Outlook, Sight
+from reachset.engines.boxes.space import HIGH, LOW, RowBoxes
+from reachset.engines.boxes.splitting import halves
+from reachset.reasons import Note, Reason
+
+_CELLS_AT_ONCE = 500_000
+_MOST_AT_ONCE = 16_384
+_FEWEST_OF_A_ROW, _SHARE_OF_SPENT = 4, 4
+"""The longer a row's search has run, the more of its boxes are taken in a round."""
+_ROUNDS_WAITING = 16
+# How much a feature's width counts beside its blame.
+_IF_RULES_BROKEN, _IF_RULES_OPEN, _IF_STEPS_TIED, _AS_LAST_RESORT = 0.5, 0.02, 1e-3, 1e-30
+
+
+class _Waiting(NamedTuple):
+    boxes: RowBoxes
+    promise: Floats
+    """That of the box that each was cut from."""
+
+    def only(self, chosen: Bools | Ints) -> "_Waiting":
+        return _Waiting(self.boxes.only(chosen), self.promise[chosen])
+
+    def beside(self, other: "_Waiting") -> "_Waiting":
+        boxes = RowBoxes._make(map(np.concatenate, zip(self.boxes, other.boxes, strict=True)))
+        return _Waiting(boxes, np.append(self.promise, other.promise))
+
+
+class _Lessons(NamedTuple):
+    """What the points tried in each box show."""
+
+    is_done: Bools
+    """One of them speaks for the whole box."""
+    is_troubled: Bools
+    """The rules stood in the way of the first."""
+    is_blurred: Bools
+    """Endless points of the box are ties, and none is clearly approved."""
+
+
+class BoxSearch:
+    """What is done for a row depends on that row alone, so results repeat."""
+
+    def __init__(self, sight: Sight, goal: Goal, budget: int) -> None:
+        self.sight, self.space, self.goal, self.budget = sight, sight.space, goal, budget
+        count = len(self.space.rows)
+        self._spent = np.zeros(count, dtype=np.int64)
+        self._given_up = np.full((2, count), -np.inf)
+        """The most promise among boxes too thin to cut, and among those beyond the budget."""
+        self._first_blame, self._lean = np.zeros(count), np.zeros(self.space.starts.shape)
+        width = len(sight.model.inputs.sources) + len(self.space.names)
+        self._at_once = int(np.clip(_CELLS_AT_ONCE // max(width, 1), 256, _MOST_AT_ONCE))
+
+    def run(self) -> list[Note | None]:
+        """For each row, None if every box was closed, or else why not."""
+        job, goal, everyone = self.space.job, self.goal, self.space.roots.row
+        waiting, open_ = _Waiting(self.space.roots, np.full(len(everyone), np.inf)), len(everyone)
+        while len(waiting.promise) and not job.halt[0]:
+            now, later = self._next(waiting)
+            waiting = waiting.only(later).beside(self._round(waiting.only(now)))
+            row = waiting.boxes.row
+            is_late = self._spent[row] >= self.budget
+            np.maximum.at(self._given_up[1], row[is_late], waiting.promise[is_late])
+            waiting = waiting.only(goal.is_worth(row, waiting.promise) & ~is_late)
+            done = open_ - int(np.count_nonzero(np.bincount(waiting.boxes.row)))
+            job.advance(done)
+            open_ -= done
+        notes = np.full(len(everyone), None, dtype=object)
+        notes[goal.is_worth(everyone, self._given_up[0])] = Reason.TOO_CLOSE.note()
+        notes[goal.is_worth(everyone, self._given_up[1])] = Reason.OUT_OF_NODES.note(self.budget)
+        notes[waiting.boxes.row] = Reason.OUT_OF_TIME.note()
+        return list(notes)
+
+    def _next(self, waiting: _Waiting) -> tuple[Ints, Bools]:
+        """The boxes for this round, and the rest. Rows that have had least come first."""
+        row = waiting.boxes.row
+        spent = self._spent[row]
+        # When many boxes wait, it is time to finish some rows.
+        turn = -spent if len(row) > _ROUNDS_WAITING * self._at_once else spent
+        order = np.lexsort((-waiting.promise, row, turn))
+        row, spent = row[order], spent[order]
+        firsts = np.flatnonzero(np.diff(row, prepend=-1))
+        rank = np.arange(len(row)) - np.repeat(firsts, np.diff(firsts, append=len(row)))
+        quota = np.minimum(_FEWEST_OF_A_ROW + spent // _SHARE_OF_SPENT, self._at_once)
+        due = np.flatnonzero(rank < np.minimum(quota, self.budget - spent))
+        now = order[due[np.arange(len(due)) - rank[due] < self._at_once]]
+        later = np.ones(len(row), dtype=bool)
+        later[now] = False
+        return now, later
+
+    def _round(self, waiting: _Waiting) -> _Waiting:
+        """Bound these boxes, try points in those that stay open, and return their halves."""
+        space, goal = self.space, self.goal
+        is_root = self._spent[waiting.boxes.row] == 0
+        self._spent += np.bincount(waiting.boxes.row, minlength=len(self._spent))
+        boxes, alive, unsettled = space.narrowed(goal.limited(waiting.boxes))
+        if not alive.any():
+            return waiting.only(alive)
+        boxes, unsettled, is_root = boxes.only(alive), unsettled[alive], is_root[alive]
+        outlook = self.sight.of(boxes)
+        promise = np.minimum(goal.promise(boxes, outlook), waiting.promise[alive])
+        # A row's first box is tried even if it is closed, for the sake of the checks on proofs.
+        at = np.flatnonzero(goal.is_worth(boxes.row, promise) | (is_root & (promise > -np.inf)))
+        if not len(at):
+            return waiting.only(at)
+        boxes, outlook, unsettled, promise = (
+            boxes.only(at),
+            outlook.only(at),
+            unsettled[at],
+            promise[at],
+        )
+        if is_root[at].any():
+            self._begin(boxes.only(is_root[at]), outlook.only(is_root[at]))
+        is_done, is_troubled, is_blurred = self._try(boxes, outlook, promise)
+
+        at = np.flatnonzero(goal.is_worth(boxes.row, promise) & ~is_done)
+        boxes, promise = boxes.only(at), promise[at]
+        urgency = self._urgency(boxes, outlook.blame[at], unsettled[at], is_troubled[at])
+        parts, parent, is_uncut = halves(self.sight, boxes, urgency * ~is_blurred[at, None])
+        np.maximum.at(self._given_up[0], boxes.row[is_uncut], promise[is_uncut])
+        return _Waiting(parts, promise[parent])
+
+    def _begin(self, roots: RowBoxes, outlook: Outlook) -> None:
+        """Learn which way each feature helps, for where the bound has no plane to show it."""
+        self._first_blame[roots.row] = outlook.blame.sum(axis=1)
+        box, k = np.nonzero((outlook.blame > 0) & (outlook.lean == 0))
+        if len(box):
+            base = np.clip(self.space.starts[roots.row], roots.ends[:, LOW], roots.ends[:, HIGH])
+            ends = np.stack([base[box]] * 2)
+            ends[:, np.arange(len(box)), k] = roots.ends[box, :, k].T
+            inputs = self.sight.inputs_at(np.tile(roots.row[box], 2), np.concatenate(ends))
+            low, high = self.sight.model.bound.at(inputs)[1].reshape(2, -1)
+            self._lean[roots.row[box], k] = np.nan_to_num(high - low) / np.ptp(
+                roots.ends[box, :, k], axis=1
+            )
+
+    def _try(self, boxes: RowBoxes, outlook: Outlook, promise: Floats) -> _Lessons:
+        space, goal, count = self.space, self.goal, len(promise)
+        width = boxes.ends[:, HIGH] - boxes.ends[:, LOW]
+        gains = np.divide(outlook.lean, width, out=self._lean[boxes.row], where=outlook.lean != 0)
+        wanted = np.concatenate(goal.wanted(boxes, gains @ space.effect, outlook, promise))
+        box = np.arange(len(wanted)) % count
+        ends, allowed = space.points_near(boxes.only(box), wanted, outlook.blame[box])
+        astray = ends[:count] - space.starts[boxes.row] - wanted[:count] @ space.effect.T
+        is_troubled = ~allowed[:count] | (np.abs(astray) > 0.01 * width + TOLERANCE).any(axis=1)
+        lessons = _Lessons(np.zeros(count, dtype=bool), is_troubled, np.zeros(count, dtype=bool))
+        box, ends = box[allowed], ends[allowed]
+        if not len(box):
+            return lessons
+
+        row = boxes.row[box]
+        inputs = self.sight.inputs_at(row, ends)
+        least, most = self.sight.model.bound.at(inputs)
+        approved = (least > 0) & goal.needs_approval
+        is_tie = ~(least > 0) & ~(most < 0) & goal.needs_approval
+        points = space.points(row[is_tie], ends[is_tie])
+        approved[is_tie] = space.job.approves(space.rows[row[is_tie]], points)
+        goal.take(Trials(row, ends, least, most, approved))
+
+        inside = ((boxes.ends[box, LOW] <= ends) & (ends <= boxes.ends[box, HIGH])).all(axis=1)
+        self.sight.check_inside(inputs[inside], outlook.inputs[box[inside]])
+        is_constant = ~outlook.blame.any(axis=1) & (outlook.top < np.inf)
+        is_point = np.asarray(~width.any(axis=1))
+        lessons.is_done[box[inside & (is_point[box] | (is_constant[box] & ~approved))]] = True
+        has_slope = ((outlook.lean != 0) & space.is_continuous[boxes.row]).any(axis=1)
+        is_lost = is_tie & ~approved & (outlook.top[box] <= most - least)
+        lessons.is_blurred[box[inside & is_lost & has_slope[box]]] = True
+        return lessons
+
+    def _urgency(
+        self, boxes: RowBoxes, blame: Floats, unsettled: Bools, is_troubled: Bools
+    ) -> Floats:
+        """How much it would help to cut each feature. Widths and blame are shares of the first."""
+        space = self.space
+        width, reach = (
+            np.diff(ends, axis=1)[:, 0] for ends in (boxes.ends, space.roots.ends[boxes.row])
+        )
+        width = np.divide(width, reach, out=np.zeros_like(width), where=reach > 0)
+        is_tied = space.rules.is_tied
+        if_unsettled = np.where(is_troubled, _IF_RULES_BROKEN, _IF_RULES_OPEN)[:, None]
+        weight = np.where(unsettled, if_unsettled, 0.0)
+        weight += _IF_STEPS_TIED * (is_tied & (space.unit > 0))
+        weight += _AS_LAST_RESORT * (is_tied | ~blame.any(axis=1, keepdims=True))
+        first = self._first_blame[boxes.row, None]
+        return np.asarray(blame / np.where(first > 0, first, 1) + weight * width)

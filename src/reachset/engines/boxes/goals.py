@@ -1,0 +1,139 @@
+"""What a search is after: any approved point, the cheapest, or the point that scores best."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from reachset.arrays import Bools, Floats, Ints
+from reachset.engines.boxes.sight import Outlook
+from reachset.engines.boxes.space import HIGH, LOW, RowBoxes, Space
+from reachset.engines.boxes.spending import Climb
+from reachset.engines.tolerance import COST_SHARE, cost_slack
+
+_MARGIN_TOLERANCE = 1e-6
+_BOLDER_SHARE = 0.4
+"""How far from a box's least cost toward the best cost so far its second point is tried."""
+
+
+class Trials(NamedTuple):
+    """Allowed points that were tried."""
+
+    row: Ints
+    ends: Floats
+    least: Floats
+    most: Floats
+    """The margin is between these two."""
+    approved: Bools
+
+
+class Goal(ABC):
+    """Keeps each row's best point. A box's *promise* is the most merit that a point in it has."""
+
+    needs_approval = True
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.ends = space.starts.copy()
+        self.merit = np.full(len(space.rows), -np.inf)
+        self.found = np.zeros(len(space.rows), dtype=bool)
+
+    def limited(self, boxes: RowBoxes) -> RowBoxes:
+        return boxes
+
+    def promise(self, boxes: RowBoxes, outlook: Outlook) -> Floats:
+        return outlook.top
+
+    @abstractmethod
+    def is_worth(self, row: Ints, promise: Floats) -> Bools:
+        """Whether boxes with this promise are still open."""
+
+    def wanted(
+        self, boxes: RowBoxes, gains: Floats, outlook: Outlook, promise: Floats
+    ) -> list[Floats]:
+        """Own actions to try in each box, given what a unit of each is likely to add."""
+        low, high = boxes.own[:, LOW], boxes.own[:, HIGH]
+        return [np.where(gains > 0, high, np.where(gains < 0, low, np.clip(0.0, low, high)))]
+
+    @abstractmethod
+    def take(self, trials: Trials) -> None: ...
+
+    def _keep_best(self, row: Ints, ends: Floats, merit: Floats) -> None:
+        order = np.lexsort((-merit, row))
+        best = order[np.unique(row[order], return_index=True)[1]]
+        better = best[merit[best] > self.merit[row[best]]]
+        self.ends[row[better]], self.merit[row[better]] = ends[better], merit[better]
+
+
+class AnyApproved(Goal):
+    def is_worth(self, row: Ints, promise: Floats) -> Bools:
+        return np.asarray(~self.found[row] & (promise >= 0))
+
+    def take(self, trials: Trials) -> None:
+        self._keep_best(trials.row, trials.ends, np.where(trials.approved, np.inf, trials.least))
+        self.found[trials.row[trials.approved]] = True
+
+
+class Highest(Goal):
+    needs_approval = False
+
+    def is_worth(self, row: Ints, promise: Floats) -> Bools:
+        merit = np.nan_to_num(self.merit[row], neginf=-1e300)
+        return np.asarray(promise > merit + _MARGIN_TOLERANCE)
+
+    def take(self, trials: Trials) -> None:
+        self._keep_best(trials.row, trials.ends, trials.most)
+
+
+class Cheapest(Goal):
+    """Merit is minus the cost."""
+
+    def __init__(self, space: Space, to_beat: Floats) -> None:
+        super().__init__(space)
+        self.merit = -to_beat
+        own = np.clip(space.roots.own, -1, 1)  # Unlike a solver, it loses nothing to a wide range.
+        self._slack = cost_slack(space.price, own[:, LOW], own[:, HIGH], space.unit)
+
+    def limited(self, boxes: RowBoxes) -> RowBoxes:
+        return self.space.within_cost(boxes, self._most(boxes.row))
+
+    def promise(self, boxes: RowBoxes, outlook: Outlook) -> Floats:
+        space = self.space
+        climb = Climb(space, boxes, outlook.slopes @ space.effect)
+        offsets = space.starts[boxes.row] - boxes.ends.mean(axis=1) + climb.corner @ space.effect.T
+        at_corner = outlook.middle + (outlook.slopes * offsets).sum(axis=1)
+        costs = climb.least_cost(-np.nan_to_num(at_corner, nan=np.inf))
+        return np.where(outlook.top < 0, -np.inf, -costs)
+
+    def is_worth(self, row: Ints, promise: Floats) -> Bools:
+        return np.asarray((-promise <= self._most(row)) & (promise > -np.inf))
+
+    def wanted(
+        self, boxes: RowBoxes, gains: Floats, outlook: Outlook, promise: Floats
+    ) -> list[Floats]:
+        space, least = self.space, -promise
+        dearest = space.costs(np.abs(boxes.own).max(axis=1)).sum(axis=1)
+        bolder = least + _BOLDER_SHARE * (np.minimum(dearest, self._most(boxes.row)) - least)
+        just_over = least + (least - self._below(boxes.row, least)) / 4
+        return [
+            Climb(space, boxes, outlook.slopes @ space.effect).point_for(just_over),
+            Climb(space, boxes, gains).point_for(bolder),
+        ]
+
+    def take(self, trials: Trials) -> None:
+        row, ends, sets = (
+            trials.row[trials.approved],
+            trials.ends[trials.approved],
+            self.space.job.sets,
+        )
+        costs = sets.spec.costs(sets.starts[self.space.rows[row]], self.space.points(row, ends))
+        self.found[row[-costs > self.merit[row]]] = True
+        self._keep_best(row, ends, -costs)
+
+    def _most(self, row: Ints) -> Floats:
+        return self._below(row, -self.merit[row])
+
+    def _below(self, row: Ints, costs: Floats) -> Floats:
+        """The most that a point can cost if it is cheaper than this by more than the tolerance."""
+        slack = self._slack[row]
+        return np.asarray((costs - slack) / (1 + np.where(slack > 0, COST_SHARE, 1e-9)) - 1e-300)

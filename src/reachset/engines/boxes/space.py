@@ -1,0 +1,186 @@
+"""Boxes in the reachable sets of many rows, and the points that they hold.
+
+A box limits each feature's own action and its end value. The rules speak of the first and the
+model of the second, and under a linkage neither follows from the other.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reachset.actions import TOLERANCE, checker
+from reachset.actions.lattice import moved, own_range, tidied, with_side_effects
+from reachset.arrays import Bools, Floats, Ints
+from reachset.engines.boxes import propagation
+from reachset.engines.boxes.passing import Passing
+from reachset.engines.job import Job
+from reachset.sets.rules import Rule
+
+LOW, HIGH = range(2)
+
+
+class RowBoxes(NamedTuple):
+    row: Ints
+    """Positions among the rows of a `Space`."""
+    own: Floats
+    ends: Floats
+    """Both are boxes by (LOW, HIGH) by features."""
+
+    def only(self, chosen: Bools | Ints) -> "RowBoxes":
+        return RowBoxes._make(field[chosen] for field in self)
+
+
+class Space:
+    """Its features are those of the blocks that can move. A missing value is held as 0."""
+
+    def __init__(self, job: Job, rows: Ints) -> None:
+        self.job, self.rows, sets = job, rows, job.sets
+        self.columns = np.concatenate([rows[:0], *(block.columns for block in sets.blocks)])
+        self.features = [one for block in sets.blocks for one in block.spec.features.values()]
+        self.names = [sets.decoder.columns[at] for at in self.columns]
+        starts = sets.starts[np.ix_(rows, self.columns)]
+        self.effect = sets.spec.effect[np.ix_(self.columns, self.columns)]
+        self.unit = np.array([one.unit for one in self.features], dtype=float)
+        self.price = np.array([one.cost for one in self.features], dtype=float)
+        self.is_whole = np.array([one.type != "real" for one in self.features], dtype=bool)
+        self.is_category = np.array([bool(one.values) for one in self.features], dtype=bool)
+        self.is_target = np.count_nonzero(self.effect, axis=1) > 1
+        self.is_missing = np.isnan(starts)
+        self.starts = np.nan_to_num(np.where(self.is_whole, np.rint(starts), starts))
+        low, high = np.array([one.limits for one in self.features]).reshape(-1, 2).T
+        low = np.minimum(np.where(self.is_whole, np.ceil(low - TOLERANCE), low), self.starts)
+        high = np.maximum(np.where(self.is_whole, np.floor(high + TOLERANCE), high), self.starts)
+        self._limits = np.stack([low, high], axis=1)
+        own, self.rules = self._ranges_and_rules(starts)
+        self.roots = RowBoxes(np.arange(len(rows)), own, self._ends_of(np.arange(len(rows)), own))
+        is_free = (own[:, LOW] < own[:, HIGH]) & (self.unit == 0)
+        self.is_continuous = is_free @ (self.effect.T != 0)
+        """For each row, the end values that a continuous action moves."""
+        self._gates = {
+            k: Passing(job.gates, at, self.features[k], rows, self.roots.ends[:, :, k])
+            for k, at in enumerate(self.columns.tolist())
+            if at in job.gates.features
+        }
+
+    def narrowed(self, boxes: RowBoxes) -> tuple[RowBoxes, Bools, Bools]:
+        """The boxes, less what is ruled out; which hold anything; and features under open rules."""
+        row, ends = boxes.row, boxes.ends.copy()
+        for k, gate in self._gates.items():
+            ends[:, :, k], _ = gate.narrowed(row, ends[:, :, k])
+        changes = self._changes(row, ends)
+        own = self._on_steps(_overlap(boxes.own, np.where(self.is_target, boxes.own, changes)))
+        alive = (own[:, LOW] <= own[:, HIGH]).all(axis=1)
+        unsettled = np.zeros_like(own[:, LOW], dtype=bool)
+        if self.rules.is_tied.any():
+            own, linked = np.ascontiguousarray(own), np.compress(self.is_target, changes, axis=2)
+            allowed, unsettled = propagation.narrow(
+                self.rules, row, own, np.ascontiguousarray(linked)
+            )
+            alive &= allowed
+        ends = _overlap(ends, self._ends_of(row, own))
+        for k, gate in self._gates.items():
+            ends[:, :, k], has_gap = gate.narrowed(row, ends[:, :, k])
+            unsettled[:, k] |= has_gap
+        alive &= (ends[:, LOW] <= ends[:, HIGH]).all(axis=1)
+        return RowBoxes(row, own, ends), np.asarray(alive), unsettled
+
+    def points_near(self, boxes: RowBoxes, wanted: Floats, urgency: Floats) -> tuple[Floats, Bools]:
+        """End values for own actions like those wanted, and whether they are allowed.
+
+        Where the rules force a choice, the more urgent feature has its way.
+        """
+        row, own, is_tied = boxes.row, wanted, self.rules.is_tied.any()
+        if is_tied:
+            changes = np.compress(self.is_target, self._changes(row, boxes.ends), axis=2)
+            own, order = np.array(wanted, order="C"), np.argsort(-urgency, axis=1, kind="stable")
+            sides = np.ascontiguousarray(boxes.own), np.ascontiguousarray(changes)
+            propagation.dive(self.rules, row, *sides, own, np.ascontiguousarray(order))
+        ends = moved(self.starts[row], with_side_effects(own, self.effect) if is_tied else own)
+        # Rounding must not take a continuous value back over the breakpoint that ends its box.
+        inside = np.clip(ends, boxes.ends[:, LOW], boxes.ends[:, HIGH])
+        limited = np.clip(ends, self._limits[row, LOW], self._limits[row, HIGH])
+        ends = np.where(self.is_continuous[row], inside, limited)
+        allowed = np.ones(len(row), dtype=bool)
+        if is_tied or self._gates:
+            rows, points = self.rows[row], self.points(row, ends)
+            allowed = checker.allows(self.job.sets.spec, self.job.sets.starts[rows], points)
+            allowed &= self.job.gates.clear(rows, points)
+        return ends, allowed
+
+    def points(self, row: Ints, ends: Floats) -> Floats:
+        """Whole points of the action set, with these end values."""
+        points = self.job.sets.starts[self.rows[row]]
+        points[:, self.columns] = np.where(ends == self.starts[row], points[:, self.columns], ends)
+        return points
+
+    def costs(self, own: Floats) -> Floats:
+        """Feature by feature."""
+        return np.asarray(self.price * np.where(self.is_category, np.abs(own) > 0.5, np.abs(own)))
+
+    def within_cost(self, boxes: RowBoxes, most: Floats) -> RowBoxes:
+        """Less the own actions that cost too much even if all others are as cheap as can be."""
+        least = self.costs(cheapest_corner(boxes))
+        spare = np.maximum(most[:, None] - (least.sum(axis=1, keepdims=True) - least), 0)
+        reach = np.divide(spare, self.price, out=np.full_like(spare, np.inf), where=self.price > 0)
+        reach = np.where(self.is_category & (reach >= 1), np.inf, reach)
+        return boxes._replace(own=_overlap(boxes.own, np.stack([-reach, reach], axis=1)))
+
+    def _ranges_and_rules(self, starts: Floats) -> tuple[Floats, propagation.Rules]:
+        sets, own = self.job.sets, np.zeros((len(starts), 2, len(self.columns)))
+        is_tied, base = np.zeros(len(self.columns), dtype=bool), 0
+        rules: list[tuple[int, Rule]] = []
+        of_row = [np.zeros((len(starts), 0, 2), dtype=np.int64)]
+        for block in sets.blocks:
+            place = slice(base, base + len(block.columns))
+            if block.spec.constraints:
+                examples, kinds = sets.distinct_starts(block, self.rows)
+                problems = block.problems(sets.starts[np.ix_(examples, block.columns)])
+                own[:, :, place] = np.array([one[:2] for one in problems])[kinds]
+                stops = np.cumsum([len(rules), *(len(one.rules) for one in problems)])
+                of_row.append(np.column_stack([stops[:-1], stops[1:]])[kinds, None])
+                rules += [(base, rule) for one in problems for rule in one.rules]
+                is_tied[place] = True
+            else:
+                own[:, :, base] = np.column_stack(own_range(self.features[base], starts[:, base]))
+            base = place.stop
+        ranges = np.ascontiguousarray(np.concatenate(of_row, axis=1))
+        effects = self.effect[self.is_target]
+        return own, propagation.flattened(ranges, rules, effects, self.unit, is_tied)
+
+    def _ends_of(self, row: Ints, own: Floats) -> Floats:
+        changes = own
+        if self.is_target.any():
+            helps, harms = np.maximum(self.effect.T, 0), np.minimum(self.effect.T, 0)
+            sizes = np.abs(own) @ helps - np.abs(own[:, ::-1]) @ harms
+            changes = tidied(own @ helps + own[:, ::-1] @ harms, sizes)
+        limits = self._limits[row]
+        ends = moved(self.starts[row, None], changes)
+        return np.asarray(np.clip(ends, limits[:, [LOW]], limits[:, [HIGH]]))
+
+    def _changes(self, row: Ints, ends: Floats) -> Floats:
+        """A range that holds every change that leads to these ends, whatever the rounding."""
+        starts, limits = self.starts[row, None], self._limits[row]
+        slack = 16 * np.spacing(np.maximum(np.abs(starts), np.abs(ends))) + 2e-12
+        slack = np.where(self.is_whole, 0.25, slack)
+        outward = np.array([[-1.0], [1.0]])
+        # A change that passes a bound by less than the tolerance ends on it.
+        return np.asarray(
+            np.where(ends == limits, outward * np.inf, ends - starts + outward * slack)
+        )
+
+    def _on_steps(self, own: Floats) -> Floats:
+        stepped = self.unit > 0
+        steps = own[:, :, stepped] / self.unit[stepped]
+        hair = 1e-9 + 4 * np.spacing(np.abs(steps))
+        inward = np.ceil((steps - hair)[:, LOW]), np.floor((steps + hair)[:, HIGH])
+        own[:, :, stepped] = np.stack(inward, axis=1) * self.unit[stepped]
+        return np.asarray(own)
+
+
+def cheapest_corner(boxes: RowBoxes) -> Floats:
+    return np.clip(0.0, boxes.own[:, LOW], boxes.own[:, HIGH])
+
+
+def _overlap(one: Floats, other: Floats) -> Floats:
+    sides = np.maximum(one[:, LOW], other[:, LOW]), np.minimum(one[:, HIGH], other[:, HIGH])
+    return np.stack(sides, axis=1)
