@@ -16,6 +16,7 @@ from reachset.errors import (
 if TYPE_CHECKING:
     from reachset.auditing import AuditResult, audit
     from reachset.guarantee import recourse_guarantee
+    from reachset.points import PointsTable
     from reachset.sets import ActionSet, ReachableSet
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "AuditResult",
     "DataError",
     "ModelError",
+    "PointsTable",
     "ProofError",
     "ReachableSet",
     "ReachsetError",
@@ -37,6 +39,7 @@ __all__ = [
 _HOMES = {
     "ActionSet": "sets",
     "AuditResult": "auditing",
+    "PointsTable": "points",
     "ReachableSet": "sets",
     "audit": "auditing",
     "recourse_guarantee": "guarantee",

@@ -40,7 +40,7 @@ def audit(
         actions: What people can do.
         favorable: The label that means approval.
         threshold: Approve when P(favorable) is at least this, instead of by `predict`.
-        engine: "auto", "exhaustive", "linear", "trees" or "mip".
+        engine: "auto", "exhaustive", "linear", "trees", "boxes" or "mip".
         cheapest: Return actions of proved least cost.
         budget: The most points predicted, or search nodes visited, for one row.
         approve: Rules that must all hold, such as "P(bad) < 0.08", "score >= 600" or

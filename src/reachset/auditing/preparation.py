@@ -3,7 +3,7 @@
 import numpy as np
 
 from reachset.arrays import Ints
-from reachset.converted import Structure, Unconvertible
+from reachset.converted import BoundedModel, Structure, Unconvertible
 from reachset.models import Predictor
 from reachset.readers import convert
 from reachset.sets import ReachableSets
@@ -26,6 +26,7 @@ def structure_of(
     # Half are real rows, and half have random actions. A model may refuse what is not allowed.
     points[_ROWS_CHECKED:] = randomly_moved(sets, rows[_ROWS_CHECKED:], points[_ROWS_CHECKED:])
     structure = convert(predictor, sets.decoder.frame(rows, points, predictor.columns), searched)
-    if engine in ("linear", "trees") and engine != structure.engine:
+    needs_boxes = engine == "mip" and isinstance(structure, BoundedModel)
+    if needs_boxes or (engine in ("linear", "trees") and engine != structure.engine):
         raise Unconvertible(f"it is one for the {structure.engine} engine")
     return structure

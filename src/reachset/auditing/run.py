@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reachset.arrays import Ints
+from reachset.auditing.coverage import refuse_uncovered
 from reachset.auditing.options import Options
 from reachset.auditing.preparation import structure_of
 from reachset.auditing.retrial import retry
@@ -53,6 +54,7 @@ def run(
     progress: Callable[[int, int], None] | None = None,
 ) -> Run:
     predictor = bound.predictor
+    refuse_uncovered(predictor, sets)
     read = dict.fromkeys([*sets.decoder.columns, *predictor.columns])
     rows, entry = distinct_rows((sets.table[column] for column in read), len(sets))
     denied = np.zeros(len(rows), dtype=bool)

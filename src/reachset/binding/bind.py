@@ -8,6 +8,7 @@ import pandas as pd
 from reachset.actions import Spec
 from reachset.approval import parse
 from reachset.binding.approval import UNSET, approval_of
+from reachset.binding.cards import card_doubts
 from reachset.binding.categories import rebuilt_categories
 from reachset.binding.columns import ModelColumns, model_columns
 from reachset.binding.encoding import as_table, locate
@@ -19,8 +20,9 @@ from reachset.models import Predictor
 from reachset.models.answers import refuse_unaskable
 from reachset.models.asking import RealModel
 from reachset.models.feed import Feed
+from reachset.points import PointsTable
 from reachset.readers.from_sklearn import refuse_unusable
-from reachset.readers.libraries import reader_of
+from reachset.readers.libraries import asker_of
 from reachset.readers.steps import text_learned
 
 _MOST_LABELS_COMPARED = 1000
@@ -50,7 +52,7 @@ def bind(
     statements = parse(approve)
     table = as_table(X, features)
     listed = locate(spec, table)
-    refuse_unaskable(model, has_score=reader_of(model).scorer(model) is not None)
+    refuse_unaskable(model, has_score=asker_of(model).scorer(model) is not None)
     refuse_unusable(model)
     taken = model_columns(model, table, features, listed)
     notes, doubts = [], []
@@ -74,11 +76,13 @@ def bind(
     approval, about_rules = approval_of(statements, favorable, threshold, real, table, spec)
     predictor = Predictor(real, approval)
     doubts += [*about_rules, *_spelling_doubts(table, spec, taken, predictor)]
+    if isinstance(model, PointsTable):
+        doubts += card_doubts(model, table, spec, taken.feed)
     return Binding(table, predictor, taken.labels, tuple(notes), tuple(doubts))
 
 
 def real_model(model: Any, feed: Feed) -> RealModel:
-    reader = reader_of(model)
+    reader = asker_of(model)
     return RealModel(model, reader.face(model), reader.scorer, feed)
 
 

@@ -7,10 +7,9 @@ import pandas as pd
 
 from reachset.errors import DataError, ModelError, did_you_mean
 from reachset.models.feed import Feed
-from reachset.readers.libraries import reader_of
 from reachset.readers.reader import Intake
-from reachset.readers.steps import encoded_labels
-from reachset.readers.wrappers import package_of, unwrap
+from reachset.readers.routes import labels_learned, shared_intake
+from reachset.readers.wrappers import package_of, routes
 
 
 class ModelColumns(NamedTuple):
@@ -27,8 +26,7 @@ class ModelColumns(NamedTuple):
 
 
 def intake_of(model: Any) -> Intake:
-    first = next(iter(unwrap(model).steps), model)
-    return reader_of(first).intake(first)
+    return shared_intake(routes(model))
 
 
 def model_columns(
@@ -45,12 +43,12 @@ def model_columns(
         feed = _by_position(intake.width, table, features, listed)
     else:
         feed = _by_name(intake, table, features)
-    labels = encoded_labels(model, feed)
+    labels = labels_learned(routes(model), feed)
     labels |= {feed.columns[k]: tuple(own) for k, own in intake.categories.items() if own}
     # A subclass may read what its library would drop.
-    chain = unwrap(model)
-    parts = (*chain.wrappers, *chain.steps[:1])
-    drops = intake.dropped if all(package_of(type(one)) == "sklearn" for one in parts) else ()
+    parts = (part for route in routes(model) for part in (*route.wrappers, *route.steps[:1]))
+    is_plain = all(package_of(type(one)) in ("sklearn", "imblearn") for one in parts)
+    drops = intake.dropped if is_plain else ()
     named = zip(feed.columns, feed.names or feed.columns, strict=True)
     unread = {column for column, name in named if name in drops}
     return ModelColumns(feed, intake, labels, unread, feed.as_array and features is None)

@@ -129,15 +129,18 @@ class Decoder:
         dtype = next((one for one in wider if _holds(one, low, high, whole)), np.dtype(float))
         return dtype if isinstance(values.dtype, np.dtype) else pd.array(np.zeros(0, dtype)).dtype
 
-    def _reach(self, at: int) -> tuple[float, float]:
-        """No row that keeps to the feature's bounds can end outside this range."""
+    def reach(self, at: int) -> tuple[Floats, Floats]:
+        """No row that keeps to the feature's bounds can end outside its range."""
         spec, features = self._spec, self._features
         low = high = self._starts[:, at]
         for cause in np.flatnonzero(spec.effect[at] * spec.actionable):
             own = np.array(own_range(features[cause], self._starts[:, cause]))
             low = low + (own * spec.effect[at, cause]).min(axis=0)
             high = high + (own * spec.effect[at, cause]).max(axis=0)
-        ends = np.clip(np.concatenate([low, high]), *features[at].limits)
+        return np.clip(low, *features[at].limits), np.clip(high, *features[at].limits)
+
+    def _reach(self, at: int) -> tuple[float, float]:
+        ends = np.concatenate(self.reach(at))
         ends = ends[np.isfinite(ends)]
         return (float(ends.min()), float(ends.max())) if len(ends) else (0.0, 0.0)
 

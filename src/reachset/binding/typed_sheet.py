@@ -1,12 +1,14 @@
 """A file's cells have no types and may be spelt loosely. Read them as a model expects them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from reachset.actions import Feature, Spec
-from reachset.binding.approval import approval_of, label_meant, labels_given
+from reachset.approval import Statement
+from reachset.approval.syntax import Word
+from reachset.binding.approval import UNSET, approval_of, label_meant, labels_given
 from reachset.binding.bind import real_model
 from reachset.binding.cells import match_names, type_columns
 from reachset.binding.columns import intake_of, model_columns
@@ -41,7 +43,9 @@ def typed_for_model(
     features: Mapping[str, Feature],
     model: Any,
     *,
-    favorable: str,
+    favorable: str | None,
+    threshold: float | None,
+    rules: Sequence[Statement],
     order: list[str] | None,
     others: Collection[str],
     numeric: Collection[str],
@@ -61,22 +65,41 @@ def typed_for_model(
         if name in taken.labels
         and (found := _labels(sheet, name, features.get(name), taken.labels[name]))
     }
+    dates = sheet.cells.select_dtypes(["datetime", "datetimetz"]).columns
+    named = {word.text: rule for rule in rules for word in _column_words(rule)}
     table = type_columns(
         sheet,
         features,
         labels=labels,
         inputs=inputs if order or taken.intake.width else (),
-        unused=set(sheet.cells.columns).difference(inputs, features, others),
-        numeric=numeric,
+        unused=set(sheet.cells.columns).difference(inputs, features, others, named),
+        numeric=[
+            *numeric,
+            *(name for name, rule in named.items() if rule.orders and name not in dates),
+        ],
         decimal=decimal,
     )
     real = real_model(model, taken.feed)
-    label = label_meant(favorable, labels_given(real, table))
-    predictor = Predictor(real, approval_of((), label, None, real, table, Spec(features))[0])
+    label = UNSET
+    if favorable is not None or all(rule.subject == "column" for rule in rules):
+        label = label_meant("1" if favorable is None else favorable, labels_given(real, table))
+    predictor = Predictor(
+        real, approval_of(rules, label, threshold, real, table, Spec(features))[0]
+    )
     hidden = [name for name in inputs if name not in taken.labels]
     table = with_known_spaces(sheet, table, predictor, features, hidden)
     try_other_readings(sheet, table, predictor, features, hidden, text_learned(model))
     return table, label
+
+
+def _column_words(rule: Statement) -> list[Word]:
+    """Those that are columns, if the table has such."""
+    right = [
+        word
+        for word in rule.right
+        if word.quote == "`" or not (word.quote or word.number is not None)
+    ]
+    return [rule.name, *right] if rule.subject == "column" else right
 
 
 def _labels(

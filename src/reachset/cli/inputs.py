@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from reachset.approval import parse
 from reachset.auditing import AuditResult, audit
 from reachset.binding.cells import as_typed, find_column
 from reachset.binding.typed_sheet import name_columns, typed_for_model
@@ -32,6 +33,7 @@ class Inputs:
     actions: ActionSet
     model: Any
     favorable: Any
+    """`UNSET` under a rule about the model."""
     features: list[str] | None
     ids: pd.Series | None
     groups: list[pd.Series]
@@ -44,13 +46,6 @@ class Inputs:
         groups = [group.loc[[row]].cat.remove_unused_categories() for group in self.groups]
         return replace(self, table=self.table.loc[[row]], ids=ids, groups=groups)
 
-    @property
-    def approval(self) -> str:
-        """The approval rule in words."""
-        if (threshold := self.request.threshold) is None:
-            return f"The model answers “{self.favorable}”."
-        return f"The model gives “{self.favorable}” a probability of {threshold} or more."
-
     def audit(self, progress: Callable[[int, int], None]) -> AuditResult:
         request = self.request
         return audit(
@@ -59,6 +54,7 @@ class Inputs:
             self.actions,
             favorable=self.favorable,
             threshold=request.threshold,
+            approve=request.approve,
             engine=request.engine.value,
             cheapest=request.cheapest,
             budget=request.budget,
@@ -72,7 +68,7 @@ class Inputs:
 
 def load(request: Request) -> Inputs:
     clock = Clock(request.time_limit)
-    actions = ActionSet.from_yaml(request.actions)
+    actions, rules = ActionSet.from_yaml(request.actions), parse(request.approve)
     sheet = request.sheet(list(actions.features))
     model, model_file, doubts = load_model(request.model, request.trust or ())
     if model_file and model_file.suffix.lower() in XGBOOST_SUFFIXES and not request.missing:
@@ -90,6 +86,8 @@ def load(request: Request) -> Inputs:
         actions.features,
         model,
         favorable=request.favorable,
+        threshold=request.threshold,
+        rules=rules,
         order=features,
         others=list(groups.values()),
         numeric=[column for spec, column in groups.items() if spec != column],

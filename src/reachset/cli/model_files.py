@@ -1,4 +1,4 @@
-"""Load a model from a joblib, skops or xgboost file, or from `module:function`."""
+"""Load a model from its file, in any of the formats below, or from `module:function`."""
 
 import functools
 import importlib
@@ -19,10 +19,14 @@ from sklearn.exceptions import InconsistentVersionWarning
 
 from reachset.cli import terminal
 from reachset.errors import ModelError, did_you_mean
+from reachset.points import PointsTable
 from reachset.readers.from_sklearn import refuse_unusable
 
 XGBOOST_SUFFIXES = (".json", ".ubj")
-_FORMATS = "a .joblib, .pkl, .skops or xgboost .json file, or module:function"
+_FORMATS = (
+    "a .joblib, .pkl or .skops file, xgboost's .json, LightGBM's .txt, CatBoost's .cbm, a "
+    "points table's .csv, or module:function"
+)
 _LABEL_OBJECTIVES = ("binary:logistic", "binary:hinge", "multi:softprob", "multi:softmax")
 
 
@@ -68,12 +72,16 @@ def _load(spec: str, trusted: Collection[str]) -> tuple[Any, Path | None]:
         model, source = _from_module(*named.groups())
     else:
         raise ModelError(f"{spec}: no such file. Give {_FORMATS}.")
-    if not hasattr(model, "predict") and not callable(model):
+    if not _can_answer(model):
         raise ModelError(
             f"{spec}: it holds a {type(model).__name__}, which has no predict method. "
             "Save the fitted model or Pipeline itself."
         )
     return model, source
+
+
+def _can_answer(model: Any) -> bool:
+    return hasattr(model, "predict") or callable(model) or isinstance(model, PointsTable)
 
 
 def _from_file(path: Path, trusted: Collection[str]) -> Any:
@@ -83,9 +91,15 @@ def _from_file(path: Path, trusted: Collection[str]) -> Any:
             return _from_skops(path, trusted)
         if suffix in XGBOOST_SUFFIXES:
             return _from_xgboost(path)
+        if suffix in (".csv", ".tsv", ".xlsx"):
+            return PointsTable.from_csv(path)
+        if suffix == ".cbm":
+            return _from_catboost(path)
         if {".joblib", ".pkl", ".pickle"}.intersection(map(str.lower, path.suffixes)):
             terminal.note(f"A joblib file runs code when loaded; use {path} only if you trust it.")
             return joblib.load(path)
+        if suffix in (".txt", ".lgb", ".model"):
+            return _from_lightgbm(path)
     except ModelError:
         raise
     except ModuleNotFoundError as error:
@@ -116,6 +130,12 @@ def _from_skops(path: Path, trusted: Collection[str]) -> Any:
 
 
 def _from_xgboost(path: Path) -> Any:
+    with path.open("rb") as file:
+        if re.match(rb'\s*\{\s*"(ctr_data|features_info|name"\s*:\s*"tree)', file.read(100)):
+            raise ModelError(
+                f"{path}: it is CatBoost's or LightGBM's JSON, and only xgboost's is read. Write a "
+                ".cbm or .txt file with save_model."
+            )
     import xgboost
 
     try:
@@ -125,15 +145,33 @@ def _from_xgboost(path: Path) -> Any:
             f"{path}: xgboost {xgboost.__version__} cannot load it. Write it with save_model, not "
             "dump_model."
         ) from error
-    objective = json.loads(booster.save_config())["learner"]["objective"]
-    if objective["name"] not in _LABEL_OBJECTIVES:
-        raise ModelError(
-            f"{path}: its objective is {objective['name']}, so it gives no labels. Wrap it in a "
-            "function that does, and pass --model module:function."
-        )
-    model = xgboost.XGBClassifier()
-    model.load_model(path)
+    # An estimator, unlike a bare Booster, stops at the best round of early stopping.
+    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+    model = xgboost.XGBClassifier() if objective in _LABEL_OBJECTIVES else xgboost.XGBRegressor()
+    booster.set_attr(scikit_learn=None)
+    model.load_model(booster.save_raw("ubj"))
     return model
+
+
+def _from_lightgbm(path: Path) -> Any:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if not text.startswith("tree\n"):
+        raise ModelError(f"{path}: it is not what LightGBM's save_model writes. Give {_FORMATS}.")
+    # Its last line holds the labels of categories, without which it would predict otherwise.
+    if "\nend of trees" not in text or ("\nparameters:" in text and "\nend of param" not in text):
+        raise ModelError(f"{path}: the file is cut short. Save the model again.")
+    import lightgbm
+
+    # Given the trees' sizes, it reads them in threads, where a fault would end the process.
+    return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
+
+
+def _from_catboost(path: Path) -> Any:
+    import catboost
+
+    has_classes = len(catboost.CatBoost().load_model(str(path)).classes_) > 0
+    model = catboost.CatBoostClassifier() if has_classes else catboost.CatBoostRegressor()
+    return model.load_model(str(path))
 
 
 def _from_module(name: str, attribute: str) -> tuple[Any, Path | None]:
@@ -144,7 +182,7 @@ def _from_module(name: str, attribute: str) -> tuple[Any, Path | None]:
         raise ModelError(
             f"{name}: it defines no {attribute!r}.{did_you_mean(attribute, vars(module))}"
         ) from error
-    if inspect.isclass(model) or not (hasattr(model, "predict") or callable(model)):
+    if inspect.isclass(model) or not _can_answer(model):
         raise ModelError(
             f"{name}:{attribute} is neither a fitted model nor a function from a table to labels."
         )

@@ -14,6 +14,7 @@ class EngineName(StrEnum):
     exhaustive = "exhaustive"
     linear = "linear"
     trees = "trees"
+    boxes = "boxes"
     mip = "mip"
 
 
@@ -83,10 +84,25 @@ Label = Annotated[
 
 Model = Annotated[
     str,
-    _option(_MODEL, "--model", "FILE", "A joblib, skops or xgboost JSON file, or module:function."),
+    _option(
+        _MODEL,
+        "--model",
+        "FILE",
+        "A joblib, skops or booster's file, a points table, or module:function.",
+    ),
 ]
 Favorable = Annotated[
-    str, _option(_MODEL, "--favorable", "LABEL", "The label that means approval.")
+    str | None,
+    _option(_MODEL, "--favorable", "LABEL", "The label that means approval; by default 1."),
+]
+Approve = Annotated[
+    list[str] | None,
+    _option(
+        _MODEL,
+        "--approve",
+        "RULE",
+        "A rule such as 'P(bad) < 0.08', 'score >= 600' or 'dti <= 0.5'. May be repeated.",
+    ),
 ]
 Threshold = Annotated[
     float | None,

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.auditing import AuditResult
+from reachset.binding.approval import UNSET
 from reachset.cli import folder
 from reachset.cli.inputs import Inputs
 from reachset.report import Explanations, describe_actions, html_report
@@ -85,7 +86,7 @@ def _verdicts(inputs: Inputs, result: AuditResult, why: Explanations | None) -> 
     table = result.verdicts.assign(row=result.table.index, action=describe_actions(result))
     table["best_score"] = table["best_score_proved"] = np.nan
     if why is not None:
-        best = why.best_scores.dropna()
+        best = why.best_scores.dropna(subset="best_score")
         table["best_score"], table["best_score_proved"] = best["best_score"], best["proved"]
     table["least_cost"] = table["least_cost"].astype(object).where(table["cost"].notna())
     table = table[list(_OURS)]
@@ -107,7 +108,6 @@ def _counterfactuals(inputs: Inputs, result: AuditResult) -> pd.DataFrame:
 def _settings_in_words(inputs: Inputs, gate: Gate | None) -> dict[str, str]:
     request = inputs.request
     words = {
-        "Approval means": inputs.approval,
         "Actions shown": "The cheapest for each person, unless its note says otherwise."
         if request.cheapest
         else "One that works for each person, not always the cheapest.",
@@ -125,6 +125,7 @@ def _summary(
     request = inputs.request
     settings = (
         "threshold",
+        "approve",
         "cheapest",
         "engine",
         "solver",
@@ -141,6 +142,7 @@ def _summary(
         "format": folder.FORMAT,
         "reachset": version("reachset"),
         **result.summary().to_dict("records")[0],  # type: ignore[dict-item]
+        "approval": result.approval,
         "gate": gate and {"fail_above": gate.limit, "passed": gate.passed},
         "groups": groups,
         "engines": {name: count for name, count in engines.items() if name and count},
@@ -148,7 +150,10 @@ def _summary(
         "warnings": [*inputs.doubts, *result.warnings],
         "explanations": why and _explanations(why),
         "id_column": _id_header(inputs),
-        "settings": {"favorable": inputs.favorable, "features": inputs.features}
+        "settings": {
+            "favorable": None if inputs.favorable is UNSET else inputs.favorable,
+            "features": inputs.features,
+        }
         | {n: getattr(request, n) for n in settings},
         "inputs": {role: source._asdict() for role, source in inputs.sources.items()},
     }

@@ -41,7 +41,8 @@ class Request(Reading):
     actions: opt.Actions
     id_column: opt.Id = None
     model: opt.Model
-    favorable: opt.Favorable = "1"
+    approve: opt.Approve = None
+    favorable: opt.Favorable = None
     threshold: opt.Threshold = None
     features: opt.Features = None
     trust: opt.Trust = None

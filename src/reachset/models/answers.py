@@ -130,7 +130,7 @@ def lacking(rule: LabelRule, label: Any, labels: Iterable[Any]) -> str:
 
 def declared_labels(model: Any) -> tuple[Any, ...] | None:
     classes = getattr(model, "classes_", None)
-    if classes is None:
+    if classes is None or len(classes) == 0:  # CatBoost's regressors have an empty list.
         return None
     if any(np.ndim(label) for label in classes):
         raise ModelError(

@@ -20,7 +20,7 @@ Scorer: TypeAlias = Callable[[Any], Callable[[Any], Any] | None]
 def score_by_convention(model: Any) -> Callable[[Any], Any] | None:
     """Never a method called `score`, which in scikit-learn measures accuracy."""
     method = getattr(model, "decision_function", None)
-    if method is None and not (hasattr(model, "classes_") or hasattr(model, "predict_proba")):
+    if method is None and not (declared_labels(model) or hasattr(model, "predict_proba")):
         method = getattr(model, "predict", model)
     return method if callable(method) else None
 

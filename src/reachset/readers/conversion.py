@@ -12,13 +12,14 @@ import pandas as pd
 from reachset.approval import LabelRule, NumberRule
 from reachset.approval.values import Column, compare
 from reachset.arrays import Bools, Floats
+from reachset.converted.combining import highest, linked, lowest
 from reachset.converted.structure import Structure, Unconvertible
 from reachset.errors import ModelError
 from reachset.models.asking import Answers
 from reachset.models.predictor import Predictor
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.libraries import read
-from reachset.readers.links import Identity, Link
+from reachset.readers.links import Identity, Link, OutOfRange
 from reachset.readers.reading import Output, Reading, TwoClasses
 
 _SUMS_ROUNDING = 2.0**-36
@@ -66,7 +67,7 @@ def convert(
         # Readers rely on how each library stores a model, which another version may change.
         raise Unconvertible(f"the model is not stored as expected ({error!r})") from error
     answers, searched = predictor.answers(sample), sample if searched is None else searched
-    return _lowest(
+    return lowest(
         [
             _label_margin(rule, reading, predictor, answers)
             if isinstance(rule, LabelRule)
@@ -74,15 +75,6 @@ def convert(
             for rule in predictor.approval.on_model
         ]
     )
-
-
-def _lowest(structures: list[Structure]) -> Structure:
-    if len(structures) > 1:
-        raise Unconvertible("several comparisons of its answers are not converted")
-    return structures[0]
-
-
-_highest = _lowest
 
 
 class _Margins(NamedTuple):
@@ -155,8 +147,8 @@ def _number_margin(
     if rule.direction:
         return side(rule.operator, rule.right[0])
     if rule.operator == "!=":
-        return _highest([side("<", rule.right[0]), side(">", rule.right[0])])
-    return _highest([_lowest([side("<=", one), side(">=", one)]) for one in rule.right])
+        return highest([side("<", rule.right[0]), side(">", rule.right[0])])
+    return highest([lowest([side("<=", one), side(">=", one)]) for one in rule.right])
 
 
 @dataclass(frozen=True)
@@ -187,7 +179,10 @@ def _side(
     raw, link = output
     sign = 1.0 if operator[0] == ">" else -1.0
     cutoffs = np.unique(cutoff.values(searched) if isinstance(cutoff, Column) else [cutoff])
-    boundaries, errors = link.boundary(cutoffs, strict=operator in (">", "<="))
+    try:
+        boundaries, errors = link.boundary(cutoffs, strict=operator in (">", "<="))
+    except OutOfRange:  # A calibrator that never crosses the cut-off is bounded with the rest.
+        return _side(Output(linked(raw, link)), operator, cutoff, searched, sample, numbers)
     if not np.isfinite(boundaries).all():
         raise Unconvertible("a cut-off is not a finite number")
     amounts: Floats | float

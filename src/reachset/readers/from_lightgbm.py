@@ -9,10 +9,14 @@ import pandas as pd
 from reachset.arrays import Floats, Ints
 from reachset.converted.structure import Unconvertible
 from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs
+from reachset.readers.faces import ClassifierFace, RegressorFace
+from reachset.readers.growing import in_turns
 from reachset.readers.inputs import TracedInputs, as_floats, category_positions, with_codes
-from reachset.readers.links import Probability
-from reachset.readers.reader import BoosterFace, Intake, Reader
-from reachset.readers.reading import Reading, TwoClasses
+from reachset.readers.links import Identity, Link, Probability
+from reachset.readers.many_classes import OneAgainstRest, Softmax
+from reachset.readers.reader import Intake, Reader
+from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.regression_links import SIGNED_SQUARE, SOFTPLUS, exponential
 from reachset.readers.traces import to_float32
 from reachset.readers.wrappers import extends
 
@@ -22,6 +26,13 @@ _EXACT_IN_FLOAT32 = 2**24
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING_MISSING, _ZERO_MISSING = 0, 1
 _LOGISTIC = ("binary", "cross_entropy")
+_MANY_CLASSES = ("multiclass", "multiclassova")
+_PLAIN = ("regression", "regression_l1", "huber", "fair", "quantile", "mape")
+_LINKS: dict[str, Link] = {
+    **dict.fromkeys((*_PLAIN, "lambdarank", "rank_xendcg", "custom"), Identity()),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), exponential()),
+    "cross_entropy_lambda": SOFTPLUS,
+}
 
 
 def _is_bare(estimator: Any) -> bool:
@@ -46,10 +57,13 @@ def _face(estimator: Any) -> Any:
     if not _is_bare(estimator):
         return estimator
     objective = str(estimator.dump_model(num_iteration=1).get("objective", "custom")).split()[0]
-    return BoosterFace(estimator, _probabilities, objective, _LOGISTIC)
+    if objective not in (*_LOGISTIC, *_MANY_CLASSES):
+        return RegressorFace(estimator, _predictions)
+    count = max(2, estimator.num_model_per_iteration())
+    return ClassifierFace(estimator, _predictions, tuple(range(count)))
 
 
-def _probabilities(booster: Any, data: Any) -> Any:
+def _predictions(booster: Any, data: Any) -> Any:
     if isinstance(data, np.ndarray) and data.dtype == object:
         data = data.astype(np.float64)  # As LightGBM's classifier does; it would use float32.
     return booster.predict(data)
@@ -58,23 +72,42 @@ def _probabilities(booster: Any, data: Any) -> Any:
 def _read(estimator: Any, inputs: TracedInputs) -> Reading:
     booster = estimator if _is_bare(estimator) else estimator.booster_
     if not _is_bare(estimator) and estimator.get_params().get("pred_early_stop"):
-        raise Unconvertible("LightGBM's pred_early_stop skips trees")
+        raise Unconvertible("LightGBM's pred_early_stop skips trees. Turn it off with set_params")
     # Like predict, this stops at the best round of early stopping.
     text = booster.model_to_string().partition("\nend of trees")[0]
     header, *trees = (_fields(part) for part in text.split("\nTree="))
     objective, *options = header.get("objective", "custom").split()
-    if objective not in _LOGISTIC:
-        raise Unconvertible(f"LightGBM's objective {objective} is not one logistic output")
     if any(tree.get("is_linear") == "1" for tree in trees):
-        raise Unconvertible("LightGBM's linear_tree has a linear model in each leaf")
+        raise Unconvertible(
+            "LightGBM's linear_tree has a linear model in each leaf. Fit it with constant leaves"
+        )
     nodes, kinds, splits = _nodes(trees)
-    if "average_output" in header:
-        nodes.value /= len(trees)
     inputs = _as_lightgbm_reads(inputs, nodes, booster.pandas_categorical)
     inputs = _with_zero_as_missing(inputs, nodes, kinds)
     inputs = with_set_inputs(inputs, nodes, splits, np.trunc)
-    slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
-    return TwoClasses(assemble(inputs, nodes, 0.0), Probability(logistic=True, slope=slope))
+    slope = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
+    count = int(header["num_tree_per_iteration"])
+    averaged = len(trees) // count if "average_output" in header else 1
+    has_labels = _is_bare(estimator) or extends(estimator, "lightgbm", "LGBMClassifier")
+    if has_labels and objective in _LOGISTIC:
+        # A forest's raw score is its sum, though its probability comes from the mean.
+        link = Probability(logistic=True, slope=slope / averaged)
+        return TwoClasses(assemble(inputs, nodes, 0.0), link)
+    nodes.value /= averaged
+    raws = [assemble(inputs, own, 0.0) for own in in_turns(nodes, count)]
+    link = Probability(logistic=True, slope=slope)
+    if has_labels and objective == "multiclass":
+        return Softmax(raws)
+    if has_labels and objective == "multiclassova":
+        return OneAgainstRest(raws, link, normalised=False, labels_by_probability=True)
+    links = _LINKS | dict.fromkeys(_LOGISTIC, link)
+    if objective not in links or count > 1 or extends(estimator, "lightgbm", "LGBMClassifier"):
+        raise Unconvertible(
+            f"LightGBM's objective {objective} is not converted in a {type(estimator).__name__}. "
+            "Fit it with its default objective"
+        )
+    is_root = "sqrt" in options and objective in _PLAIN
+    return Regression(Output(raws[0], SIGNED_SQUARE if is_root else links[objective]))
 
 
 def _fields(text: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Reads scikit-learn's linear and tree classifiers."""
+"""Reads scikit-learn's linear models, trees and networks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,12 +6,19 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from sklearn import ensemble
+from sklearn import ensemble, linear_model
+from sklearn._loss.link import IdentityLink, LogLink
+from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
-from sklearn.dummy import DummyClassifier
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model._base import LinearClassifierMixin
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.linear_model._base import LinearModel as LinearRegressor
+from sklearn.linear_model._glm.glm import _GeneralizedLinearRegressor
+from sklearn.linear_model._stochastic_gradient import BaseSGDRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted
 
 from reachset.arrays import Floats
@@ -19,14 +26,21 @@ from reachset.converted.structure import (
     ROUNDING_32,
     ROUNDING_64,
     LinearModel,
+    Structure,
+    TreeModel,
     Unconvertible,
 )
 from reachset.errors import ModelError
 from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs
+from reachset.readers.growing import in_turns
 from reachset.readers.inputs import TracedInputs, as_floats
-from reachset.readers.links import Probability
+from reachset.readers.links import Identity, Link, Probability
+from reachset.readers.many_classes import OneAgainstRest, Shares, Softmax
+from reachset.readers.networks import read_network
 from reachset.readers.reader import Intake, Reader, intake_by_convention
-from reachset.readers.reading import Reading, TwoClasses
+from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.refusals import SEVERAL_OUTPUTS, unknown_family
+from reachset.readers.regression_links import exponential
 from reachset.readers.steps import trace_encoder
 from reachset.readers.traces import to_float32
 from reachset.readers.wrappers import parts_of, unwrap
@@ -71,53 +85,127 @@ def _intake(step: Any) -> Intake:
 def _read(estimator: Any, inputs: TracedInputs) -> Reading:
     match estimator:
         case LinearClassifierMixin():
-            return _linear(estimator, inputs)
-        case DecisionTreeClassifier():
-            return _forest([estimator], inputs)
+            return _linear_classifier(estimator, inputs)
+        case LinearRegressor() | BaseSGDRegressor():
+            return _regression(_linear(estimator, inputs), Identity())
+        case _GeneralizedLinearRegressor():
+            link = _link(estimator._base_loss, _rounding(estimator))
+            return _regression(_linear(estimator, inputs), link)
+        case BaseDecisionTree():
+            return _forest(estimator, [estimator], inputs)
         case ensemble.RandomForestClassifier() | ensemble.ExtraTreesClassifier():
-            return _forest(estimator.estimators_, inputs)
+            return _forest(estimator, estimator.estimators_, inputs)
+        case ensemble.RandomForestRegressor() | ensemble.ExtraTreesRegressor():
+            return _forest(estimator, estimator.estimators_, inputs)
         case ensemble.GradientBoostingClassifier():
-            return _boosted(estimator, inputs)
+            slope = 2.0 if estimator.loss == "exponential" else 1.0
+            return _logistic(_boosted(estimator, inputs), slope)
+        case ensemble.GradientBoostingRegressor():
+            return _regression(_boosted(estimator, inputs), Identity())
         case ensemble.HistGradientBoostingClassifier():
-            return _histogram(estimator, inputs)
-    raise Unconvertible(f"{type(estimator).__name__} is not a known linear or tree model")
+            return _logistic(_histogram(estimator, inputs))
+        case ensemble.HistGradientBoostingRegressor():
+            return _regression(_histogram(estimator, inputs), _link(estimator._loss))
+        case MLPClassifier() | MLPRegressor():
+            return read_network(estimator, inputs)
+    raise unknown_family(estimator)
 
 
-def _linear(estimator: Any, inputs: TracedInputs) -> Reading:
-    weights = as_floats(estimator.coef_).ravel().copy()
-    rounding = ROUNDING_32 if estimator.coef_.dtype == np.float32 else ROUNDING_64
-    intercept = float(np.ravel(estimator.intercept_)[0])
-    relative = (len(weights) + 4) * 2 * rounding
-    model = LinearModel(inputs, weights, intercept, relative, absolute_error=0.0)
+def _logistic(raws: Sequence[Structure], slope: float = 1.0) -> Reading:
+    return Softmax(raws) if len(raws) > 1 else TwoClasses(raws[0], Probability(True, slope))
+
+
+def _regression(raws: Sequence[Structure], link: Link) -> Reading:
+    if len(raws) > 1:
+        raise Unconvertible(SEVERAL_OUTPUTS)
+    return Regression(Output(raws[0], link))
+
+
+def _link(loss: Any, rounding: float = ROUNDING_64) -> Link:
+    if type(loss.link) not in (IdentityLink, LogLink):
+        raise Unconvertible(f"its {type(loss.link).__name__} is not converted. Use a built-in loss")
+    return exponential(8 * rounding) if type(loss.link) is LogLink else Identity()
+
+
+def _rounding(estimator: Any) -> float:
+    return ROUNDING_32 if estimator.coef_.dtype == np.float32 else ROUNDING_64
+
+
+def _linear(estimator: Any, inputs: TracedInputs) -> list[LinearModel]:
+    rows = np.atleast_2d(as_floats(estimator.coef_))
+    intercepts = np.broadcast_to(np.ravel(estimator.intercept_), len(rows))
+    relative = (rows.shape[1] + 4) * 2 * _rounding(estimator)
+    return [
+        LinearModel(inputs, weights.copy(), float(intercept), relative, absolute_error=0.0)
+        for weights, intercept in zip(rows, intercepts, strict=True)
+    ]
+
+
+def _linear_classifier(estimator: Any, inputs: TracedInputs) -> Reading:
+    raws, error = _linear(estimator, inputs), 8 * _rounding(estimator)
+    link: Probability | None = Probability(logistic=True, error=error)
     if not hasattr(estimator, "predict_proba"):
-        return TwoClasses(model, None)
-    if getattr(estimator, "loss", None) == "modified_huber":
-        return TwoClasses(model, Probability(False, slope=0.5, error=8 * rounding, clipped=True))
-    return TwoClasses(model, Probability(logistic=True, error=8 * rounding))
+        link = None
+    elif getattr(estimator, "loss", None) == "modified_huber":
+        link = Probability(logistic=False, slope=0.5, error=error, clipped=True)
+    if len(raws) == 1:
+        return TwoClasses(raws[0], link)
+    if _is_multinomial(estimator):
+        return Softmax(raws, error + len(raws) * _rounding(estimator))
+    return OneAgainstRest(raws, link)
 
 
-def _forest(members: Sequence[Any], inputs: TracedInputs) -> Reading:
+def _is_multinomial(estimator: Any) -> bool:
+    if not isinstance(estimator, linear_model.LogisticRegression):
+        return isinstance(estimator, LinearDiscriminantAnalysis)
+    # Before version 1.8, it could also fit each class against the rest.
+    chosen = getattr(estimator, "multi_class", "multinomial")
+    return chosen == "multinomial" or (chosen != "ovr" and estimator.solver != "liblinear")
+
+
+def _forest(estimator: Any, members: Sequence[Any], inputs: TracedInputs) -> Reading:
+    if estimator.n_outputs_ > 1:
+        raise Unconvertible(SEVERAL_OUTPUTS)
     trees = [member.tree_ for member in members]
-    first, second = (np.concatenate([tree.value[:, 0, k] for tree in trees]) for k in (0, 1))
+    values = np.concatenate([tree.value[:, 0] for tree in trees])
+    inputs, nodes = _in_float32(inputs), _nodes(trees, values)
+
+    def mean_of(leaves: Floats, rounding: float = ROUNDING_64) -> Structure:
+        return assemble(inputs, replace(nodes, value=leaves / len(trees)), 0.0, rounding)
+
+    if not is_classifier(estimator):
+        # Threads add up the trees in any order.
+        return Regression(Output(mean_of(values[:, 0], 8 * ROUNDING_64)))
     if _LEAVES_HOLD_COUNTS:
-        first, second = first / (first + second), second / (first + second)
+        values /= values.sum(axis=1, keepdims=True)
+    error = (len(trees) + 8) * ROUNDING_64
+    if values.shape[1] != 2:
+        return Shares([mean_of(shares) for shares in values.T], error)
     # The vote is second > first, and the two shares sum to 1 only up to rounding.
-    excess = float(np.abs(first + second - 1).max())
-    model = assemble(_in_float32(inputs), _nodes(trees, (second - first) / (2 * len(trees))), 0.0)
-    error = excess + (len(trees) + 8) * ROUNDING_64
-    return TwoClasses(model, Probability(logistic=False, error=error))
+    first, second = values.T
+    error += float(np.abs(first + second - 1).max())
+    return TwoClasses(mean_of((second - first) / 2), Probability(logistic=False, error=error))
 
 
-def _boosted(estimator: Any, inputs: TracedInputs) -> Reading:
+def _boosted(estimator: Any, inputs: TracedInputs) -> list[TreeModel]:
     start = estimator.init_
-    if start != "zero" and not (type(start) is DummyClassifier and start.strategy != "stratified"):
-        raise Unconvertible(f"the boosting starts from a {type(start).__name__}, not a constant")
-    intercept = float(estimator._raw_predict_init(np.zeros((1, len(inputs.traces))))[0, 0])
-    trees = [member.tree_ for member in estimator.estimators_[:, 0]]
+    is_constant = (
+        type(start) in (DummyClassifier, DummyRegressor) and start.strategy != "stratified"
+    )
+    if start != "zero" and not is_constant:
+        raise Unconvertible(
+            f"the boosting starts from a {type(start).__name__}, not a constant. "
+            "Fit it without init"
+        )
+    intercepts = estimator._raw_predict_init(np.zeros((1, len(inputs.traces))))[0]
+    trees = [member.tree_ for member in estimator.estimators_.ravel()]
     values = estimator.learning_rate * np.concatenate([tree.value[:, 0, 0] for tree in trees])
-    model = assemble(_in_float32(inputs), _nodes(trees, values), intercept)
-    slope = 2.0 if estimator.loss == "exponential" else 1.0
-    return TwoClasses(model, Probability(logistic=True, slope=slope))
+    return _by_class(_in_float32(inputs), _nodes(trees, values), intercepts)
+
+
+def _by_class(inputs: TracedInputs, nodes: Nodes, intercepts: Floats) -> list[TreeModel]:
+    parts = zip(in_turns(nodes, len(intercepts)), intercepts.tolist(), strict=True)
+    return [assemble(inputs, own, intercept) for own, intercept in parts]
 
 
 def _in_float32(inputs: TracedInputs) -> TracedInputs:
@@ -141,9 +229,9 @@ def _nodes(trees: Sequence[Any], values: Floats) -> Nodes:
     )
 
 
-def _histogram(estimator: Any, inputs: TracedInputs) -> Reading:
+def _histogram(estimator: Any, inputs: TracedInputs) -> list[TreeModel]:
     if not hasattr(estimator, "_preprocessor") and estimator.is_categorical_ is not None:
-        raise Unconvertible("before scikit-learn 1.4, its categories are not converted")
+        raise Unconvertible("before scikit-learn 1.4, its categories are not converted. Upgrade")
     if getattr(estimator, "_preprocessor", None) is not None:
         # It encodes its categorical columns itself, and moves them to the front.
         encoder = estimator._preprocessor.named_transformers_["encoder"]
@@ -153,7 +241,7 @@ def _histogram(estimator: Any, inputs: TracedInputs) -> Reading:
         inputs = replace(
             inputs, steps=(*inputs.steps, estimator._preprocessor), traces=tuple(traces)
         )
-    trees = [tree for (tree,) in estimator._predictors]
+    trees = [tree for turn in estimator._predictors for tree in turn]
     table = np.concatenate([tree.nodes for tree in trees])
     nodes = Nodes(
         sizes=[len(tree.nodes) for tree in trees],
@@ -172,8 +260,7 @@ def _histogram(estimator: Any, inputs: TracedInputs) -> Reading:
         for node in np.flatnonzero(table["is_categorical"] & (nodes.left >= 0)).tolist()
     ]
     inputs = with_set_inputs(inputs, nodes, splits, np.floor)
-    model = assemble(inputs, nodes, estimator._baseline_prediction.item())
-    return TwoClasses(model, Probability(logistic=True))
+    return _by_class(inputs, nodes, estimator._baseline_prediction.ravel())
 
 
 READER = Reader("sklearn", _intake, _read)

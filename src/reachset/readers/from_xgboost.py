@@ -2,25 +2,43 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import softmax
 
 from reachset.arrays import Floats
-from reachset.converted.structure import ROUNDING_32, LinearModel, TreeModel, Unconvertible
+from reachset.converted.structure import ROUNDING_32, LinearModel, Structure, Unconvertible
 from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs, without_blanks
+from reachset.readers.faces import ClassifierFace, RegressorFace
+from reachset.readers.growing import some_trees
 from reachset.readers.inputs import TracedInputs, as_floats, category_positions, with_codes
-from reachset.readers.links import Probability
-from reachset.readers.reader import BoosterFace, Intake, Reader
-from reachset.readers.reading import Reading, TwoClasses
+from reachset.readers.links import Identity, Link, Probability
+from reachset.readers.many_classes import Softmax
+from reachset.readers.reader import Intake, Reader
+from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.refusals import SEVERAL_OUTPUTS
+from reachset.readers.regression_links import exponential
 from reachset.readers.traces import to_float32
 from reachset.readers.wrappers import extends
 
 _LOGISTIC = ("binary:logistic", "reg:logistic")
+_MANY_CLASSES = ("multi:softprob", "multi:softmax")
+_LOGARITHMIC = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+_PLAIN = (
+    *("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror"),
+    *("reg:quantileerror", "binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map"),
+)
+_LINK_ERROR = 8 * ROUNDING_32
+_PROBABILITY = Probability(logistic=True, error=_LINK_ERROR)
+_LINKS: dict[str, Link] = {
+    **dict.fromkeys(_LOGISTIC, _PROBABILITY),
+    **dict.fromkeys(_LOGARITHMIC, exponential(_LINK_ERROR)),
+    **dict.fromkeys(_PLAIN, Identity()),
+}
 
 
 def _is_bare(estimator: Any) -> bool:
@@ -45,46 +63,90 @@ def _intake(estimator: Any) -> Intake:
 def _face(estimator: Any) -> Any:
     if not _is_bare(estimator):
         return estimator
-    objective = json.loads(estimator.save_config())["learner"]["objective"]["name"]
-    return BoosterFace(estimator, _probabilities, objective, _LOGISTIC)
+    learner = json.loads(estimator.save_config())["learner"]
+    objective = learner["objective"]["name"]
+    if objective not in (*_LOGISTIC, *_MANY_CLASSES):
+        return RegressorFace(estimator, _predictions)
+    classes = tuple(range(max(2, int(learner["learner_model_param"]["num_class"]))))
+    ask = _softmax_of_margins if objective == "multi:softmax" else _predictions
+    return ClassifierFace(estimator, ask, classes)
 
 
-def _probabilities(booster: Any, data: Any) -> Any:
+def _predictions(booster: Any, data: Any, **options: Any) -> Any:
     import xgboost
 
-    return booster.predict(xgboost.DMatrix(data, enable_categorical=True))
+    return booster.predict(xgboost.DMatrix(data, enable_categorical=True), **options)
+
+
+def _softmax_of_margins(booster: Any, data: Any) -> Any:
+    """In float64, so that the likeliest class is the one that the booster names."""
+    return softmax(_predictions(booster, data, output_margin=True).astype(np.float64), axis=1)
 
 
 def _read(estimator: Any, inputs: TracedInputs) -> Reading:
-    bare = _is_bare(estimator)
+    bare, is_classifier = _is_bare(estimator), extends(estimator, "xgboost", "XGBClassifier")
     booster = estimator if bare else estimator.get_booster()
     learner = json.loads(booster.save_raw("json"))["learner"]
-    objective, body = learner["objective"]["name"], learner["gradient_booster"]
-    settings = learner["learner_model_param"]
-    if objective not in _LOGISTIC or int(settings["num_target"]) != 1:
-        raise Unconvertible(f"xgboost's objective {objective} is not one logistic output")
-    if body["name"] not in ("gbtree", "gblinear") or "weight_drop" in {*body, *body["model"]}:
-        raise Unconvertible("xgboost's dart booster is not converted")
+    objective = learner["objective"]["name"]
+    gives_labels = (bare or is_classifier) and objective in (*_LOGISTIC, *_MANY_CLASSES)
+    if not gives_labels and (is_classifier or objective not in _LINKS):
+        raise Unconvertible(
+            f"xgboost's objective {objective} is not converted in a {type(estimator).__name__}. "
+            "Fit it with its default objective"
+        )
+    if int(learner["learner_model_param"]["num_target"]) != 1:
+        raise Unconvertible(SEVERAL_OUTPUTS)
     missing = np.nan if bare or estimator.missing is None else estimator.missing
     categories = _categories(booster)
     if not all(map(_is_whole, categories.values())):
-        raise Unconvertible("xgboost does not store category labels outside ASCII faithfully")
+        raise Unconvertible(
+            "xgboost does not store category labels outside ASCII faithfully. Fit it on labels "
+            "in ASCII, or behind an encoder"
+        )
     inputs = _as_xgboost_reads(inputs, float(np.float32(missing)), categories)
-    # The base score is stored as a probability, and its odds are worked out in float32.
-    prior = np.float32(settings["base_score"].strip("[]"))
-    base = -float(np.log(np.float64(np.float32(1) / prior - np.float32(1))))
-    base_error = 4 * ROUNDING_32 * abs(base)
-    link = Probability(logistic=True, error=8 * ROUNDING_32)
-    if body["name"] == "gblinear":
-        return TwoClasses(_linear(body["model"], inputs, base, base_error), link)
-    trees = body["model"]["trees"]
-    # The classifier stops at the best round of early stopping; a bare Booster does not.
-    if not bare and "best_iteration" in learner["attributes"]:
-        rounds = int(learner["attributes"]["best_iteration"]) + 1
-        trees = trees[: body["model"]["iteration_indptr"][rounds]]
     blanks_move = sparse.issparse(inputs.preprocess(inputs.example)) or not np.isnan(missing)
-    model = _trees(trees, inputs, base, blanks_move)
-    return TwoClasses(replace(model, error_bound=model.error_bound + base_error), link)
+    # An estimator stops at the best round of early stopping; a bare Booster does not.
+    best = None if bare else learner["attributes"].get("best_iteration")
+    raws = _raws(learner, inputs, best, blanks_move)
+    if not gives_labels:
+        return Regression(Output(raws[0], _LINKS[objective]))
+    if objective in _LOGISTIC:
+        return TwoClasses(raws[0], _PROBABILITY)
+    return Softmax(raws, _LINK_ERROR + len(raws) * ROUNDING_32)
+
+
+def _raws(learner: Any, inputs: TracedInputs, best: Any, blanks_move: bool) -> list[Structure]:
+    """The raw score of each class, or the only one."""
+    kind, body = learner["gradient_booster"]["name"], learner["gradient_booster"].get("model", {})
+    if kind not in ("gbtree", "gblinear") or "weight_drop" in {*learner["gradient_booster"], *body}:
+        raise Unconvertible("xgboost's dart booster is not converted. Fit it with booster='gbtree'")
+    bases = _bases(learner["objective"]["name"], learner["learner_model_param"])
+    raws: list[Structure]
+    if kind == "gblinear":
+        stored = to_float32(np.array(body["weights"], dtype=np.float64)).reshape(-1, len(bases))
+        inputs = _with_missing_as_zero(inputs)
+        bases = bases[:1] * len(bases)  # It starts every class from the first one's.
+        raws = [_linear(stored[:, k], inputs, base) for k, base in enumerate(bases)]
+    else:
+        count = None if best is None else body["iteration_indptr"][int(best) + 1]
+        inputs, nodes = _trees(body["trees"][:count], inputs, blanks_move)
+        owners = np.array(body["tree_info"][:count])
+        raws = [
+            assemble(inputs, some_trees(nodes, owners == k), base, ROUNDING_32)
+            for k, base in enumerate(bases)
+        ]
+    errors = 4 * ROUNDING_32 * np.abs(bases)
+    return [raw.turned(1.0, 0.0, float(error)) for raw, error in zip(raws, errors, strict=True)]
+
+
+def _bases(objective: str, settings: Any) -> list[float]:
+    """The base score is stored as a prediction, and is taken back through the link in float32."""
+    stored = np.array(settings["base_score"].strip("[]").split(","), dtype=np.float32)
+    if objective in _LOGISTIC:
+        bases = -np.log((np.float32(1) / stored - np.float32(1)).astype(np.float64))
+    else:
+        bases = np.log(stored.astype(np.float64)) if objective in _LOGARITHMIC else stored
+    return [float(base) for base in np.broadcast_to(bases, max(1, int(settings["num_class"])))]
 
 
 def _categories(booster: Any) -> dict[int, list[Any]]:
@@ -128,23 +190,27 @@ def _as_xgboost_reads(
     return inputs.read_by(read, traces).with_categories(coded)
 
 
-def _linear(body: Any, inputs: TracedInputs, base: float, base_error: float) -> LinearModel:
-    stored = to_float32(np.array(body["weights"], dtype=np.float64))
-    weights, bias = stored[:-1], float(stored[-1])
-
+def _with_missing_as_zero(inputs: TracedInputs) -> TracedInputs:
     def read(data: Any) -> Floats:
         values = inputs.read(data)
         return np.where(np.isnan(values), 0.0, values)
 
+    return inputs.read_by(read, inputs.traces)
+
+
+def _linear(stored: Floats, inputs: TracedInputs, base: float) -> LinearModel:
+    weights, bias = stored[:-1].copy(), float(stored[-1])
     relative = (len(weights) + 6) * ROUNDING_32 * (1 + 2 * ROUNDING_32 * len(weights))
     # The bias and the base may cancel in the intercept, after each has caused its rounding.
-    absolute = base_error + relative * (abs(bias) + abs(base))
-    return LinearModel(
-        inputs.read_by(read, inputs.traces), weights, bias + base, relative, absolute
-    )
+    return LinearModel(inputs, weights, bias + base, relative, relative * (abs(bias) + abs(base)))
 
 
-def _trees(trees: list[Any], inputs: TracedInputs, base: float, blanks_move: bool) -> TreeModel:
+def _trees(trees: list[Any], inputs: TracedInputs, blanks_move: bool) -> tuple[TracedInputs, Nodes]:
+    if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees):
+        raise Unconvertible(
+            "xgboost's multi_output_tree is not converted. Fit it with its default multi_strategy"
+        )
+
     def joined(name: str, dtype: type) -> Any:
         return np.fromiter(chain.from_iterable(tree[name] for tree in trees), dtype)
 
@@ -171,8 +237,7 @@ def _trees(trees: list[Any], inputs: TracedInputs, base: float, blanks_move: boo
         if tree["left_children"][node] >= 0
     ]
     inputs = with_set_inputs(inputs, nodes, splits, np.floor)
-    inputs = without_blanks(inputs, nodes) if blanks_move else inputs
-    return assemble(inputs, nodes, base, ROUNDING_32)
+    return without_blanks(inputs, nodes) if blanks_move else inputs, nodes
 
 
 READER = Reader("xgboost", _intake, _read, _face)

@@ -3,20 +3,47 @@
 from typing import Any
 
 from reachset.converted import Unconvertible
-from reachset.readers import from_catboost, from_lightgbm, from_sklearn, from_xgboost
+from reachset.readers import (
+    from_catboost,
+    from_interpret,
+    from_lightgbm,
+    from_optbinning,
+    from_points,
+    from_sklearn,
+    from_xgboost,
+)
 from reachset.readers.inputs import TracedInputs
+from reachset.readers.members import read_members
 from reachset.readers.reader import Reader
 from reachset.readers.reading import Reading
+from reachset.readers.refusals import unknown_family
 from reachset.readers.steps import after_steps
-from reachset.readers.wrappers import package_of, require_unaltered, unwrap
+from reachset.readers.wrappers import members_of, package_of, require_unaltered, unwrap
 
 # scikit-learn comes last, since the others' classes extend its own.
-READERS = (from_xgboost.READER, from_lightgbm.READER, from_catboost.READER, from_sklearn.READER)
+READERS = (
+    from_xgboost.READER,
+    from_lightgbm.READER,
+    from_catboost.READER,
+    from_interpret.READER,
+    from_optbinning.READER,
+    from_points.READER,
+    from_sklearn.READER,
+)
+OWN_READERS: dict[type, Reader] = {}
+"""Those that users have registered, by class."""
 
 
 def reader_of(part: Any) -> Reader:
+    if type(part) in OWN_READERS:
+        return OWN_READERS[type(part)]
     packages = {package_of(kind) for kind in type(part).__mro__}
     return next((reader for reader in READERS if reader.library in packages), Reader("unknown"))
+
+
+def asker_of(model: Any) -> Reader:
+    """The reader that knows how to ask a whole model."""
+    return from_optbinning.READER if from_optbinning.ends_in_scorecard(model) else reader_of(model)
 
 
 def read(model: Any, inputs: TracedInputs) -> Reading:
@@ -25,13 +52,15 @@ def read(model: Any, inputs: TracedInputs) -> Reading:
     *steps, estimator = chain.steps
     reader = reader_of(estimator)
     if reader.read is None:
-        raise Unconvertible(f"a {type(estimator).__name__} is not a known linear or tree model")
-    if len(getattr(reader.face(estimator), "classes_", ())) != 2:
-        raise Unconvertible("the model is not a classifier with two classes")
+        raise unknown_family(estimator)
     inputs = after_steps(steps, inputs)
-    if len(inputs.traces) != getattr(estimator, "n_features_in_", len(inputs.traces)):
+    for wrapper in chain.wrappers:
+        require_unaltered(wrapper)
+    if type(estimator) not in OWN_READERS and members_of(estimator):
+        return read_members(estimator, inputs, read)
+    # A CatBoost model from a file says 0.
+    if getattr(estimator, "n_features_in_", 0) not in (0, len(inputs.traces)):
         raise Unconvertible("the columns that reach the estimator could not be followed")
     reading = reader.read(estimator, inputs)
-    for part in (*chain.wrappers, estimator):
-        require_unaltered(part, reader.library)
+    require_unaltered(estimator, reader.library)
     return reading

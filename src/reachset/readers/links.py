@@ -9,6 +9,13 @@ from scipy.special import expit, logit
 from reachset.arrays import Floats
 from reachset.converted.structure import ROUNDING_64, Unconvertible
 
+STEEPEST_BEND = 0.0963
+"""The logistic curve's second derivative is never further from 0."""
+
+
+class OutOfRange(Unconvertible):
+    """A link has no boundary for a cut-off that all of its outputs pass, or none."""
+
 
 class Link(Protocol):
     """From a raw score to what the model returns, which never falls as the raw score rises."""
@@ -32,6 +39,9 @@ class Identity:
 
     def boundary(self, cutoffs: Floats, strict: bool) -> tuple[Floats, Floats]:
         return cutoffs, np.zeros(len(cutoffs))
+
+    def bend(self, low: Floats, high: Floats) -> Floats:
+        return np.zeros(len(low))
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,17 @@ class Probability:
             raise Unconvertible(f"at a threshold of {cutoffs[extreme][0]}, only rounding decides")
         low, middle, high = (logit(around) if self.logistic else around - 0.5) / self.slope
         return middle, np.maximum(high - middle, middle - low) + 8 * ROUNDING_64 * np.abs(middle)
+
+    def bend(self, low: Floats, high: Floats) -> Floats:
+        """The furthest that the link gets from its chord between these scores."""
+        low, high = self.slope * low, self.slope * high
+        if self.logistic:
+            curvature = np.minimum(STEEPEST_BEND, np.exp(-np.abs(np.clip(0, low, high))))
+            bend = curvature * (high - low) ** 2 / 8
+        else:
+            has_corner = ((low < -0.5) & (high > -0.5)) | ((low < 0.5) & (high > 0.5))
+            bend = has_corner * (high - low) / 4
+        return np.asarray(np.minimum(bend, 1) + 2 * self.error)
 
     def _at(self, raw: Floats) -> Floats:
         scaled = self.slope * raw

@@ -4,10 +4,6 @@ from collections.abc import Callable, Collection, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from reachset.arrays import Floats, Ints
-from reachset.errors import ModelError
 from reachset.models.asking import Scorer, score_by_convention
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.reading import Reading
@@ -49,30 +45,3 @@ class Reader(NamedTuple):
     """What to ask for labels and probabilities, where the model has no such methods itself."""
     scorer: Scorer = score_by_convention
     """Given the face, the method that a rule about `score` asks."""
-
-
-class BoosterFace:
-    """Labels are 0 and 1, and 1 needs a probability above a half, as the boosters' own are."""
-
-    classes_ = (0, 1)
-
-    def __init__(
-        self,
-        booster: Any,
-        probabilities: Callable[[Any, Any], Any],
-        objective: str,
-        logistic: Collection[str],
-    ) -> None:
-        if objective not in logistic:
-            raise ModelError(
-                f"the Booster's objective is {objective!r}, so it gives no probability of two "
-                "classes. Wrap it in a function from a DataFrame to labels."
-            )
-        self._booster, self._probabilities = booster, probabilities
-
-    def predict_proba(self, data: Any) -> Floats:
-        ones = self._probabilities(self._booster, data)
-        return np.column_stack([1 - ones, ones])
-
-    def predict(self, data: Any) -> Ints:
-        return (self.predict_proba(data)[:, 1] > 0.5).astype(np.int64)

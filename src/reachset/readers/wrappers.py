@@ -27,6 +27,8 @@ class Chain:
 
 
 def unwrap(model: Any) -> Chain:
+    if isinstance(model, Chain):
+        return model
     chain = Chain()
 
     def visit(part: Any) -> None:
@@ -34,6 +36,8 @@ def unwrap(model: Any) -> Chain:
             return
         if isinstance(part, Pipeline):
             inside = [step for _, step in part.steps]
+            if extends(part, "imblearn", "Pipeline"):  # which samples only while it is fitted
+                inside = [step for step in inside if not hasattr(step, "fit_resample")]
         elif extends(part, "sklearn", "FrozenEstimator"):  # which old versions lack
             inside = [part.estimator]
         elif isinstance(part, BaseSearchCV) and hasattr(part, "best_estimator_"):
@@ -47,6 +51,30 @@ def unwrap(model: Any) -> Chain:
 
     visit(model)
     return chain
+
+
+def members_of(estimator: Any) -> list[Any]:
+    """The fitted models to which it passes on all that it is given, if it is of such a kind."""
+    if extends(estimator, "sklearn", "CalibratedClassifierCV"):
+        return [fold.estimator for fold in getattr(estimator, "calibrated_classifiers_", ())]
+    if extends(estimator, "sklearn", "VotingClassifier"):
+        return list(getattr(estimator, "estimators_", ()))
+    if extends(estimator, "sklearn", "BaseThresholdClassifier"):
+        return [getattr(estimator, "estimator_", estimator.estimator)]
+    return []
+
+
+def routes(model: Any) -> list[Chain]:
+    """A chain for each estimator at the end of a model, through whatever holds it."""
+    chain = unwrap(model)
+    if not (members := members_of(chain.steps[-1]) if chain.steps else []):
+        return [chain]
+    *steps, holder = chain.steps
+    return [
+        Chain([*steps, *route.steps], [*chain.wrappers, holder, *route.wrappers])
+        for member in members
+        for route in routes(member)
+    ]
 
 
 def parts_of(model: Any, seen: set[int] | None = None) -> Iterator[Any]:
@@ -75,7 +103,8 @@ def extends(part: Any, package: str, name: str) -> bool:
 def require_unaltered(part: Any, library: str = "sklearn") -> None:
     """Refuse an object whose subclass, or the object itself, replaces a library's method."""
     kinds = type(part).__mro__
-    originals = [kind for kind in kinds if package_of(kind) in (library, "sklearn")]
+    trusted = (library, "sklearn", "imblearn" if isinstance(part, Pipeline) else "")
+    originals = [kind for kind in kinds if package_of(kind) in trusted]
     inherited = {base for original in originals for base in original.__mro__}
     suspects = set(vars(part)).union(*(vars(kind) for kind in kinds if kind not in inherited))
     for name in sorted(name for name in suspects if not _NO_PART_IN_PREDICTION.fullmatch(name)):

@@ -70,7 +70,7 @@ def html_report(
         people=sections.people(result, ids, columns, explanations),
         engines=np.unique(engines[engines != ""].to_numpy(str)).tolist(),
         sources=sources or {},
-        settings=settings or {},
+        settings={"Approval means": result.approval, **(settings or {})},
         notes=[*notes, *(note for note in result.notes if note not in result.warnings)],
         warnings=[*warnings, *result.warnings],
         version=version("reachset"),

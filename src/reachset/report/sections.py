@@ -1,7 +1,7 @@
 """What each section of the page shows, as plain values for its template."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,10 @@ from reachset.report.rules import describe_bounds, describe_constraint, describe
 from reachset.report.wording import cell, counted, number, score
 
 MAX_PEOPLE = 200_000
+_SCALE_NAMES = {
+    "probability": "estimated chance of the favorable outcome",
+    "decision function": "score, on which approval starts at 0",
+}
 MOST_BARS = 15
 VERDICT_NAMES = {
     "no_recourse": "Locked out",
@@ -59,20 +63,23 @@ def score_histogram(explanations: Explanations) -> dict[str, Any] | None:
     scores = explanations.best_scores.dropna(subset=["score", "best_score"])
     if scores.empty:
         return None
-    scale = explanations.best_scores.attrs["scale"]
+    scale = explanations.best_scores.attrs
+    is_probability, falls = scale["scale"] == "probability", scale["direction"] < 0
     values = scores[["score", "best_score"]].to_numpy(float)
-    edges = _round_edges(0 if scale == "probability" else values.min(), max(values.max(), 0))
+    # Points start nowhere in particular, while 0 anchors the other two scales.
+    span = values if scale["scale"] == "score" else np.append(values, 0)
+    edges = _round_edges(span.min(), span.max())
     now, best = (np.histogram(column, edges)[0].tolist() for column in values.T)
-    tick = "{:.4g}%" if scale == "probability" else "{:.4g}"
     return {
+        "name": scale["quantity"] or _SCALE_NAMES[scale["scale"]],
+        "falls": falls,
         "unproved": int((~scores["proved"].astype(bool)).sum()),
-        "is_probability": scale == "probability",
         "median_now": score(scores["score"].median(), scale),
         "median_best": score(scores["best_score"].median(), scale),
-        "highest": score(scores["best_score"].max(), scale),
+        "nearest": score(scores["best_score"].agg("min" if falls else "max"), scale),
         "bins": list(zip(now, best, strict=True)),
         "tallest": max(now + best),
-        "ticks": [tick.format(edge * (100 if scale == "probability" else 1)) for edge in edges],
+        "ticks": [f"{100 * edge:.4g}%" if is_probability else f"{edge:.6g}" for edge in edges],
     }
 
 
@@ -167,7 +174,7 @@ def people(
     verdicts = result.verdicts
     details = describe_actions(result).to_numpy(object, copy=True)
     if explanations is not None:
-        scale = explanations.best_scores.attrs["scale"]
+        scale = explanations.best_scores.attrs
         lines = explanations.best_scores.to_dict("records")
         locked = verdicts["verdict"].to_numpy() == "no_recourse"
         details[locked] = [best_score_words(line, scale) for line in lines]
@@ -192,9 +199,10 @@ def people(
     }
 
 
-def best_score_words(line: Any, scale: str) -> str:
+def best_score_words(line: Any, scale: Mapping[Any, Any]) -> str:
     """One line of `best_scores`, or "" if the model gives no scores."""
     if pd.isna(line["best_score"]):
         return ""
+    name = scale["quantity"] if scale["quantity"].startswith("P(") else "Score"
     best = "at best" if line["proved"] else "best found"
-    return f"Score {score(line['score'], scale)} now, {best} {score(line['best_score'], scale)}"
+    return f"{name} {score(line['score'], scale)} now, {best} {score(line['best_score'], scale)}"

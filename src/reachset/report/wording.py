@@ -1,8 +1,8 @@
 """Numbers and lists as they read in a sentence."""
 
 import math
-from collections.abc import Iterable
-from decimal import Decimal
+from collections.abc import Iterable, Mapping
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -60,8 +60,16 @@ def listing(items: Iterable[object], word: str = "and", most: int | None = None)
     return f"{', '.join(texts[:-1])} {word} {texts[-1]}" if len(texts) > 1 else "".join(texts)
 
 
-def score(value: float, scale: str) -> str:
-    """A probability is rounded down, so that a near miss does not look like a pass."""
-    if scale != "probability":
+def score(value: float, scale: Mapping[Any, Any]) -> str:
+    """Rounded away from approval, so that a near miss does not look like a pass.
+
+    `scale` is the `attrs` of `best_scores`.
+    """
+    way = scale["direction"] or 1
+    if scale["scale"] == "probability":
+        rounded = way * math.floor(way * value * 1000 + 1e-9) / 1000
+        return "<0.1%" if value > 0 and not rounded else percent(rounded)
+    if scale["scale"] != "score":
         return f"{value:.3g}"
-    return "<0.1%" if 0 < value < 0.001 else percent(math.floor(value * 1000 + 1e-9) / 1000)
+    digits = Context(prec=5, rounding=ROUND_FLOOR if way > 0 else ROUND_CEILING)
+    return f"{digits.create_decimal(repr(float(value))).normalize():,f}"

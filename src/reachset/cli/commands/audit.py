@@ -22,7 +22,7 @@ def run(request: Request, out: Path) -> bool:
     inputs = load(request)
     result, why = work_out(inputs, inputs.table)
     total = lines_of(result.summary())[0]
-    terminal.say(f"Approval means: {inputs.approval}")
+    terminal.say(f"Approval means: {result.approval}")
     share = percent(total["approved"] / total["rows"])
     terminal.say(f"It approves {total['approved']:,} of {counted(total['rows'], 'row')} ({share}).")
     terminal.table(["verdict", "rows"], [(verdict, total[verdict]) for verdict in VERDICTS])
@@ -50,8 +50,12 @@ def run(request: Request, out: Path) -> bool:
         terminal.say("The model denies nobody.", "bold")
     if not total["approved"] + total["recourse"]:
         terminal.note(
-            f"The model was never seen to approve. Check that --favorable {request.favorable} "
-            "is its label for approval."
+            "The model was never seen to approve. Check "
+            + (
+                "the rules of --approve."
+                if request.approve
+                else f"that --favorable {request.favorable or 1} is its label for approval."
+            )
         )
     return conclude(inputs, result, why, out)
 

@@ -16,7 +16,7 @@ from reachset.report.sections import best_score_words, causes_in_words
 from reachset.report.wording import cell, number, percent, set_size
 
 _MEANINGS = {
-    "approved": "The model already gives the favorable label.",
+    "approved": "Already approved.",
     "recourse": "Denied, but this action wins approval.",
     "no_recourse": "Denied, and it is proved that no allowed action wins approval.",
     "unknown": "Denied; no action was found, and none was ruled out.",
@@ -61,7 +61,7 @@ def _show_verdict(inputs: Inputs, result: AuditResult) -> None:
     who = f"Row {result.table.index[0]}" + (f" ({about})" if about else "")
     terminal.say(f"{who}: {line['verdict']}", "bold")
     terminal.say(_MEANINGS[line["verdict"]])
-    facts = {"Approval": inputs.approval}
+    facts = {"Approval": result.approval}
     for own, side in action_parts(result):
         facts["Action"], facts["Side effects"] = ", ".join(own), ", ".join(side)
         facts["Cost"] = number(line["cost"]) + (
@@ -79,7 +79,7 @@ def _show_verdict(inputs: Inputs, result: AuditResult) -> None:
 
 def _show_why(result: AuditResult, why: Explanations) -> None:
     for line in why.best_scores.to_dict("records"):
-        if words := best_score_words(line, why.best_scores.attrs["scale"]):
+        if words := best_score_words(line, why.best_scores.attrs):
             terminal.say(f"  {words}.")
     if (why.responsiveness > 0).any(axis=None):
         shares = why.responsiveness.iloc[0].dropna().sort_values(ascending=False, kind="stable")
@@ -96,7 +96,7 @@ def _show_why(result: AuditResult, why: Explanations) -> None:
         terminal.say(
             "\nThere would be recourse if any one of these rules were lifted:"
             if freeing
-            else "\nNo single constraint, direction or fixed feature was found to be the cause."
+            else "\nNo single rule or fixed feature was found to be the cause."
         )
         for rule, note in freeing:
             terminal.say(f"  {rule} ({note})" if note else f"  {rule}")

@@ -1,0 +1,152 @@
+"""The hook for a family of models that this package does not know. See docs/own-models.md."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from reachset.arrays import Floats
+from reachset.converted.bounded import BoundedModel
+from reachset.converted.bounds import Bound, Boxes, Ceiling
+from reachset.converted.combining import highest, linked, lowest, summed
+from reachset.converted.structure import Unconvertible
+from reachset.errors import ModelError
+from reachset.readers.inputs import TracedInputs
+from reachset.readers.libraries import OWN_READERS, read
+from reachset.readers.links import Probability
+from reachset.readers.many_classes import OneAgainstRest, Shares, Softmax
+from reachset.readers.reader import Reader
+from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.wrappers import package_of
+
+__all__ = [
+    "OneAgainstRest",
+    "Output",
+    "Probability",
+    "Regression",
+    "Shares",
+    "Softmax",
+    "TwoClasses",
+    "Unconvertible",
+    "bounded",
+    "highest",
+    "linked",
+    "lowest",
+    "read",
+    "register_reader",
+    "summed",
+]
+
+Extremes: TypeAlias = Callable[[Floats, Floats], tuple[Any, Any]]
+
+_BOXES_TRIED = 256
+_POINTS_IN_EACH = 8
+
+
+def register_reader(kind: type, reader: Callable[[Any, TracedInputs], Reading]) -> None:
+    """Have `reader(model, inputs)` convert the models of exactly this class."""
+    if not isinstance(kind, type) or not callable(reader):
+        raise ModelError("register_reader takes a class, and a function of a model and its inputs.")
+
+    def checked(model: Any, inputs: TracedInputs) -> Reading:
+        if not isinstance(reading := reader(model, inputs), Reading):
+            raise ModelError(
+                f"the reader of {kind.__name__} returned a {type(reading).__name__}. It must "
+                "return a reading, such as TwoClasses(raw, link) or Regression(Output(raw))."
+            )
+        return reading
+
+    OWN_READERS[kind] = Reader(package_of(kind), read=checked)
+
+
+def bounded(
+    inputs: TracedInputs,
+    extremes: Extremes,
+    *,
+    error: float,
+    jumps: Mapping[int, Sequence[float]] | None = None,
+) -> BoundedModel:
+    """A raw score that is known by its bounds.
+
+    Args:
+        inputs: As the reader was given them.
+        extremes: From the low and high corners of boxes, both boxes by inputs, to the least and
+            the most that the score can be in each. Where they are one point, it gives the score.
+        error: The most that rounding can put the real model's score outside those.
+        jumps: For some inputs, by position, the values just above which the score jumps.
+    """
+    if not 0 <= error < math.inf:
+        raise ModelError(f"the error of a bound is {error!r}. Give a number that is not negative.")
+    places = {k: np.unique(np.array(values, dtype=float)) for k, values in (jumps or {}).items()}
+    if strays := [k for k in places if k not in range(len(inputs.sources))]:
+        raise ModelError(
+            f"jumps names input {strays[0]!r}. Give a position from 0 to {len(inputs.sources) - 1}."
+        )
+    return BoundedModel(
+        inputs, _Supplied(extremes, error, places, np.where(inputs.curved, inputs.waver, 0.0))
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Supplied(Bound):
+    """A user's bound, which is tried at points of some of the boxes whenever it is used."""
+
+    extremes: Extremes
+    error: float
+    jumps: Mapping[int, Floats]
+    waver: Floats
+
+    def at(self, points: Floats) -> tuple[Floats, Floats]:
+        least, most = self._ask(points, points)
+        return least - self.error, most + self.error
+
+    def above(self, boxes: Boxes, sign: float) -> Ceiling:
+        stray = self.waver * (1 + np.abs(np.nan_to_num(boxes.low)) + 2 * boxes.radius)
+        low, high = boxes.low - stray * (boxes.radius > 0), boxes.high + stray * (boxes.radius > 0)
+        least, most = self._ask(low, high)
+        self._try(low, high, least, most)
+        # An input is blamed for as much of the range as goes when it is held at one end.
+        blame, width = np.zeros_like(low), np.nan_to_num(most - least, nan=1.0, posinf=1.0)
+        for k in np.flatnonzero((low < high).any(axis=0)):
+            held = high.copy()
+            held[:, k] = low[:, k]
+            rest = np.nan_to_num(np.ptp(self._ask(low, held), axis=0), nan=1.0, posinf=1.0)
+            blame[:, k] = np.maximum(width - rest, 0)
+        spans = boxes.radius / np.maximum(boxes.radius.sum(axis=1, keepdims=True), 1e-300)
+        blame += 0.01 * width[:, None] * (spans + (low < high) / 100)
+        return Ceiling.level((most if sign > 0 else -least) + self.error, blame)
+
+    def thresholds(self) -> Iterator[tuple[int, Floats]]:
+        return iter(self.jumps.items())
+
+    def _ask(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        if not len(low):
+            return np.zeros(0), np.zeros(0)
+        try:
+            answer = np.array(self.extremes(low.copy(), high.copy()), dtype=float)
+        except Exception as error:
+            raise Unconvertible(f"the bound supplied for it failed ({error!r})") from error
+        if answer.shape != (2, len(low)):
+            raise Unconvertible(
+                f"the bound supplied for it returned shape {answer.shape}, where the least and "
+                f"the most of each box make {(2, len(low))}"
+            )
+        return answer[0], answer[1]
+
+    def _try(self, low: Floats, high: Floats, least: Floats, most: Floats) -> None:
+        rng = np.random.default_rng(0)
+        at = rng.permutation(len(low))[:_BOXES_TRIED].repeat(_POINTS_IN_EACH)
+        # Half of the coordinates lie on a side of the box.
+        along = np.clip(rng.uniform(-0.5, 1.5, low[at].shape), 0, 1)
+        points = np.clip(low[at] + along * (high[at] - low[at]), low[at], high[at])
+        floor, ceiling = self.at(points)
+        outside = (floor > most[at] + self.error) | (ceiling < least[at] - self.error)
+        for wrong in np.flatnonzero(outside)[:1]:
+            box = at[wrong]
+            raise Unconvertible(
+                f"the bound supplied for it is unsound. It gives {least[box]:.9g} to "
+                f"{most[box]:.9g} for the box from {low[box].tolist()} to {high[box].tolist()}, "
+                f"but {(floor + ceiling)[wrong] / 2:.9g} at {points[wrong].tolist()} inside it"
+            )

@@ -1,0 +1,212 @@
+"""scikit-learn's calibrators as links. None is reimplemented: the fitted one is asked."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from reachset.arrays import Floats
+from reachset.converted.structure import Unconvertible
+from reachset.readers.links import STEEPEST_BEND, Identity, Link, OutOfRange
+from reachset.readers.reading import Output
+from reachset.readers.traces import halfway, ranks_of, rounded_to, values_at
+
+_FURTHEST = 1e30
+"""Further out, libraries refuse what overflows float32."""
+
+
+class AskedLink(ABC):
+    """A link whose boundaries are found by bisection."""
+
+    @abstractmethod
+    def outputs(self, low: Floats, high: Floats) -> tuple[Floats, Floats]: ...
+
+    def boundary(self, cutoffs: Floats, strict: bool) -> tuple[Floats, Floats]:
+        def passing(raws: Floats) -> Any:
+            """Whether the first row of scores may pass, and whether the second must."""
+            least, most = self.outputs(raws[1], raws[0])
+            return (
+                np.array([most, least]) > cutoffs if strict else np.array([most, least]) >= cutoffs
+            )
+
+        low, high = (np.full((2, len(cutoffs)), end) for end in (-_FURTHEST, _FURTHEST))
+        if (beyond := passing(low)[0] | ~passing(high)[1]).any():
+            raise OutOfRange(f"the calibrated probability never crosses {cutoffs[beyond][0]}")
+        fails, passes, dtype = ranks_of(low), ranks_of(high), low.dtype
+        for _ in range(64):
+            middle = halfway(fails, passes)
+            passed = passing(values_at(middle, dtype))
+            fails, passes = np.where(passed, fails, middle), np.where(passed, middle, passes)
+        first, last = values_at(fails[0], dtype), values_at(passes[1], dtype)
+        return (first + last) / 2, np.abs(last - first) / 2 + 2 * np.spacing(np.abs(last))
+
+
+@dataclass(frozen=True)
+class Chained(AskedLink):
+    stages: tuple[Link, ...]
+
+    def outputs(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        for stage in self.stages:
+            low, high = stage.outputs(low, high)
+        return low, high
+
+
+@dataclass(frozen=True)
+class _Mirrored(AskedLink):
+    """total - link(-raw)."""
+
+    link: Any
+    total: float
+
+    def outputs(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        least, most = self.link.outputs(-high, -low)
+        return self.total - most, self.total - least
+
+    @property
+    def bend(self) -> Callable[[Floats, Floats], Floats]:
+        bend = self.link.bend  # If the link has none, nor has this.
+        return lambda low, high: bend(-high, -low)
+
+
+def taken_from(total: float, output: Output) -> Output:
+    """total - output, as a link that rises with the negated score."""
+    *first, last = stages_of(output.link)
+    stages = (*(_Mirrored(stage, 0.0) for stage in first), _Mirrored(last, total))
+    return Output(output.raw.turned(-1.0, 0.0, 0.0), Chained(stages))
+
+
+def stages_of(link: Link) -> tuple[Link, ...]:
+    return link.stages if isinstance(link, Chained) else (link,)
+
+
+def calibrated(response: Output, calibrator: Any, dtype: Any, is_probability: bool) -> Output:
+    """What a calibrator makes of a model's response, which the model gives in `dtype`."""
+    last_place, link = float(np.finfo(dtype).eps), Identity()
+    stage: Link
+    match type(calibrator).__name__:
+        case "IsotonicRegression" if calibrator.increasing_ and calibrator.out_of_bounds == "clip":
+            stage = _Isotonic(calibrator)
+        case "_SigmoidCalibration":
+            # It falls with the response where a model did worse than chance on its fold.
+            sign = -1.0 if calibrator.a_ > 0 else 1.0
+            response = taken_from(0.0, response) if sign < 0 else response
+            stage = _Sigmoid(calibrator, sign, last_place)
+        case "_TemperatureScaling":
+            stage = _Temperature(calibrator, is_probability, last_place)
+        case name:
+            raise Unconvertible(f"the calibrator {name} is not a known one")
+    earlier = () if response.link == link else stages_of(response.link)
+    return Output(response.raw, Chained((*earlier, stage)))
+
+
+@dataclass(frozen=True)
+class _Sigmoid(AskedLink):
+    calibrator: Any
+    sign: float
+    last_place: float
+
+    def outputs(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        least = self.calibrator.predict(self.sign * _finite(low, -_FURTHEST))
+        most = (
+            least if high is low else self.calibrator.predict(self.sign * _finite(high, _FURTHEST))
+        )
+        return least - self._error, most + self._error
+
+    def bend(self, low: Floats, high: Floats) -> Floats:
+        width = self.calibrator.a_ * (high - low)
+        return np.asarray(np.minimum(STEEPEST_BEND * width**2 / 8, 1) + 2 * self._error)
+
+    @property
+    def _error(self) -> float:
+        # Rounding the exponent matters only where the curve is steep, and so near its offset.
+        return float(self.last_place * (8 + 2 * abs(self.calibrator.b_)))
+
+
+@dataclass(frozen=True)
+class _Temperature(AskedLink):
+    calibrator: Any
+    is_probability: bool
+    last_place: float
+
+    def outputs(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        error = self.last_place * (8 + 64 * float(self.calibrator.beta_) * self.is_probability)
+        least, most = self._at(_finite(low, -_FURTHEST)), self._at(_finite(high, _FURTHEST))
+        return least - error, most + error
+
+    def _at(self, responses: Floats) -> Floats:
+        if not len(responses):
+            return responses
+        if self.is_probability:
+            responses = np.clip(responses, 0, 1)
+            responses = np.column_stack([1 - responses, responses])
+        return np.asarray(self.calibrator.predict(responses)[:, 1])
+
+
+@dataclass(frozen=True)
+class _Isotonic(AskedLink):
+    """Its flat stretches get no error where they have none, since a cut-off often lies on one."""
+
+    calibrator: Any
+
+    def outputs(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        knots, heights, overshoots = self._knots
+        low, high = (
+            rounded_to(self._dtype, _finite(*end)) for end in ((low, -_FURTHEST), (high, _FURTHEST))
+        )
+        # Just before a knot, rounding can take the line past the knot's own height.
+        least = np.minimum(self._at(low), np.append(heights, np.inf)[knots.searchsorted(low)])
+        most = np.maximum(self._at(high), overshoots[knots.searchsorted(high, side="right")])
+        return least - self._error, most + self._error
+
+    def bend(self, low: Floats, high: Floats) -> Floats:
+        knots, heights, _ = self._knots
+        foot, peak = self._at(low), self._at(high)
+        bend, first, stop = np.zeros(len(low)), knots.searchsorted(low), knots.searchsorted(high)
+        at = np.flatnonzero(first < stop)
+        while len(at):
+            along = (knots[first[at]] - low[at]) / (high[at] - low[at])
+            chord = foot[at] + along * (peak[at] - foot[at])
+            bend[at] = np.maximum(bend[at], np.abs(heights[first[at]] - chord))
+            first[at] += 1
+            at = at[first[at] < stop[at]]
+        # Rounding a score to the calibrator's dtype moves it along the steepest line at worst.
+        steepest = (np.diff(heights) / np.diff(knots)).max(initial=0)
+        rounding = np.finfo(self._dtype).eps * (16 + 4 * steepest * np.abs(knots).max())
+        return np.asarray(bend + rounding)
+
+    def _at(self, responses: Floats) -> Floats:
+        if not len(responses):
+            return responses
+        knots = self.calibrator.X_thresholds_
+        responses = np.clip(np.nan_to_num(responses), knots[0], knots[-1])
+        # What `predict` does once it has checked its input, which takes far longer.
+        heights = self.calibrator.f_(responses.astype(self._dtype)).astype(self._dtype)
+        return np.asarray(heights, dtype=np.float64)
+
+    @property
+    def _dtype(self) -> Any:
+        return self.calibrator.X_thresholds_.dtype
+
+    @property
+    def _error(self) -> float:
+        """SciPy has another formula for float32, which is not exact even where it is flat."""
+        return 0.0 if self._dtype == np.float64 else 8 * float(np.finfo(self._dtype).eps)
+
+    @cached_property
+    def _knots(self) -> tuple[Floats, Floats, Floats]:
+        """Their places, their heights, and for each count of them the most reached before."""
+        knots = self.calibrator.X_thresholds_
+        before = self._at(np.nextafter(knots, knots.dtype.type(-np.inf)))
+        heights = self._at(knots)
+        if (np.diff(heights) < -self._error).any():
+            raise Unconvertible("the isotonic calibrator falls somewhere")
+        return knots.astype(np.float64), heights, np.append(-np.inf, np.maximum.accumulate(before))
+
+
+def _finite(scores: Floats, if_unknown: float) -> Floats:
+    return np.asarray(
+        np.clip(np.where(np.isnan(scores), if_unknown, scores), -_FURTHEST, _FURTHEST)
+    )

@@ -1,0 +1,129 @@
+"""Reads interpret's explainable boosting machines. Each term's table of scores becomes a tree."""
+
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from reachset.arrays import Floats
+from reachset.converted.structure import Unconvertible
+from reachset.readers.assembly import assemble
+from reachset.readers.growing import Fork, grown
+from reachset.readers.inputs import TracedInputs
+from reachset.readers.links import Identity, Probability
+from reachset.readers.many_classes import OneAgainstRest, Softmax
+from reachset.readers.reader import Intake, Reader, intake_by_convention
+from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.refusals import unknown_family
+from reachset.readers.regression_links import exponential
+from reachset.readers.traces import Trace
+from reachset.readers.wrappers import extends
+
+_EXP_ERROR = 1e-12
+"""It has an exponential function of its own."""
+
+
+def _intake(estimator: Any) -> Intake:
+    intake = intake_by_convention(estimator)
+    made_up = intake.names == [f"feature_{k:04}" for k in range(len(intake.names or ()))]
+    return intake._replace(names=None) if made_up else intake
+
+
+def _read(estimator: Any, inputs: TracedInputs) -> Reading:
+    if not extends(estimator, "interpret", "EBMModel"):
+        raise unknown_family(estimator)
+    # A feature may be binned once for its own term, and more coarsely for its pairs.
+    axes = [
+        [(k, min(len(estimator.bins_[k]), len(term)) - 1) for k in term]
+        for term in estimator.term_features_
+    ]
+    binnings = {axis: at for at, axis in enumerate(sorted(set().union(*axes)))}
+    inputs = _as_bins(estimator, inputs, list(binnings))
+    intercepts = np.ravel(estimator.intercept_)
+    roots = (
+        ([binnings[axis] for axis in term], (0,) * len(term), table)
+        for term, scores in zip(axes, estimator.term_scores_, strict=True)
+        for table in [scores.reshape(*scores.shape[: len(term)], len(intercepts))]
+    )
+    nodes = grown(roots, _halved)
+    raws = [
+        assemble(inputs, replace(nodes, value=nodes.value[:, k]), float(intercept))
+        for k, intercept in enumerate(intercepts)
+    ]
+    logistic = Probability(logistic=True, error=_EXP_ERROR)
+    match estimator.link_:
+        case "logit":
+            return TwoClasses(raws[0], logistic)
+        case "mlogit":
+            return Softmax(raws, _EXP_ERROR)
+        case "vlogit":
+            return OneAgainstRest(raws, logistic, normalised=False)
+        case "identity":
+            return Regression(Output(raws[0], Identity()))
+        case "log":
+            return Regression(Output(raws[0], exponential(_EXP_ERROR)))
+    raise Unconvertible(f"interpret's link {estimator.link_} is not converted")
+
+
+def _as_bins(estimator: Any, inputs: TracedInputs, binnings: list[tuple[int, int]]) -> TracedInputs:
+    """Each input is a bin's number: 0 for a missing value, and the last for an unseen one.
+
+    The library itself finds them, as a copy of the model whose terms score each bin by its number.
+    """
+    numberers = []
+    for level in sorted({level for _, level in binnings}):
+        places = [at for at, binning in enumerate(binnings) if binning[1] == level]
+        twin = copy(estimator)
+        twin.bins_ = [levels[level : level + 1] or levels for levels in estimator.bins_]
+        twin.term_features_ = [(binnings[at][0],) for at in places]
+        twin.term_scores_ = [_bin_numbers(twin.bins_[k][0]) for (k,) in twin.term_features_]
+        twin.intercept_ = 0.0
+        twin.link_ = "identity"
+        vars(twin).pop("classes_", None)
+        numberers.append((places, twin))
+
+    def read(data: Any) -> Floats:
+        numbers = np.empty((data.shape[0], len(binnings)))
+        for places, twin in numberers:
+            numbers[:, places] = twin.eval_terms(data)
+        return numbers
+
+    traces = [_binned(inputs.traces[k], estimator.bins_[k][level]) for k, level in binnings]
+    return inputs.read_by(read, traces)
+
+
+def _bin_numbers(bins: Any) -> Floats:
+    known = max(bins.values(), default=0) if isinstance(bins, dict) else len(bins) + 1
+    return np.arange(known + 2.0)
+
+
+def _binned(trace: Trace, bins: Any) -> Trace:
+    """A cut belongs to the bin above it. Labels are text, which a number matches as it prints."""
+    if not isinstance(bins, dict):
+        return trace.broken_below(bins).flat()
+    numbers = []
+    for label in bins:
+        with suppress(ValueError):
+            numbers.append(float(label))
+    return trace.broken_around([number for number in numbers if np.isfinite(number)]).flat()
+
+
+def _halved(state: tuple[list[int], tuple[int, ...], Floats]) -> Any:
+    """Cuts a part of a table where its scores change, nearest the middle of its longest side."""
+    inputs, corner, table = state
+    if max(table.shape[:-1]) > 1:
+        for axis in sorted(range(len(inputs)), key=lambda axis: -table.shape[axis]):
+            turned = table.swapaxes(0, axis)
+            changes = (turned[1:] != turned[:-1]).any(axis=tuple(range(1, table.ndim))).nonzero()[0]
+            if len(changes):
+                cut = int(changes[len(changes) // 2]) + 1
+                beyond = (*corner[:axis], corner[axis] + cut, *corner[axis + 1 :])
+                left = inputs, corner, turned[:cut].swapaxes(0, axis)
+                right = inputs, beyond, turned[cut:].swapaxes(0, axis)
+                return Fork(inputs[axis], beyond[axis] - 0.5, True, left, right)
+    return table[(0,) * len(inputs)]
+
+
+READER = Reader("interpret", _intake, _read)

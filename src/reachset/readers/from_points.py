@@ -1,0 +1,59 @@
+"""Reads a points table: a linear model whose inputs are each feature's points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.arrays import Floats
+from reachset.converted.structure import ROUNDING_64, LinearModel
+from reachset.points import PointsTable
+from reachset.readers.inputs import TracedInputs
+from reachset.readers.links import Identity
+from reachset.readers.reader import Intake, Reader
+from reachset.readers.reading import Output, Reading, Regression
+
+
+@dataclass(frozen=True)
+class Decimals(Identity):
+    """Scores with so many decimals. Half-way between two of them, no point ties."""
+
+    places: int
+
+    def boundary(self, cutoffs: Floats, strict: bool) -> tuple[Floats, Floats]:
+        scale = 10.0**self.places
+        units = np.rint(cutoffs * scale)
+        passes = units / scale > cutoffs if strict else units / scale >= cutoffs
+        return (units + np.where(passes, -0.5, 0.5)) / scale, np.zeros(len(cutoffs))
+
+
+def sum_of_points(inputs: TracedInputs, base: float, places: int | None) -> Output:
+    count = len(inputs.traces)
+    model = LinearModel(inputs, np.ones(count), base, (count + 4) * 2 * ROUNDING_64, 0.0)
+    return Output(model, Identity() if places is None else Decimals(places))
+
+
+def _read(card: PointsTable, inputs: TracedInputs) -> Reading:
+    features = list(card.features.values())
+    given: Sequence[Any] = inputs.feed.names or inputs.feed.columns
+    traces = []
+    for feature in features:
+        trace = inputs.traces[given.index(feature.name)]
+        ends, listed = feature.edges(inputs.example[trace.source].dtype)
+        traces.append(trace.broken_below(ends).broken_around(listed).flat())
+    # What no line covers is refused where it is in reach. Elsewhere any number will do, and the
+    # highest keeps a bound true.
+    tables = [np.append(feature.points, feature.points.max()) for feature in features]
+
+    def points(data: pd.DataFrame) -> Floats:
+        pairs = zip(features, tables, strict=True)
+        return np.column_stack([table[one.lines_of(data[one.name])] for one, table in pairs])
+
+    return Regression(sum_of_points(inputs.read_by(points, traces), card.base, card.places))
+
+
+READER = Reader(
+    "reachset", lambda card: Intake(list(card.features)), _read, scorer=lambda card: card.score
+)
