@@ -22,8 +22,8 @@ ESTIMATORS = {
     "linear": lambda: LogisticRegression(C=1e4, max_iter=1000),
     "tree": lambda: DecisionTreeClassifier(random_state=0),
 }
-PAIRS = [("linear", engine) for engine in ("linear", "mip", "exhaustive")]
-PAIRS += [("tree", engine) for engine in ("trees", "mip", "exhaustive")]
+PAIRS = [("linear", engine) for engine in ("linear", "boxes", "mip", "exhaustive")]
+PAIRS += [("tree", engine) for engine in ("trees", "boxes", "mip", "exhaustive")]
 on_every_engine = pytest.mark.parametrize(("kind", "engine"), PAIRS)
 
 SAVINGS = {"type": "integer", "bounds": [0, 10], "actionable": True}

@@ -94,7 +94,7 @@ def test_verdicts_and_least_costs(seed):
     kind = KINDS[(seed + seed // 4) % 4]
     model = fitted(kind, world, seed)
     policy = Policy(seed, world, model)
-    for engine in (ESTIMATORS[kind][0], "exhaustive", "mip"):
+    for engine in (ESTIMATORS[kind][0], "boxes", "exhaustive", "mip"):
         cheapest = engine != "exhaustive" or seed % 2 == 0
         result = policy.audit(model, engine=engine, cheapest=cheapest)
         assert set(result.verdicts["engine"]) <= {"", engine}

@@ -28,6 +28,8 @@ FAST = [
     (linear(-2.0, x=1, y=0), "mip"),
     (stump(2.0), "trees"),
     (stump(2.0), "mip"),
+    (stump(2.0), "boxes"),
+    (linear(-2.0, x=1, y=0), "boxes"),
 ]
 
 
@@ -61,7 +63,7 @@ def test_least_costs_over_long_ranges_with_a_limit_for_each_row(model, engine, d
     assert (ends.eval("(x > 2) & (x <= cap) & (y < 3.3) & (y != 3.1)")).all()
 
 
-@pytest.mark.parametrize("engine", ["linear", "mip", "exhaustive"])
+@pytest.mark.parametrize("engine", ["linear", "boxes", "mip", "exhaustive"])
 @pytest.mark.parametrize("dtype", ["float64", "float32", "Float32"])
 @pytest.mark.parametrize(
     ("rule", "expected"), [("x <= 0.3", "ra"), ("x == 0.3", "ra"), ("x < 0.3", "nn")]
@@ -73,7 +75,7 @@ def test_a_column_is_compared_as_it_prints(rule, expected, dtype, engine):
     assert letters(result) == expected
 
 
-@pytest.mark.parametrize("engine", ["linear", "mip", "exhaustive"])
+@pytest.mark.parametrize("engine", ["linear", "boxes", "mip", "exhaustive"])
 @pytest.mark.parametrize(("start", "rule", "end"), [(0, "x > 0", 0.01), (1, "x < 1", 0.99)])
 def test_stepping_off_a_bound_takes_a_move_that_can_be_made(start, rule, end, engine):
     X, actions = pd.DataFrame({"x": [float(start)]}), action_set(x=free("real", 1))
@@ -151,7 +153,7 @@ def test_responsiveness_counts_only_actions_that_pass():
         assert result.responsiveness()["x"].tolist() == [2 / 8]
 
 
-@pytest.mark.parametrize("engine", ["linear", "mip"])
+@pytest.mark.parametrize("engine", ["linear", "boxes", "mip"])
 def test_segments_that_are_never_or_always_approved(engine):
     X = pd.DataFrame({"x": 0.0, "y": 0.0, "cut": [0, 0.3, 0.01, np.nan, 1]})
     actions = action_set(x=free("real", 4), cut={"type": "real"})

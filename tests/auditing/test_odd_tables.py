@@ -42,7 +42,7 @@ SPELLINGS = [
 ]
 
 
-@pytest.mark.parametrize("engine", ["auto", "exhaustive", "mip"])
+@pytest.mark.parametrize("engine", ["auto", "boxes", "exhaustive", "mip"])
 @pytest.mark.parametrize(("labels", "feature"), SPELLINGS)
 def test_a_label_that_no_row_has_is_spelt_as_the_model_learned_it(labels, feature, engine):
     X = pd.DataFrame({"g": [*labels, "other"]})

@@ -64,7 +64,7 @@ def test_sets_and_verdicts_with_steps(seed):
             t.sort_values(list(t), ignore_index=True) for t in (ours[row].to_frame(), sets[row])
         )
         pd.testing.assert_frame_equal(one, other, check_exact=True)
-    for engine in ("auto", ["exhaustive", "mip"][seed // 14 % 2]):
+    for engine in ("auto", "boxes", ["exhaustive", "mip"][seed // 14 % 2]):
         result = audit(model, world.X[:ROWS], world.actions, engine=engine, cheapest=seed % 3 == 0)
         assert result.verdicts["verdict"].tolist() == expected.tolist(), engine
         assert result.verdicts["reachable"].tolist() == list(map(len, sets))
@@ -74,11 +74,12 @@ def test_sets_and_verdicts_with_steps(seed):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(100, 114))
-def test_no_point_of_a_grid_refutes_a_continuous_lock_out(seed):
+@pytest.mark.parametrize("engine", ["auto", "boxes"])
+def test_no_point_of_a_grid_refutes_a_continuous_lock_out(seed, engine):
     world = StoredWorld(seed, continuous=True)
     model = fitted(world, seed)
     expected, _ = brute_force(model, world)
-    result = audit(model, world.X[:ROWS], world.actions, cheapest=seed % 3 == 0)
+    result = audit(model, world.X[:ROWS], world.actions, engine=engine, cheapest=seed % 3 == 0)
     found = result.verdicts["verdict"].to_numpy()
     # Between the grid's points there may be recourse that it does not show.
     assert ((found == expected) | ((found == "recourse") & (expected == "no_recourse"))).all()

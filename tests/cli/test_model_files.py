@@ -227,11 +227,14 @@ def test_the_rule_and_the_share_approved_come_before_the_verdicts(reachset, pipe
     assert f"of 48 rows ({share:.1%})" in opening
 
 
-def test_an_xgboost_file_of_margins_is_refused(reachset, pipeline):
+def test_an_xgboost_file_of_margins_needs_a_rule(reachset, pipeline, verdicts):
     xgboost = pytest.importorskip("xgboost")
     model = xgboost.XGBClassifier(n_estimators=2, objective="binary:logitraw", n_jobs=1)
     model.fit(GRID[["level"]], POINTS >= 4).save_model("model.json")
-    assert "objective is binary:logitraw" in reachset(f"{LINE} model.json", code=2).err
+    assert "--approve" in reachset(f"{LINE} model.json", code=2).err
+    reachset(f"{LINE} model.json --approve 'score > 0'")
+    margins = model.predict(GRID[["level"]], output_margin=True)
+    assert verdicts()["verdict"].eq("approved").tolist() == (margins > 0).tolist()
 
 
 def test_an_xgboost_file_is_told_what_stood_for_missing(reachset, pipeline, verdicts):

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
     ExtraTreesClassifier,
@@ -13,6 +14,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -33,6 +35,11 @@ ESTIMATORS = {
     "boosting": ("trees", lambda: GradientBoostingClassifier(n_estimators=25, random_state=0)),
     "histogram": ("trees", lambda: HistGradientBoostingClassifier(max_iter=15, min_samples_leaf=4)),
     "xgboost": ("trees", lambda: XGBClassifier(n_estimators=25, max_depth=4, n_jobs=1)),
+    "network": ("boxes", lambda: MLPClassifier((8, 4), solver="lbfgs", tol=0.01, random_state=0)),
+    "calibrated folds": (
+        "boxes",
+        lambda: CalibratedClassifierCV(ESTIMATORS["tied forest"][1](), method="isotonic", cv=3),
+    ),
 }
 
 
@@ -95,7 +102,7 @@ def test_verdicts_actions_and_least_costs(kind, seed):
         if threshold
         else model.predict(world.grid) == 1
     )
-    for engine in (ESTIMATORS[kind][0], "exhaustive"):
+    for engine in dict.fromkeys([ESTIMATORS[kind][0], "boxes", "exhaustive"]):
         cheapest = engine != "exhaustive" or seed < 4
         for option in {False, cheapest}:
             result = audit(
@@ -134,7 +141,7 @@ def test_best_scores_of_the_locked_out(kind, seed):
     world, reachable = world_of(seed)
     model = fitted(kind, world, seed)
     scores = model.predict_proba(world.grid)[:, 1]
-    for engine in ("auto", "exhaustive"):
+    for engine in ("auto", "boxes", "exhaustive"):
         best = audit(model, world.X, world.actions, threshold=0.99999, engine=engine).best_scores()
         assert len(best) > 0
         assert best["proved"].all()

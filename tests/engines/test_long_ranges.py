@@ -90,7 +90,7 @@ def test_a_narrow_band_is_found_in_a_long_range(type_, width):
     assert result.verdicts[["engine", "least_cost"]].to_numpy().tolist() == [["trees", True]]
 
 
-@pytest.mark.parametrize("engine", ["auto", "mip"])
+@pytest.mark.parametrize("engine", ["auto", "boxes", "mip"])
 def test_a_huge_bound_does_not_blur_a_small_least_cost(engine):
     X = pd.DataFrame({"a": [0.0, 1], "b": [0.0, 1]})
     model = LogisticRegression().fit(X, [0, 1])

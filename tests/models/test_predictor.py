@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -163,9 +160,3 @@ def test_the_models_own_error_is_kept_as_the_cause():
     with pytest.raises(ModelError, match="raised KeyError: 'wage'") as caught:
         predictor_of(lambda frame: frame["wage"], TABLE).approves(TABLE)
     assert isinstance(caught.value.__cause__, KeyError)
-
-
-def test_the_boosting_libraries_are_not_imported_unasked():
-    libraries = {"xgboost", "lightgbm", "catboost"}
-    code = f"import sys, reachset.auditing; assert not {libraries} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from reachset.binding.columns import model_columns
 from reachset.converted import LinearModel, TreeModel
 from reachset.readers import convert
+from reachset.readers.inputs import TracedInputs
+from reachset.readers.libraries import read
 from tests.shorthand import predictor_of
 
 NUMBERS = ["income", "debt", "age", "visits"]
@@ -47,6 +50,11 @@ def people(rows=300, *, missing=False, target="label"):
 def converted(model, table, **options):
     predictor = predictor_of(model, table, **options)
     return predictor, convert(predictor, table[:40])
+
+
+def reading_of(model, table):
+    """What the model is read as, whether or not a rule could be put to it."""
+    return read(model, TracedInputs.of(model_columns(model, table).feed, table))
 
 
 def with_values(table, column, values, seed=0):

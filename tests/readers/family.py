@@ -20,6 +20,30 @@ class Family(NamedTuple):
     columns: Sequence[str] = tuple(NUMBERS)
     """With "home", that label is actionable too."""
     dtypes: Mapping | None = None
+    is_searched: bool = True
+    """False for a variant that converts to the same form as another: only its agreement is held."""
+
+    @property
+    def engines(self):
+        """One class's probability needs no boxes where it is a plain sum of trees."""
+        return {self.engine, "trees"} if self.target == "grade" else {self.engine}
+
+
+EITHER_WAY = ({}, {"favorable": 0, "threshold": 0.7})
+ON_AMOUNTS = ({"approve": "score < 0.9"}, {"approve": "score >= 1.05"})
+ON_GRADES = ({"approve": "P(0) < 0.3"}, {"approve": "label in [0, 2]"}, {"favorable": 2})
+
+
+def regressor(name, fit, engine="trees", **keys):
+    return Family(name, fit, engine, **{"asks": ON_AMOUNTS, "target": "amount", **keys})
+
+
+def grader(name, fit, **keys):
+    return Family(name, fit, "boxes", **{"asks": ON_GRADES, "target": "grade", **keys})
+
+
+def variants(*families):
+    return [family._replace(is_searched=False) for family in families]
 
 
 def fitting(estimator):

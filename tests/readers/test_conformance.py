@@ -15,12 +15,24 @@ POINTS_IN_A_BOX = 50
 HOME = {"type": "category", "values": ["rent", "own", "free", "boat"], "actionable": True}
 
 
-@pytest.fixture(scope="module", params=every_family(), ids=lambda family: family.name)
-def case(request):
-    family = request.param
+def fitted(family):
     table, y = people(missing=family.missing, target=family.target)
     table = table[list(family.columns)].astype(family.dtypes or {})
-    return family, family.fit(table, y), table
+    return family.fit(table, y), table
+
+
+def named(families):
+    return {"params": families, "ids": [family.name for family in families]}
+
+
+@pytest.fixture(scope="module", **named([one for one in every_family() if one.is_searched]))
+def case(request):
+    return request.param, *fitted(request.param)
+
+
+@pytest.fixture(**named([one for one in every_family() if not one.is_searched]))
+def variant(request):
+    return request.param, *fitted(request.param)
 
 
 def moving(type_, down, up, **keys):
@@ -31,10 +43,19 @@ def numbers_in(table):
     return [name for name in NUMBERS if name in table and table[name].dtype.kind in "if"]
 
 
-def test_it_agrees_on_both_sides_of_every_breakpoint(case):
-    family, real, table = case
+def assert_agreement(family, real, table):
     for ask in family.asks:
-        assert_exact(*converted(real, table, **ask), table, numbers_in(table))
+        predictor, model = converted(real, table, **ask)
+        assert model.engine in family.engines
+        assert_exact(predictor, model, table, numbers_in(table))
+
+
+def test_it_agrees_on_both_sides_of_every_breakpoint(case):
+    assert_agreement(*case)
+
+
+def test_its_variants_agree_too(variant):
+    assert_agreement(*variant)
 
 
 def test_its_bounds_hold_at_random_points_in_random_boxes(case):
@@ -78,16 +99,17 @@ def test_its_verdicts_and_least_costs_are_those_of_exhaustive_search(case):
     if "home" in table:
         features["home"] = {**HOME, "direction": "up"}
     actions = action_set(**features)
-    rows = table.dropna(subset=list(features))[:ROWS]
+    rows, seen = table.dropna(subset=list(features))[:ROWS], set()
     for ask in family.asks:
         fast, slow = (
             audit(real, rows, actions, engine=engine, cheapest=True, threads=1, **ask)
             for engine in ("auto", "exhaustive")
         )
         found, expected = fast.verdicts, slow.verdicts
-        assert set(found.engine[found.verdict != "approved"]) == {family.engine}, fast.notes
-        assert set(expected.verdict) == {"approved", "recourse", "no_recourse"}
+        assert set(found.engine[found.verdict != "approved"]) <= family.engines, fast.notes
+        seen.update(expected.verdict)
         assert found.verdict.tolist() == expected.verdict.tolist()
         assert found.least_cost[found.verdict == "recourse"].all()
         np.testing.assert_allclose(found.cost, expected.cost, rtol=1e-9)
         assert predictor_of(real, table, **ask).approves(fast.counterfactuals).all()
+    assert seen == {"approved", "recourse", "no_recourse"}

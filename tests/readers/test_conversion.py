@@ -97,11 +97,9 @@ def test_a_patched_class_is_caught_on_the_sample(monkeypatch, kind, method, chan
         converted(real, TABLE)
 
 
-def test_functions_many_classes_and_empty_samples_are_refused():
+def test_functions_and_empty_samples_are_refused():
     with pytest.raises(Unconvertible, match="a function is not"):
         converted(lambda frame: frame.debt < 0, TABLE)
-    with pytest.raises(Unconvertible, match="two classes"):
-        converted(LogisticRegression().fit(X, TABLE.age % 3), TABLE)
     with pytest.raises(Unconvertible, match="no rows"):
         convert(predictor_of(LogisticRegression().fit(X, Y), TABLE), TABLE[:0])
 

@@ -3,80 +3,15 @@ import pandas as pd
 import pytest
 from sklearn import ensemble, linear_model, tree
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
 
-from reachset.converted import LinearModel, TreeModel, Unconvertible
-from tests.libraries import skip_unless_it_takes_missing
-from tests.readers.agreement import NUMBERS, assert_exact, converted, people
-from tests.shorthand import bound
+from reachset import audit
+from reachset.converted import Unconvertible
+from tests.readers.agreement import NUMBERS, assert_exact, converted, people, reading_of
+from tests.shorthand import action_set, bound
 
 Histogram = ensemble.HistGradientBoostingClassifier
 Boosting = ensemble.GradientBoostingClassifier
 Forest = ensemble.RandomForestClassifier
-
-
-def options_for(model):
-    return [{}, {"favorable": 0, "threshold": 0.3 if hasattr(model, "predict_proba") else None}]
-
-
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        linear_model.LogisticRegression(),
-        linear_model.LogisticRegression(fit_intercept=False),
-        linear_model.SGDClassifier(random_state=0),
-        linear_model.SGDClassifier(loss="log_loss", random_state=0),
-        linear_model.SGDClassifier(loss="modified_huber", random_state=0),
-        linear_model.RidgeClassifier(),
-        linear_model.RidgeClassifierCV(),
-        linear_model.Perceptron(),
-        LinearSVC(),
-        LinearDiscriminantAnalysis(),
-    ],
-    ids=repr,
-)
-def test_linear_classifiers(estimator):
-    table, y = people()
-    fitted = make_pipeline(StandardScaler(), estimator).fit(table[NUMBERS], y)
-    for options in options_for(fitted):
-        predictor, model = converted(fitted, table, **options)
-        assert isinstance(model, LinearModel)
-        assert_exact(predictor, model, table, ["income"])
-
-
-@pytest.mark.parametrize(
-    ("estimator", "missing"),
-    [
-        (tree.DecisionTreeClassifier(), True),
-        (tree.DecisionTreeClassifier(max_leaf_nodes=12), False),
-        (tree.DecisionTreeClassifier(ccp_alpha=0.01, class_weight={0: 1, 1: 2.7}), False),
-        (tree.DecisionTreeClassifier(min_samples_split=1000), False),
-        (tree.ExtraTreeClassifier(), True),
-        (Forest(6), True),
-        (ensemble.ExtraTreesClassifier(5, min_samples_leaf=3), False),
-        (Boosting(n_estimators=10), False),
-        (Boosting(n_estimators=10, init="zero", max_leaf_nodes=6), False),
-        (Boosting(n_estimators=10, loss="exponential"), False),
-        (Boosting(learning_rate=1, n_iter_no_change=1), False),
-        (Histogram(max_iter=10), True),
-        (Histogram(max_iter=10, categorical_features=["visits"], min_samples_leaf=5), True),
-    ],
-    ids=repr,
-)
-def test_trees_agree_on_both_sides_of_every_threshold(estimator, missing):
-    if missing:
-        skip_unless_it_takes_missing(estimator)
-    table, y = people(missing=missing)
-    estimator.set_params(random_state=0).fit(table[NUMBERS], y)
-    has_categories = getattr(estimator, "is_categorical_", None) is not None
-    if has_categories and not hasattr(estimator, "_preprocessor"):
-        pytest.skip("before scikit-learn 1.4, its categories are not converted")
-    for options in options_for(estimator):
-        predictor, model = converted(estimator, table, **options)
-        assert isinstance(model, TreeModel)
-        assert_exact(predictor, model, table)
 
 
 @pytest.mark.skipif(
@@ -120,3 +55,22 @@ def test_boosting_from_a_fitted_start_is_refused():
     fitted = Boosting(n_estimators=2, init=LinearDiscriminantAnalysis()).fit(table[NUMBERS], y)
     with pytest.raises(Unconvertible, match="starts from a LinearDiscriminantAnalysis"):
         converted(fitted, table)
+
+
+@pytest.mark.parametrize(
+    "estimator", [linear_model.Ridge(), tree.DecisionTreeRegressor()], ids=repr
+)
+def test_a_regressor_of_several_outputs_is_refused(estimator):
+    table, y = people(target="amount")
+    with pytest.raises(Unconvertible, match="several outputs"):
+        reading_of(estimator.fit(table[NUMBERS], np.column_stack([y, -y])), table)
+
+
+def test_a_cutoff_that_no_prediction_can_fall_below_is_never_a_lockout():
+    table, y = people(40, target="amount")
+    fitted = linear_model.PoissonRegressor().fit(table[["debt"]], y)
+    actions = action_set(debt={"type": "real", "actionable": True, "bounds": [-1e4, 1e4]})
+    # Far enough out, the exponential underflows to zero.
+    verdicts = audit(fitted, table, actions, approve="score <= 0").verdicts.verdict
+    assert fitted.predict(pd.DataFrame({"debt": [1e4, -1e4]})).min() == 0
+    assert "no_recourse" not in set(verdicts)

@@ -9,32 +9,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from reachset.converted import Unconvertible
 from reachset.errors import DataError, ModelError
 from tests.readers.agreement import NUMBERS, assert_exact, converted, people
+from tests.readers.families.xgboosts import classifier
 from tests.shorthand import predictor_of
-
-
-def classifier(**settings):
-    return xgboost.XGBClassifier(**{"n_estimators": 8, "max_depth": 3, "n_jobs": 1, **settings})
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {"base_score": 0.999},
-        {"tree_method": "exact", "gamma": 3, "max_depth": 6},
-        {"grow_policy": "lossguide", "max_leaves": 7, "max_depth": 0},
-        {"num_parallel_tree": 3, "subsample": 0.7},
-        {"gamma": 1e9},
-        {"objective": "reg:logistic"},
-        {"enable_categorical": True, "feature_types": ["q", "q", "q", "c"]},
-    ],
-    ids=str,
-)
-def test_trees_agree_on_both_sides_of_every_threshold(settings):
-    table, y = people(missing=True)
-    fitted = classifier(**settings).fit(table[NUMBERS], y)
-    for options in ({}, {"favorable": 0, "threshold": 0.3}):
-        assert_exact(*converted(fitted, table, **options), table)
 
 
 @pytest.mark.parametrize("booster", ["gbtree", "gblinear"])
@@ -126,8 +102,23 @@ def test_what_is_not_converted(settings, reason):
         converted(classifier(**settings).fit(table[NUMBERS], y), table)
 
 
-def test_a_booster_that_is_no_classifier_is_an_error():
+def test_a_booster_that_is_no_classifier_needs_a_rule():
     table, y = people()
     booster = xgboost.train({"nthread": 1}, xgboost.DMatrix(table[NUMBERS], y), 1)
-    with pytest.raises(ModelError, match="objective is 'reg:squarederror'"):
-        predictor_of(booster, table)
+    with pytest.raises(ModelError, match="approve="):
+        predictor_of(booster, table).approves(table)
+
+
+def test_trees_with_a_vector_in_each_leaf_are_not_converted():
+    table, y = people(target="grade")
+    fitted = classifier(multi_strategy="multi_output_tree").fit(table[NUMBERS], y)
+    with pytest.raises(Unconvertible, match="default multi_strategy"):
+        converted(fitted, table)
+
+
+def test_many_classes_stop_at_the_best_round():
+    table, y = people(target="grade")
+    fitted = classifier(n_estimators=50, learning_rate=1, early_stopping_rounds=3)
+    fitted.fit(table[NUMBERS][:200], y[:200], eval_set=[(table[NUMBERS][200:], y[200:])], verbose=0)
+    assert fitted.best_iteration + 1 < fitted.get_booster().num_boosted_rounds()
+    assert_exact(*converted(fitted, table), table)
