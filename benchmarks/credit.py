@@ -4,6 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.impute import SimpleImputer
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 USE = "RevolvingUtilizationOfUnsecuredLines"
 DEBT = "DebtRatio"
@@ -32,6 +36,26 @@ def applicants(raw):
     return raw.drop(columns="SeriousDlqin2yrs"), 1 - raw["SeriousDlqin2yrs"].to_numpy()
 
 
+def amounts(good):
+    """A positive target for regressors, so that every link can fit it."""
+    return 1.0 + good
+
+
+def grades(X, good):
+    """0 for about the riskiest 7%, 1 for the next 13% and 2 for the rest.
+
+    The risk is the share of defaults among each row's neighbours, so that it is no family's own.
+    """
+    ranks = X.rank(pct=True).fillna(0.5)
+    near = KNeighborsRegressor(50).fit(ranks, good).predict(ranks)
+    return np.digitize(near, np.quantile(near, [0.07, 0.2]))
+
+
+def by_grade(model):
+    """Approves only those whom a fitted classifier gives the best grade."""
+    return Lender(model, lambda table: np.ravel(model.predict(table)) == 2, {"favorable": 2})
+
+
 def cutoff(scores):
     return float(f"{np.quantile(scores, DENIED_SHARE):.4g}")
 
@@ -53,3 +77,15 @@ def by_score(model, X, score=None):
     return Lender(
         model, lambda table: score(table).astype(float) >= least, {"approve": f"score >= {least}"}
     )
+
+
+def scaled(estimator):
+    return make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), estimator)
+
+
+def imputed(estimator):
+    return make_pipeline(SimpleImputer(strategy="median"), estimator)
+
+
+def classifying(model):
+    return lambda X, good: by_probability(model.fit(X, good), X)
