@@ -35,7 +35,7 @@ def greedy(own):
 def test_tables_6_and_7_are_full(own):
     assert own.table("results/loans/tables/table6.csv")["model"].tolist() == ["lr", "mlp", "lender"]
     counts = own.table("results/loans/tables/recourse.csv")
-    assert len(counts) == 3 * 3 * 4
+    assert len(counts) == 3 * 4 * 4
     skipped = counts[counts["action"].isna()]
     assert set(skipped["model"] + " " + skipped["method"]) == {"mlp ar", "lender ar"}
     assert not counts[["unknown", "invalid"]].any(axis=None)
