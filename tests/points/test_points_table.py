@@ -102,3 +102,14 @@ def test_a_label_that_the_card_spells_otherwise_does_not_fall_to_the_catch_all(c
 def test_a_card_needs_a_rule_about_its_score(card):
     with pytest.raises(ModelError, match="approve='score >= 600'"):
         audit(card(CARD), PEOPLE, moving_home("rent", "own", "family"))
+
+
+def test_a_subclass_that_scores_otherwise_is_not_read_as_the_card(card, tmp_path):
+    class WithBonus(PointsTable):
+        def score(self, X):
+            return super().score(X) + 9 * (X["a"] == 777)
+
+    card("a,,,,0\n")
+    model, X = WithBonus.from_csv(tmp_path / "card.csv"), pd.DataFrame({"a": [0]})
+    result = audit(model, X, action_set(a=free("integer", 9999)), approve="score > 0")
+    assert result.counterfactuals["a"].tolist() == [777]

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import model_selection
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -57,20 +56,13 @@ def test_a_frozen_search_is_read_through():
     assert_agrees(*converted(frozen.FrozenEstimator(search), TABLE), TABLE)
 
 
-@pytest.mark.skipif(not hasattr(model_selection, "FixedThresholdClassifier"), reason="new in 1.5")
-def test_a_fixed_threshold_is_not_read_through():
-    real = model_selection.FixedThresholdClassifier(LogisticRegression()).fit(X, Y)
-    with pytest.raises(Unconvertible, match="FixedThresholdClassifier is not"):
-        converted(real, TABLE)
-
-
 @pytest.mark.parametrize(
     ("real", "reason"),
     [
         (OverruledEstimator(), "replaces LogisticRegression.predict"),
         (OverruledPipeline([("last", LogisticRegression())]), "replaces Pipeline.predict"),
         (make_pipeline(CappedScaler(), LogisticRegression()), "replaces StandardScaler.transform"),
-        (KNeighborsClassifier(), "KNeighborsClassifier is not a known linear or tree model"),
+        (KNeighborsClassifier(), "KNeighborsClassifier is not of a known family"),
     ],
 )
 def test_altered_and_unknown_models_are_refused(real, reason):

@@ -52,5 +52,5 @@ def test_behind_steps_and_on_a_bare_array():
 def test_its_other_models_are_not_converted():
     glassbox = pytest.importorskip("interpret.glassbox")
     table, y = people()
-    with pytest.raises(Unconvertible, match="ClassificationTree is not a known"):
+    with pytest.raises(Unconvertible, match="ClassificationTree is not of a known"):
         converted(glassbox.ClassificationTree().fit(table[NUMBERS], y), table[NUMBERS])

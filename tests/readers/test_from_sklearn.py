@@ -69,8 +69,8 @@ def test_a_regressor_of_several_outputs_is_refused(estimator):
 def test_a_cutoff_that_no_prediction_can_fall_below_is_never_a_lockout():
     table, y = people(40, target="amount")
     fitted = linear_model.PoissonRegressor().fit(table[["debt"]], y)
-    actions = action_set(debt={"type": "real", "actionable": True, "bounds": [-1e4, 1e4]})
+    actions = action_set(debt={"type": "real", "actionable": True, "bounds": [0, 1e5]})
     # Far enough out, the exponential underflows to zero.
-    verdicts = audit(fitted, table, actions, approve="score <= 0").verdicts.verdict
-    assert fitted.predict(pd.DataFrame({"debt": [1e4, -1e4]})).min() == 0
+    verdicts = audit(fitted, table.assign(debt=0.0), actions, approve="score <= 0").verdicts.verdict
+    assert fitted.predict(pd.DataFrame({"debt": [1e5]})).min() == 0
     assert "no_recourse" not in set(verdicts)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from reachset.converted import Unconvertible
+from reachset.points import PointsTable
 from reachset.readers import (
     from_catboost,
     from_interpret,
@@ -27,7 +28,6 @@ READERS = (
     from_catboost.READER,
     from_interpret.READER,
     from_optbinning.READER,
-    from_points.READER,
     from_sklearn.READER,
 )
 OWN_READERS: dict[type, Reader] = {}
@@ -37,6 +37,8 @@ OWN_READERS: dict[type, Reader] = {}
 def reader_of(part: Any) -> Reader:
     if type(part) in OWN_READERS:
         return OWN_READERS[type(part)]
+    if isinstance(part, PointsTable):
+        return from_points.READER
     packages = {package_of(kind) for kind in type(part).__mro__}
     return next((reader for reader in READERS if reader.library in packages), Reader("unknown"))
 

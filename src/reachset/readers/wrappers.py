@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from reachset.converted import Unconvertible
 
 _NO_PART_IN_PREDICTION = re.compile(
-    r"__(?!getattr).*__|(partial_)?fit|score|[gs]et_params|set_\w+_request"
+    r"__(?!getattr).*__|(partial_)?fit|[gs]et_params|set_\w+_request"
 )
 _MEMBERS_OF_AN_ENSEMBLE = 50
 
@@ -107,6 +107,9 @@ def require_unaltered(part: Any, library: str = "sklearn") -> None:
     originals = [kind for kind in kinds if package_of(kind) in trusted]
     inherited = {base for original in originals for base in original.__mro__}
     suspects = set(vars(part)).union(*(vars(kind) for kind in kinds if kind not in inherited))
+    # In scikit-learn `score` measures accuracy, but on a scorecard it gives the points.
+    if library not in ("optbinning", "reachset"):
+        suspects.discard("score")
     for name in sorted(name for name in suspects if not _NO_PART_IN_PREDICTION.fullmatch(name)):
         original = next((kind for kind in originals if name in dir(kind)), None)
         method = original and inspect.getattr_static(original, name)

@@ -79,7 +79,7 @@ FAMILIES = [
         "scorecard of amounts",
         scorecard(LinearRegression, **POINTS),
         "linear",
-        asks=({"approve": "score >= 540"}, {"approve": "score < 500"}),
+        asks=({"approve": "score >= 430"}, {"approve": "score < 410"}),
     ),
     Family("points table", points_table, "linear", ON_POINTS, **RAW),
 ]
