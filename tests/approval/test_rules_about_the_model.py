@@ -5,7 +5,7 @@ from sklearn.linear_model import LinearRegression, RidgeClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from reachset import ModelError, ReachsetError, ReachsetWarning, audit
-from tests.shorthand import action_set, free, linear
+from tests.shorthand import action_set, at_most, free, linear
 
 X = pd.DataFrame({"a": range(10)})
 ACTIONS = action_set(a=free("integer", 9, max_increase=2, max_decrease=1))
@@ -89,3 +89,10 @@ def test_rules_that_the_model_cannot_answer(model, rule, message):
 def test_a_rule_about_the_model_replaces_favorable_and_threshold(other):
     with pytest.raises(ReachsetError, match=f"takes the place of {next(iter(other))}="):
         verdicts(linear(-5.0, a=1), "score > 0", **other)
+
+
+def test_a_best_score_is_sought_along_a_constraint_on_continuous_features():
+    actions = action_set(at_most(3, "x", "y"), x=free("real", 2), y=free("real", 2))
+    X = pd.DataFrame({"x": [0.0], "y": [0.0]})
+    best = audit(linear(-9.0, x=2, y=1), X, actions, approve="score > 0").best_scores()
+    assert best["best_score"].item() == pytest.approx(-4, abs=1e-3)

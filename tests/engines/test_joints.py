@@ -62,14 +62,15 @@ def actions_of(constraints=(), **changes):
 
 
 def assert_as_exhaustive(real, rows, actions, engine):
-    fast, slow = (
+    fast, by_boxes, slow = (
         audit(real, rows, actions, engine=one, cheapest=True).verdicts
-        for one in ("auto", "exhaustive")
+        for one in ("auto", "boxes", "exhaustive")
     )
     assert set(fast.engine[fast.verdict != "approved"]) == {engine}
     assert set(slow.verdict) == {"approved", "recourse", "no_recourse"}
-    assert fast.verdict.tolist() == slow.verdict.tolist()
-    np.testing.assert_allclose(fast.cost, slow.cost)
+    for found in (fast, by_boxes):
+        assert found.verdict.tolist() == slow.verdict.tolist()
+        np.testing.assert_allclose(found.cost, slow.cost)
 
 
 @pytest.mark.parametrize("engine", ["linear", "trees"])
@@ -94,6 +95,17 @@ def test_too_many_points_fall_back_and_say_what_would_help(monkeypatch):
         assert set(result.verdicts.engine) == {"", "exhaustive"}
         assert "PolynomialFeatures" in (note := " ".join(result.notes))
         assert "'visits', 'income', so give those a 'step'" in note
+
+
+def test_a_constraint_on_other_continuous_features_leaves_nothing_unknown():
+    real, rows = lender(BRANCHES["one column"], "linear")
+    limit = [{"kind": "limit", "features": ["income", "visits"], "weights": [1, 99], "max": 9000}]
+    stepped = audit(real, rows, actions_of(limit), engine="exhaustive").verdicts
+    found = audit(
+        real, rows, actions_of(limit, income=FEATURES["income"] | {"step": None})
+    ).verdicts
+    assert "boxes" in set(found.engine)
+    assert found.verdict.tolist() == stepped.verdict.tolist()
 
 
 def test_the_mip_does_not_take_a_tabulated_step_for_fixed():

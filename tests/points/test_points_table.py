@@ -41,6 +41,7 @@ def test_a_card_saved_by_a_european_spreadsheet_is_the_same(card):
         ("age,,25,,1\n,25,,,2\n", "line 3: it has a range or values, but no feature"),
         ("age,,25,,\n", "line 2: it has no points"),
         ("age,25,25,,1\n", "no number is at least 25 and below 25"),
+        ('cards,,,"1,2",1\n', r"line 2, column 'values': part several values with \|"),
         ("age,young,,,1\n", "line 2, column 'low'"),
         ("age,,25,,1\nage,,,Missing,2\n", "It takes the line that has no range"),
     ],

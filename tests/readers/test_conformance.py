@@ -1,11 +1,10 @@
 """What every family of models must pass. The real model is the judge throughout."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from reachset import audit
-from reachset.converted import TreeModel
+from reachset.converted import BoundedModel, TreeModel
 from tests.readers.agreement import NUMBERS, assert_exact, converted, people
 from tests.readers.family import every_family
 from tests.shorthand import action_set, predictor_of
@@ -39,15 +38,24 @@ def moving(type_, down, up, **keys):
     return {"type": type_, "actionable": True, "max_decrease": down, "max_increase": up, **keys}
 
 
-def numbers_in(table):
-    return [name for name in NUMBERS if name in table and table[name].dtype.kind in "if"]
+def numbers_in(table, model):
+    labelled = {
+        k
+        for member in getattr(model.inputs, "members", [model.inputs])
+        for k in getattr(member, "categorical", ())
+    }
+    return [
+        name
+        for name in NUMBERS
+        if name in table and table[name].dtype.kind in "if" and name not in labelled
+    ]
 
 
 def assert_agreement(family, real, table):
     for ask in family.asks:
         predictor, model = converted(real, table, **ask)
         assert model.engine in family.engines
-        assert_exact(predictor, model, table, numbers_in(table))
+        assert_exact(predictor, model, table, numbers_in(table, model))
 
 
 def test_it_agrees_on_both_sides_of_every_breakpoint(case):
@@ -75,12 +83,15 @@ def test_its_bounds_hold_at_random_points_in_random_boxes(case):
         points[name] += random.uniform(-down, up, len(points))
     predictor, model = converted(real, table, **ask)
     assert not predictor.approves(points).any()
-    if best.proved.any():
-        scores = pd.Series(predictor.scores(points), points.index).groupby(level=0)
-        # A rule may ask for a low score, and then the best is the least.
-        low, high = np.minimum(best.score, best.best_score), np.maximum(best.score, best.best_score)
-        assert (scores.max() <= high + 1e-5)[best.proved & (best.best_score > best.score)].all()
-        assert (scores.min() >= low - 1e-5)[best.proved & (best.best_score < best.score)].all()
+    # A rule may ask for a low score, and then the best is the least. A band has no best.
+    if direction := best.attrs["direction"]:
+        assert best.proved.all()
+        gains = predictor.scores(points) - best.best_score.loc[points.index]
+        assert (direction * gains <= 1e-5).all()
+    if isinstance(model, BoundedModel):
+        inputs = model.inputs.transform(points).reshape(len(best), POINTS_IN_A_BOX, -1)
+        highest = model.margins(points).reshape(len(best), -1).max(axis=1)
+        assert np.all(highest <= model.ceilings(inputs.min(axis=1), inputs.max(axis=1)))
     if isinstance(model, TreeModel):
         levels = model.levels(points).reshape(len(best), POINTS_IN_A_BOX, -1)
         low, high = levels.min(axis=1), levels.max(axis=1)

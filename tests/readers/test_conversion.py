@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import calibration
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -132,3 +133,10 @@ def test_a_model_is_read_again_unless_the_caller_promises_not_to_change_it(monke
     convert(second, table)
     assert weights == [1, 1, 2, 2]
     assert models == [first.model, second.model, second.model]
+
+
+@pytest.mark.skipif(not hasattr(calibration, "_TemperatureScaling"), reason="new in 1.8")
+def test_temperature_scaling_is_read_with_labels_that_are_words():
+    real = calibration.CalibratedClassifierCV(LogisticRegression(), method="temperature", cv=2)
+    real.fit(X, np.array(["bad", "good"])[Y])
+    assert_agrees(*converted(real, TABLE, favorable="good"), TABLE)

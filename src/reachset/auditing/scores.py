@@ -10,6 +10,7 @@ from reachset.engines.choice import best_points
 from reachset.engines.clearing import clearance
 from reachset.engines.job import Job, Outcome
 from reachset.models import Predictor
+from reachset.readers.conversion import convert_score
 
 
 def best_scores(job: Job, rows: Ints) -> tuple[Floats, Floats, Bools]:
@@ -27,7 +28,8 @@ def best_scores(job: Job, rows: Ints) -> tuple[Floats, Floats, Bools]:
     at = np.flatnonzero(cleared.outcome == Outcome.FOUND)
     if not (predictor.direction and len(at)):
         return now, best, proved
-    job = job if _margin_follows_score(predictor) else replace(job, structure=None)
+    if job.structure and not _margin_follows_score(predictor):
+        job = replace(job, structure=convert_score(predictor, table.iloc[at]))
     points, proved[at] = best_points(job, rows[at])
     ends = job.frame(rows[at], points)
     passes = predictor.approval.clears(ends)  # A search that is cut short leaves the start.

@@ -18,6 +18,12 @@ def card_doubts(card: PointsTable, table: pd.DataFrame, spec: Spec, feed: Feed) 
     names = dict(zip(locate(spec, table), spec.names, strict=True))
     for lines, column in zip(card.features.values(), feed.columns, strict=True):
         feature = spec.features[names[column]] if column in names else None
+        fractions = [one for one in lines.listed if isinstance(one, float) and one % 1]
+        if fractions and feature and feature.type in ("integer", "binary"):
+            raise ActionSetError(
+                f"the points table lists {fractions[0]:g} for {lines.name!r}, which is a whole "
+                "number. Part several values with |, as in 1|2."
+            )
         if lines.catch_all == UNCOVERED or not (lines.words or (feature and feature.values)):
             continue
         cells = table[column]

@@ -26,8 +26,6 @@ class BoundedModel:
 
     inputs: "ModelInputs"
     bound: Bound
-    follows_score: bool = True
-    """Whether the point with the highest margin also has the real model's best score."""
     _breakpoints: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
 
     def margins(self, table: pd.DataFrame) -> Floats:

@@ -24,7 +24,7 @@ def highest(models: Sequence[Structure], soft: bool = False) -> Structure:
     if len(models) == 1:
         return models[0]
     inputs, parts = side_by_side([as_bounded(model) for model in models])
-    return BoundedModel(inputs, Greatest(parts, soft), follows_score=False)
+    return BoundedModel(inputs, Greatest(parts, soft))
 
 
 def lowest(models: Sequence[Structure]) -> Structure:

@@ -1,18 +1,22 @@
 """The table of engines, and the order of their work: verdicts first, then better actions."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.converted import Unconvertible
 from reachset.engines import boxes, exhaustive, linear, mip, trees
 from reachset.engines.editing import Editor, Oracle
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.rounding import round_off
 from reachset.engines.trimming import trim
 from reachset.reasons import Reason
+
+_BOXES_FOR_A_BEST = 500
 
 
 class Engine(NamedTuple):
@@ -30,7 +34,18 @@ class Engine(NamedTuple):
 
 
 def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
-    return ENGINES[job.engine].best_points(replace(job, cheapest=False), rows)
+    job = replace(job, cheapest=False)
+    points, proved = ENGINES[job.engine].best_points(job, rows)
+    ties_continuous = any(
+        block.spec.constraints and one.actionable and not one.unit
+        for block in job.sets.blocks
+        for one in block.spec.features.values()
+    )
+    if job.engine in ("linear", "trees") and ties_continuous:  # They hold such a block still.
+        brief = replace(job, budget=min(job.budget or _BOXES_FOR_A_BEST, _BOXES_FOR_A_BEST))
+        with suppress(Unconvertible):
+            points[~proved], proved[~proved] = boxes.best_points(brief, rows[~proved])
+    return points, proved
 
 
 def approves(job: Job, rows: Ints, points: Floats) -> Bools:
@@ -49,7 +64,7 @@ ENGINES = {
 
 def search(job: Job, engine: str, rows: Ints, to_beat: Floats | None = None) -> Findings:
     """The engine's findings, and those of a more general one for the rows that are beyond it."""
-    general = "boxes" if boxes.suits(job.structure) else "mip"
+    general = "boxes" if boxes.suits(job) else "mip"
     to_beat = np.full(len(rows), np.inf) if to_beat is None else to_beat
     findings = Findings(job.sets.starts[rows], engine)
     findings.note[:] = Reason.OUT_OF_TIME.note()

@@ -64,6 +64,9 @@ def _numbers(sheet: Sheet) -> tuple[np.ndarray, dict[int, tuple[str | float, ...
     coded = pieces[Numerals(pieces["values"]).numeric]
     lines = [sheet.lines[row] for row in coded["row"]] if sheet.lines else None
     marks = set().union(*(numerals.marks for numerals in columns.values()))
+    for row, text in coded.itertuples(index=False) if marks != {","} else ():
+        if "," in text:
+            raise DataError(f"{sheet.place(row, 'values')}: part several values with |, as in 1|2.")
     parsed = read_numbers(
         replace(sheet, cells=coded, lines=lines),
         {"values": Numerals(coded["values"])},

@@ -12,7 +12,7 @@ import pandas as pd
 from reachset.approval import LabelRule, NumberRule
 from reachset.approval.values import Column, compare
 from reachset.arrays import Bools, Floats
-from reachset.converted.combining import highest, linked, lowest
+from reachset.converted.combining import highest, linked, lowest, summed
 from reachset.converted.structure import Structure, Unconvertible
 from reachset.errors import ModelError
 from reachset.models.asking import Answers
@@ -75,6 +75,17 @@ def convert(
             for rule in predictor.approval.on_model
         ]
     )
+
+
+def convert_score(predictor: Predictor, sample: pd.DataFrame) -> Structure:
+    """For a model that `convert` has accepted: a margin that rises as its score gets better."""
+    reading, measure = _read(predictor, sample), predictor.measure
+    assert measure is not None
+    outputs = [_output(reading, position) for position in measure.positions or [None]]
+    raw = outputs[0].raw
+    if len(outputs) > 1:
+        raw = summed([linked(*output) for output in outputs], [1.0] * len(outputs))
+    return raw.turned(measure.sign * measure.direction, 0.0, 0.0)
 
 
 class _Margins(NamedTuple):

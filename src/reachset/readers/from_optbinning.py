@@ -76,6 +76,12 @@ class _Scorecard(Reading):
     """With the traces of its binning."""
 
     def score(self) -> Output:
+        settings = self.card.binning_process_.binning_transform_params or {}
+        if any(own.get("metric", "indices") != "indices" for own in settings.values()):
+            raise Unconvertible(
+                "a 'metric' in binning_transform_params changes how the card finds its points. "
+                "Fit it without one, or write the rule about P(label)"
+            )
         lookups = self._lookups("indices", "empirical", "empirical")
         table = self.card.table()
         points = [table["Points"][table["Variable"] == one.name].to_numpy(float) for one in lookups]

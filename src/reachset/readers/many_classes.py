@@ -1,7 +1,7 @@
 """Models with more than two classes: a raw score for each, and how those become probabilities."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from reachset.converted import TreeModel
 from reachset.converted.combining import as_bounded, difference, highest, linked, lowest, share
@@ -79,5 +79,4 @@ def lead(scores: Sequence[Structure], positions: Collection[int], error: float) 
     """How far the best of these classes is ahead of the best of the others."""
     ours = highest([scores[k] for k in positions])
     theirs = highest([score for k, score in enumerate(scores) if k not in positions])
-    margin = as_bounded(difference(ours, theirs)).turned(1.0, 0.0, error)
-    return replace(margin, follows_score=False)
+    return as_bounded(difference(ours, theirs)).turned(1.0, 0.0, error)

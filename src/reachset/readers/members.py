@@ -103,7 +103,7 @@ def _average(members: Sequence[Reading], weights: Any, classes: int, dtype: Any)
 
 def _fold(fold: Any, inputs: TracedInputs, read: Read) -> Reading:
     member, count = fold.estimator, len(fold.classes)
-    if not np.array_equal(member.classes_, np.unique(fold.classes)):
+    if len(member.classes_) != count:
         raise Unconvertible("a calibrated model was fitted on only some of the classes")
     if count > 2 and len(fold.calibrators) != count:
         raise Unconvertible("temperature scaling is converted only for two classes")

@@ -73,6 +73,7 @@ def score_histogram(explanations: Explanations) -> dict[str, Any] | None:
     return {
         "name": scale["quantity"] or _SCALE_NAMES[scale["scale"]],
         "falls": falls,
+        "left_out": len(explanations.best_scores) - len(scores),
         "unproved": int((~scores["proved"].astype(bool)).sum()),
         "median_now": score(scores["score"].median(), scale),
         "median_best": score(scores["best_score"].median(), scale),

@@ -1,4 +1,5 @@
 import catboost
+from sklearn.calibration import CalibratedClassifierCV
 
 from tests.readers.agreement import NUMBERS
 from tests.readers.family import EITHER_WAY, Family, fitting, grader, regressor, variants
@@ -40,6 +41,16 @@ FAMILIES = [
     binary(**COMBINING, one_hot_max_size=1),
     amounts(loss_function="Poisson", grow_policy="Lossguide", nan_mode="Max"),
     grades(cat_features=["visits", "home"]),
+    Family(
+        "calibrated catboost with counters",
+        fitting(
+            CalibratedClassifierCV(
+                classifier(**COMBINING | {"cat_features": ("age", "home")}), cv=2
+            )
+        ),
+        "boxes",
+        columns=(*NUMBERS, "home"),
+    ),
     *variants(
         binary(nan_mode="Max"),
         binary(grow_policy="Depthwise", **COMBINING),

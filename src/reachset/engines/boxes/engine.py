@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.converted import LinearModel, Structure
+from reachset.converted import LinearModel
 from reachset.converted.bounded import BoundedModel
 from reachset.converted.combining import as_bounded
+from reachset.engines import joints
 from reachset.engines.boxes.branching import BoxSearch
 from reachset.engines.boxes.goals import AnyApproved, Cheapest, Goal, Highest
 from reachset.engines.boxes.sight import Sight
@@ -44,7 +46,7 @@ def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
     for at in _batches(job, rows):
         goal, notes = _run(job, rows[at], Highest)
         points[at], proved[at] = _points(goal), [note is None for note in notes]
-    return points, proved & _model(job).follows_score
+    return points, proved
 
 
 def approves(job: Job, rows: Ints, points: Floats) -> Bools:
@@ -52,11 +54,14 @@ def approves(job: Job, rows: Ints, points: Floats) -> Bools:
     return job.approves(rows, points)
 
 
-def suits(structure: Structure | None) -> bool:
-    """Whether it is a model that the MIP cannot state."""
-    if isinstance(structure, LinearModel):
-        return bool(structure.inputs.curved[structure.weights != 0].any())
-    return isinstance(structure, BoundedModel)
+def suits(job: Job) -> bool:
+    """Whether the model is one that the MIP cannot state."""
+    if (
+        isinstance(model := job.structure, LinearModel)
+        and model.inputs.curved[model.weights != 0].any()
+    ):
+        return True
+    return isinstance(model, BoundedModel) or bool(joints.groups_of(job))
 
 
 def _model(job: Job) -> BoundedModel:
@@ -72,6 +77,11 @@ def _batches(job: Job, rows: Ints) -> Iterator[Ints]:
 
 def _run(job: Job, rows: Ints, aim: Callable[[Space], Goal]) -> tuple[Goal, list[Note | None]]:
     space = Space(job, rows)
+    continuous = set(compress(space.names, space.is_continuous.any(axis=0)))
+    for group in joints.groups_of(job):
+        joints.require_few_points(job, rows, group)
+        if any(continuous.intersection(source.columns) for source in group.sources):
+            raise group.too_large()
     goal = aim(space)
     return goal, BoxSearch(Sight(space, _model(job)), goal, job.budget or DEFAULT_BUDGET).run()
 

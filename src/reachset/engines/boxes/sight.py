@@ -10,7 +10,7 @@ from reachset.actions.lattice import moved
 from reachset.arrays import Bools, Floats, Ints, number_dtype
 from reachset.converted.bounded import BoundedModel
 from reachset.converted.bounds import Boxes
-from reachset.converted.structure import Unconvertible, require_one_column_each
+from reachset.converted.structure import Joint, Unconvertible, columns_of
 from reachset.engines.boxes.space import HIGH, LOW, RowBoxes, Space
 from reachset.engines.breakpoints import either_side
 from reachset.errors import ModelError
@@ -48,20 +48,15 @@ class _Turns(NamedTuple):
 class Sight:
     def __init__(self, space: Space, model: BoundedModel) -> None:
         self.space, self.model, sets = space, model, space.job.sets
-        require_one_column_each(
-            model.inputs,
-            np.compress(sets.spec.movable[space.columns], np.array(space.names, dtype=object)),
-        )
-        reads = [[source == name for name in space.names] for source in model.inputs.sources]
+        sources = model.inputs.sources
+        reads = [[name in columns_of(source) for name in space.names] for source in sources]
+        self._is_tabulated = np.array([isinstance(source, Joint) for source in sources], dtype=bool)
         self._reads = np.array(reads, dtype=float).reshape(len(reads), len(space.names))
         """Inputs by features."""
         ends = space.roots.ends
         self._moving = (ends[:, LOW] < ends[:, HIGH]).any(axis=0) & self._reads.any(axis=0)
-        self._bends = {
-            k: model.inputs.breakpoints(space.names[k], {})
-            for k in np.flatnonzero(self._moving).tolist()
-            if self._is_quantity(k)
-        }
+        bends = {k: self._bends_of(k) for k in np.flatnonzero(self._moving).tolist()}
+        self._bends = {k: found for k, found in bends.items() if found is not None}
         turns = {k: self._turns_of(k) for k in np.flatnonzero(self._moving).tolist()}
         self._turns = {k: found for k, found in turns.items() if found is not None}
         dtypes = {number_dtype(sets.table[name].dtype) for name in space.job.predictor.columns}
@@ -100,6 +95,9 @@ class Sight:
             low[cells] = np.fmin(low[cells], over(np.fmin))
             high[cells] = np.fmax(high[cells], over(np.fmax))
             mixed[cells] |= (was_blank | np.isnan(over(np.minimum))) & ~np.isnan(low[cells])
+        # Nothing is known of an unknown step until each of its columns is down to one value.
+        untold = ((ends[:, LOW] < ends[:, HIGH]) @ self._reads.T > 0) & self._is_tabulated
+        mixed |= untold
         seen = Boxes.between(low, high)
         with np.errstate(invalid="ignore", over="ignore"):
             ceiling = self.model.bound.above(seen, 1.0)
@@ -117,9 +115,8 @@ class Sight:
             steep = np.abs(np.nan_to_num(ceiling.slopes))
             slopes, lift = self._in_end_values(ends, rises, steep, seen)
             middle, lean = np.where(is_open, np.inf, ceiling.middle + lift), rises @ self._reads
-        return Outlook(
-            top, blame @ self._reads, middle, slopes, lean, np.stack([low, high], axis=1)
-        )
+        ranges = np.stack([np.where(untold, -np.inf, low), np.where(untold, np.inf, high)], axis=1)
+        return Outlook(top, blame @ self._reads, middle, slopes, lean, ranges)
 
     def check_inside(self, inputs: Floats, ranges: Floats) -> None:
         """Proofs rest on the ranges, so compare them with what the model sees at inner points."""
@@ -153,10 +150,17 @@ class Sight:
         lift += (np.abs(rises) @ self._reads * per_unit * astray).sum(axis=1)
         return rises @ self._reads * per_unit, lift
 
-    def _is_quantity(self, k: int) -> bool:
+    def _bends_of(self, k: int) -> Floats | None:
+        """None for a feature whose values are tried one by one, since they have no order."""
         space = self.space
-        is_label = space.names[k] in space.job.sets.decoder.labels
-        return not is_label and space.features[k].type != "binary"
+        if space.names[k] in space.job.sets.decoder.labels or space.features[k].type == "binary":
+            return None
+        try:
+            return self.model.inputs.breakpoints(space.names[k], {})
+        except Unconvertible:
+            if space.is_whole[k] and np.ptp(space.roots.ends[:, :, k]) < _MOST_VALUES_LISTED:
+                return None
+            raise
 
     def _turns_of(self, k: int) -> _Turns | None:
         space, values = self.space, self._values_to_try(k)

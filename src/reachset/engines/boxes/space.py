@@ -178,7 +178,7 @@ class Space:
 
 
 def cheapest_corner(boxes: RowBoxes) -> Floats:
-    return np.clip(0.0, boxes.own[:, LOW], boxes.own[:, HIGH])
+    return np.asarray(np.clip(0.0, boxes.own[:, LOW], boxes.own[:, HIGH]))
 
 
 def _overlap(one: Floats, other: Floats) -> Floats:
