@@ -29,6 +29,11 @@ def test_each_row_gets_its_outcome_cost_and_end_point(monkeypatch):
     assert people["savings"].tolist() == [3, 3, pd.NA]
 
 
+def test_an_allowed_answer_that_is_denied_is_counted_as_futile(monkeypatch):
+    counts, _ = run(monkeypatch, lambda rows: rows)
+    assert counts[["action", "loophole", "futile"]].iloc[0].tolist() == [3, 0, 3]
+
+
 def test_rows_outside_the_sample_are_not_counted(monkeypatch):
     counts, people = run(monkeypatch, lambda rows: rows.assign(savings=3), sample=[12])
     assert people["outcome"].tolist() == ["not_sampled", "not_sampled", "action"]

@@ -1,5 +1,7 @@
 # The 80/20 split and the models.
 
+from reachset.study.adopting import modules_behind
+
 
 def training(wildcards):
     return STUDY.training(wildcards.dataset, wildcards.model)
@@ -23,7 +25,9 @@ def model_code(script):
 
     def digest(wildcards):
         estimator = STUDY.model_table[wildcards.model].estimator
-        return code(script, estimator) if estimator else code("adopt")
+        if estimator:
+            return code(script, estimator)
+        return code("adopt", *modules_behind(*fitted_file(wildcards)))
 
     return digest
 

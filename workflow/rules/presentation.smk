@@ -56,7 +56,8 @@ rule report:
 
 onerror:
     # An earlier report would still say that the paper reproduced.
-    Path(RESULTS, "report.html").unlink(missing_ok=True)
+    if any(job.rule.name == "report" for job in workflow.dag.jobs):
+        Path(RESULTS, "report.html").unlink(missing_ok=True)
 
 
 onsuccess:

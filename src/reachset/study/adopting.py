@@ -1,5 +1,10 @@
 """A model that the user fitted, taken into the study and measured like the trained ones."""
 
+import os
+import pickle
+from functools import cache
+from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,6 +20,23 @@ from reachset.sets.distinct import distinct_rows
 from reachset.study import plugins
 from reachset.study.splitting import split
 from reachset.study.training import performance
+
+
+@cache
+def modules_behind(file: str) -> list[str]:
+    """Where the classes and functions of a saved model come from. Their code is not in the file."""
+    modules: set[str] = set()
+
+    class Noting(pickle.Pickler):
+        def reducer_override(self, part: Any) -> Any:
+            if isinstance(part, type | FunctionType):
+                modules.add(part.__module__)
+            return NotImplemented
+
+    plugins.module_of("")
+    with Path(os.devnull).open("wb") as nowhere, plugins.blaming(f"Saving {file} again"):
+        Noting(nowhere).dump(load_model(file)[0])
+    return sorted(modules)
 
 
 def adopt(

@@ -1,5 +1,6 @@
 """The schema of the pipeline's config. docs/pipeline.md explains each key."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -258,7 +259,11 @@ def check(config: Mapping[str, Any]) -> Config:
     except ValidationError as error:
         faults = []
         for fault in error.errors():
-            place = ", ".join(["config", *(str(part) for part in fault["loc"] if part != "[key]")])
+            # pydantic also lists the branch of a union that it tried.
+            keys = (
+                part for part in map(str, fault["loc"]) if not re.search(r"\[|^constrained-", part)
+            )
+            place = ", ".join(["config", *keys])
             cause = fault["msg"].removeprefix("Value error, ")
             is_whole = fault["type"] in ("value_error", "missing")
             shown = "" if is_whole else f", not {fault['input']!r}"

@@ -12,7 +12,7 @@ from reachset.auditing.verdicts import VERDICTS
 
 CELL = ["dataset", "model"]
 METRICS = ["certified", "action", "loophole", "no_action", "blindspot"]
-_COUNTS = ["denied", *METRICS, "rejected", "unknown", "invalid"]
+_COUNTS = ["denied", *METRICS, "rejected", "unknown", "invalid", "futile"]
 _LINE = [*CELL, "action_set", "method"]
 
 Approvals: TypeAlias = Mapping[tuple[str, str], "pd.Series[bool]"]
@@ -89,7 +89,9 @@ def no_recourse(recourse: pd.DataFrame) -> pd.DataFrame:
 def percentages(recourse: pd.DataFrame) -> pd.DataFrame:
     """Table 7's metrics as percentages of the denied rows."""
     counts = recourse.set_index(["seed"] * ("seed" in recourse) + _LINE)
-    return 100 * counts[METRICS].astype(float).div(counts["denied"].astype(float), axis=0)
+    return 100 * counts[[*METRICS, "futile"]].astype(float).div(
+        counts["denied"].astype(float), axis=0
+    )
 
 
 def size_summary(set_sizes: pd.DataFrame) -> pd.DataFrame:
@@ -125,6 +127,7 @@ def _recourse(outcomes: pd.DataFrame, orders: Mapping[str, Sequence[str]]) -> pd
     table["note"] = shards["note"].agg(lambda notes: _listed(notes, "; "))
     offered = shards["offered"].sum().astype("Int64")
     table["sampled_from"] = offered.where(offered > table["denied"])
+    table["futile"] = table.pop("futile")  # Last, so that the older columns keep their places.
     table = table.reset_index()
     # A baseline that ran certified nobody; one that did not apply has no counts at all.
     table.loc[table["action"].notna() & (table["method"] != "reach"), "certified"] = 0

@@ -10,10 +10,12 @@ import pandas as pd
 
 from reachset.errors import ReachsetError, did_you_mean
 from reachset.readers.conversion import reading_once
+from reachset.readers.libraries import asker_of
 from reachset.sets import ActionSet
 from reachset.study import plugins
 from reachset.study.baselines import NotApplicable, judge
 from reachset.study.cases import Case
+from reachset.study.catalog import BASELINES
 from reachset.study.people import lines_for
 
 
@@ -102,7 +104,9 @@ def _propose(case: Case, method: Method, actions: ActionSet, seed: int) -> Any:
     random.seed(seed)
     np.random.seed(seed)
     tables = case.X.copy(deep=False), case.rows.copy(deep=False)
-    return function(case.model, *tables, actions, **{**given, **method.parameters})
+    # Ours read the model itself. For others, a bare booster is given a classifier's methods.
+    model = case.model if method.name in BASELINES else asker_of(case.model).face(case.model)
+    return function(model, *tables, actions, **{**given, **method.parameters})
 
 
 def _as_end_points(answer: Any, rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Everything that can be checked of a config's entries before any job starts."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from reachset.errors import ReachsetError, did_you_mean
 from reachset.sets import ActionSet
 from reachset.study import catalog, plugins, views
+from reachset.study.adopting import modules_behind
 from reachset.study.config import Config
 from reachset.study.datasets import prepare
 from reachset.study.training import classifier
@@ -38,6 +40,7 @@ def _check_model(study: Config, name: str) -> None:
         for dataset in study.chosen if entry.file else ():
             if not Path(file := catalog.for_dataset(str(entry.file), dataset)).is_file():
                 raise ReachsetError(f"{file}: no such file. Paths start from {Path.cwd()}.")
+            modules_behind(file)
         if entry.estimator and name in study.custom.models:
             classifier(entry.model_dump(), {}, study.seed)
             for key, values in entry.search.items():
@@ -71,6 +74,9 @@ def _check_action_set(study: Config, name: str, actual: dict[str, ActionSet]) ->
     entry, is_custom = study.action_table[name], name in study.custom.action_sets
     place = ("custom", "action_sets", name) if is_custom else ("action_sets", name)
     remedy = "" if is_custom else f"\nOr take {name} out of 'action_sets'."
+    labels = [keys.get("values") for keys in entry.features.values()], entry.constraints
+    if re.search(r"[\[ ](True|False)[,\]]", repr(labels)):
+        remedy = "\nA config reads yes, no, on and off as true and false. Put labels in quotes."
     listed: set[str] = set()
     for dataset, data in study.chosen.items():
         with _at(*place, f"for {dataset}", remedy=remedy):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
+from sklearn.base import ClusterMixin, RegressorMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import roc_auc_score
@@ -114,13 +114,15 @@ def classifier(entry: Mapping[str, Any], settings: Mapping[str, Any], seed: int)
         arguments = {key: value for key, value in given.items() if key in named}
         made = make(**arguments)
         if not (hasattr(made, "fit") and hasattr(made, "predict")) or isinstance(
-            made, RegressorMixin
+            made, RegressorMixin | ClusterMixin
         ):
             raise ReachsetError(f"{entry['estimator']} gives no classifier with fit and predict.")
         known = made.get_params() if hasattr(made, "get_params") else {}
+        takes_more = any(one.kind is one.VAR_KEYWORD for one in named.values())
         for key in given:
-            if key not in known and key not in named:
-                raise ReachsetError(f"unknown key {key!r}.{did_you_mean(key, [*known, *named])}")
+            hint = did_you_mean(key, [*known, *named])
+            if key not in known and key not in named and (hint or not takes_more):
+                raise ReachsetError(f"unknown key {key!r}.{hint}")
         seeds = [key for key in known if key.endswith("random_state") and known[key] is None]
         rest = {key: value for key, value in given.items() if key not in arguments}
         if seeds or rest:

@@ -23,6 +23,9 @@ def view(entry: Actions, actual: ActionSet, dataset: str) -> ActionSet:
     for name, feature in actions.features.items():
         if name in actual.features and feature.type != (kind := actual.features[name].type):
             raise ActionSetError(f"{name!r} must stay {kind}, as the models are trained on that.")
+        known = actual.features.get(name, feature)
+        if known.values and all(known.position(one) < 0 for one in feature.values or ()):
+            raise ActionSetError(f"{name!r} has none of its labels ({known.vocabulary}).")
     return actions
 
 

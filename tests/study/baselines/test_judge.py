@@ -63,6 +63,7 @@ def test_each_outcome_is_counted():
         "no_action": 5,
         "blindspot": 2,
         "rejected": 2,
+        "futile": 1,
     }
 
 

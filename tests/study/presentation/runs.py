@@ -137,7 +137,7 @@ def _recourse(cells, study, seed):
         if line["method"] == "ar" and line["model"] != "lr":
             line["note"] = "the model is not linear"
         else:
-            line |= {"action": action, "no_action": denied - action, "rejected": 0}
+            line |= {"action": action, "no_action": denied - action, "rejected": 0, "futile": 0}
             if line["method"] == "reach":
                 line |= {"certified": denied - action, "loophole": 0, "blindspot": 0}
                 line |= {"unknown": 0, "invalid": 0}

@@ -76,7 +76,7 @@ def count(judged: pd.DataFrame) -> dict[str, int]:
     """Table 7's counts, which add up over shards.
 
     As in the paper they overlap: `action` is every end point, and `no_action` every other row.
-    `rejected` is every end point that the model denies, loopholes too.
+    `rejected` is every end point that the model denies, and `futile` those that Actual allows.
     """
     outcome = judged["outcome"]
     proposed = int(outcome.isin(PROPOSED).sum())
@@ -87,4 +87,5 @@ def count(judged: pd.DataFrame) -> dict[str, int]:
         "no_action": len(judged) - proposed,
         "blindspot": int((outcome == "blindspot").sum()),
         "rejected": int((~judged["approved"]).sum()),
+        "futile": int((outcome == "rejected").sum()),
     }

@@ -68,11 +68,12 @@ def _method(run: StudyRun, method: str) -> str:
         return ""
     shares = percentages(counts)
     scope = "denied people" + (" sampled" if counts["sampled_from"].notna().any() else "")
+    futile = f" For {_range(shares['futile'])}, the model denies its allowed action."
     return (
         f"Given the Actual action set, {run.methods[method]} proposes an impossible action to "
         f"{_range(shares['loophole'])} of the {scope}, and misses a possible one for "
         f"{_range(shares['blindspot'])}{_depending(counts)}."
-    )
+    ) + (futile if counts["futile"].any() else "")
 
 
 def _action_set(run: StudyRun, name: str) -> str:

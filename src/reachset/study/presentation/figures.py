@@ -29,6 +29,7 @@ from reachset.study.presentation.run import StudyRun
 _OUTCOMES = {
     "Action that can be taken": "#0072b2",
     "Loophole: action that cannot": "#e69f00",
+    "Action that the model denies": "#d55e00",
     "Blindspot: recourse missed": "#cc79a7",
     "No action, and no recourse": "#555555",
 }
@@ -61,8 +62,9 @@ def _outcomes(run: StudyRun) -> Figure:
     counts = run["recourse"]
     shares = percentages(counts)
     stacks = [
-        shares["action"] - shares["loophole"],
+        shares["action"] - shares["loophole"] - shares["futile"],
         shares["loophole"],
+        shares["futile"],
         shares["blindspot"],
         shares["no_action"] - shares["blindspot"],
     ]
@@ -100,8 +102,9 @@ def _outcomes(run: StudyRun) -> Figure:
     sampled = f" ({SAMPLED} on a sample)" if (parts["ran"] & parts["sampled"]).any() else ""
     figure.supxlabel(f"Percent of denied people, judged under the Actual action set{sampled}")
     known = "no known recourse" if run.audits["undecided"].any() else "no recourse"
-    names = [outcome.replace("no recourse", known) for outcome in _OUTCOMES]
-    patches = [Patch(color=color) for color in _OUTCOMES.values()]
+    met = [outcome for outcome in _OUTCOMES if parts[outcome].any()]
+    names = [outcome.replace("no recourse", known) for outcome in met]
+    patches = [Patch(color=_OUTCOMES[outcome]) for outcome in met]
     legend(figure, list(zip(patches, names, strict=True)), across=2)
     return figure
 
