@@ -44,7 +44,7 @@ FAMILIES = [
         binary(enable_categorical=True, feature_types=["q", "q", "q", "c"]),
         amounts("reg:squarederror"),
         amounts("reg:squaredlogerror"),
-        amounts("reg:pseudohubererror"),
+        amounts("reg:pseudohubererror", eval_metric="rmse"),
         amounts("reg:absoluteerror"),
         amounts("reg:quantileerror", quantile_alpha=0.3),
         amounts("reg:gamma"),
