@@ -10,9 +10,9 @@ features:
   # One month's arrears can be made up.
   pay_0: {type: integer, bounds: [-2, 9], actionable: true, direction: down, max_decrease: 1}
   # The latest payment can be up to 10,000 higher.
-  pay_amt1: {type: integer, actionable: true, direction: up, max_increase: 10000, step: 1000, cost: 0.001}
-  # Spending less takes up to a fifth off the latest bill.
-  bill_amt1: {type: integer, actionable: true, direction: down, max_decrease: 20%, step: 1000, cost: 0.001}
+  pay_amt1: {type: integer, actionable: true, bounds: [0, null], direction: up, max_increase: 10000, step: 1000, cost: 0.001}
+  # Spending less takes up to a fifth off the latest bill. The other limit counts only under Simple.
+  bill_amt1: {type: integer, actionable: true, direction: down, max_decrease: 20%, max_increase: 20%, step: 1000, cost: 0.001}
 
 constraints:
   # Making up arrears takes a payment of at least 3,000 more.
