@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from reachset.actions import TOLERANCE, Linkage
 from reachset.arrays import Bools, Ints
-from reachset.binding.encoding import as_table, encode, locate
+from reachset.binding.encoding import as_table, encode, locate, with_starts
 from reachset.errors import DataError
 from reachset.sets import ActionSet
 from reachset.sets.distinct import distinct_rows
@@ -37,7 +37,7 @@ def recourse_guarantee(
     >>> recourse_guarantee(X, [False, True, True, True], actions).tolist()
     [3, 3, 2, 2]
     """
-    X = as_table(X)
+    X = with_starts(actions.spec, as_table(X))
     is_positive = _checked(positive, X)
     first, copy_of = distinct_rows((column for _, column in X.items()), len(X))
     distinct = X.iloc[first]

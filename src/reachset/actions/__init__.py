@@ -11,6 +11,7 @@ from reachset.actions.constraints import (
     Thermometer,
 )
 from reachset.actions.features import TOLERANCE, Feature
+from reachset.actions.origins import Origins
 from reachset.actions.spec import Spec
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Limit",
     "Linkage",
     "Ordinal",
+    "Origins",
     "Reachability",
     "Spec",
     "Thermometer",

@@ -4,7 +4,9 @@ It reads the same features as the rewrite that the engines use, but none of its 
 vouch for them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,23 +20,27 @@ from reachset.actions.constraints import (
     Reachability,
     Thermometer,
 )
-from reachset.actions.features import TOLERANCE, Feature
+from reachset.actions.features import TOLERANCE, WAYS, Feature
 from reachset.actions.fields import closed
 from reachset.actions.spec import Spec
 from reachset.arrays import Bools, Floats
 
+Caps: TypeAlias = Mapping[str, Floats]
+"""For some features, each row's own limits on the fall and on the rise."""
+
+_NO_CAPS: Caps = MappingProxyType({})
 _SIGNS = {"up": (0, None), "down": (None, 0), None: (None, None)}
 
 
-def allows(spec: Spec, start: Floats, end: Floats) -> Bools:
+def allows(spec: Spec, start: Floats, end: Floats, caps: Caps = _NO_CAPS) -> Bools:
     """Whether each row of `end` is reachable from the same row of `start`."""
     allowed = np.ones(len(start), dtype=bool)
-    for _, holds in checks(spec, start, end):
+    for _, holds in checks(spec, start, end, caps):
         allowed &= holds
     return allowed
 
 
-def checks(spec: Spec, start: Floats, end: Floats) -> Iterator[tuple[str, Bools]]:
+def checks(spec: Spec, start: Floats, end: Floats, caps: Caps) -> Iterator[tuple[str, Bools]]:
     """Yield, for each rule, what breaking it means and the rows in which it holds."""
     start, end = np.asfortranarray(start), np.asfortranarray(end)
     own, roundings = spec.own_actions(start, end), spec.roundings(start, end)
@@ -45,8 +51,17 @@ def checks(spec: Spec, start: Floats, end: Floats) -> Iterator[tuple[str, Bools]
         yield f"{name!r} cannot go missing or appear", missing[:, at] == np.isnan(end[:, at])
         stays = _equal(own[:, at], 0, roundings[at])
         yield f"{name!r} is held by a missing value", ~held[:, at] | stays
+        exempt = missing[:, at]
+        if feature.special:
+            coded = feature.is_special(start[:, at])
+            yield f"{name!r} must keep its special code", ~coded | _equal(end[:, at], start[:, at])
+            yield f"{name!r} cannot land on a special code", coded | ~feature.is_special(end[:, at])
+            exempt = exempt | coded
         for fault, holds in _feature_checks(feature, *move, roundings[at]):
-            yield f"{name!r} {fault}", holds | missing[:, at]
+            yield f"{name!r} {fault}", holds | exempt
+        if name in caps or (spec.limit_columns and any(map(feature.limit_column, WAYS))):
+            fall, rise = caps[name].T + np.maximum(TOLERANCE, roundings[at])
+            yield f"{name!r} passes this row's limit", (-fall <= own[:, at]) & (own[:, at] <= rise)
     for number, rule in enumerate(spec.constraints, start=1):
         untestable = missing[:, [spec.column[name] for name in rule.names]].any(axis=1)
         fault = f"constraint {number} ({rule.kind} on {', '.join(rule.names)}) does not hold"

@@ -7,8 +7,17 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import numpy as np
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from reachset.actions.fields import Direction, Interval, Label, Number, Section, closed, folded
-from reachset.arrays import Floats
+from reachset.actions.fields import (
+    Direction,
+    Interval,
+    Label,
+    Number,
+    Section,
+    Text,
+    closed,
+    folded,
+)
+from reachset.arrays import Bools, Floats
 from reachset.labels import Vocabulary
 
 TOLERANCE = 1e-6
@@ -27,15 +36,23 @@ def _step_limit(given: Any) -> Any:
     try:
         amount = float(given.strip()[:-1] if is_share else given)
     except (TypeError, ValueError):
+        if isinstance(given, str) and not is_share and any(map(str.isalpha, given)):
+            return given  # a column
         amount = math.nan
     if not 0 < amount < math.inf:
         raise ValueError(
-            f"expected a positive number or a share such as 10%, not {given!r}. "
+            f"expected a positive number, a share such as 10% or a column, not {given!r}. "
             "To forbid a direction, use 'direction'."
         )
     return f"{amount:.15g}%" if is_share else amount
 
 
+def _as_list(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+Way: TypeAlias = Literal["max_decrease", "max_increase"]
+WAYS: tuple[Way, Way] = ("max_decrease", "max_increase")
 StepLimit: TypeAlias = Annotated[float | str, BeforeValidator(_step_limit)]
 
 
@@ -51,6 +68,9 @@ class Feature(Section):
     step: Annotated[Number, Field(ge=SMALLEST_STEP)] | None = None
     cost: Annotated[Number, Field(ge=0)] = 1.0
     values: tuple[Label, ...] | None = None
+    special: Annotated[tuple[Number, ...], BeforeValidator(_as_list)] = ()
+    start: Label | None = None
+    label: Text | None = None
     _precision: float = PrivateAttr(FLOAT64_PRECISION)
 
     @model_validator(mode="after")
@@ -61,6 +81,8 @@ class Feature(Section):
             raise ValueError(f"'values' belongs to a category, but the type is {self.type}.")
         if self.type in ("binary", "integer") and not self.unit.is_integer():
             raise ValueError(f"step {self.step:g} is not whole. Use 'type: real' for fractions.")
+        if self.type != "real" and any(code % 1 for code in self.special):
+            raise ValueError(f"a special code is not whole, but the type is {self.type}.")
         if self.limits[0] > self.limits[1]:
             raise ValueError("a binary feature's bounds must include 0 or 1.")
         for end, side, key, other in (
@@ -73,15 +95,23 @@ class Feature(Section):
                     f"an actionable number needs a finite range. Give its {side} bound, "
                     f"'{key}' or 'direction: {other}'."
                 )
+        if self.start is not None:
+            self._check_start()
         return self
+
+    def _check_start(self) -> None:
+        is_number = self.values or not isinstance(self.start, str)
+        value = self.first_value if is_number else math.nan
+        if not self.limits[0] <= value <= self.limits[1] or (self.type != "real" and value % 1):
+            raise ValueError(f"'start' is {self.start!r}, which is not a value that it can have.")
 
     def _check_category(self) -> None:
         if not self.values:
             raise ValueError("a category needs 'values', the list of its labels.")
         if len(set(map(str, self.values))) < len(self.values):
             raise ValueError("a label appears twice in 'values'. List each once.")
-        for key in ("bounds", "max_increase", "max_decrease", "step"):
-            if getattr(self, key) is not None:
+        for key in ("bounds", "max_increase", "max_decrease", "step", "special"):
+            if getattr(self, key) not in (None, ()):
                 raise ValueError(f"'{key}' does not apply to a category. Remove it.")
 
     @cached_property
@@ -96,6 +126,27 @@ class Feature(Section):
     def unit(self) -> float:
         """Own actions are whole multiples of this; 0 if they are continuous."""
         return self.step or (0.0 if self.type == "real" else 1.0)
+
+    @property
+    def first_value(self) -> float:
+        """Of a feature that has a `start`: that, as it stands in a point."""
+        return float(self.position(self.start) if self.values else self.start or 0)
+
+    @property
+    def has_holes(self) -> bool:
+        """Whether a special code lies within its bounds, where a move could land on it."""
+        low, high = self.limits
+        return any(low - TOLERANCE <= code <= high + TOLERANCE for code in self.special)
+
+    def is_special(self, values: Floats) -> Bools:
+        found = np.zeros(np.shape(values), dtype=bool)
+        for code in self.special:
+            found |= np.abs(values - code) <= TOLERANCE
+        return found
+
+    def limit_column(self, way: Way) -> str | None:
+        limit = getattr(self, way)
+        return limit if isinstance(limit, str) and not limit.endswith("%") else None
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -123,9 +174,9 @@ class Feature(Section):
         rounding = np.maximum(self.rounding(bound), self.rounding(start))
         return np.asarray(np.clip(rounding, TOLERANCE, 0.49 * self.unit))
 
-    def allowance(self, key: Literal["max_increase", "max_decrease"], start: Floats) -> Floats:
-        """A step limit in the feature's own units, for each starting value."""
-        limit = getattr(self, key)
+    def allowance(self, way: Way, start: Floats) -> Floats:
+        """A step limit in the feature's own units, for each start. A column's comes as a cap."""
+        limit = None if self.limit_column(way) else getattr(self, way)
         if isinstance(limit, str):
             return np.abs(start) * float(limit[:-1]) / 100
         return np.full(np.shape(start), limit or math.inf)

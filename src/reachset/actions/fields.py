@@ -69,6 +69,7 @@ Number: TypeAlias = Annotated[
     float, Field(allow_inf_nan=False, ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)
 ]
 Name: TypeAlias = Annotated[str, BeforeValidator(_name)]
+Text: TypeAlias = Annotated[str, BeforeValidator(_name), Field(min_length=1)]
 Label: TypeAlias = Annotated[Any, BeforeValidator(_label)]
 Direction: TypeAlias = Annotated[Literal["up", "down"] | None, BeforeValidator(folded)]
 Interval: TypeAlias = Annotated[

@@ -4,16 +4,22 @@ import math
 
 import numpy as np
 
-from reachset.actions.features import FLOAT64_PRECISION, TOLERANCE, Feature
+from reachset.actions.features import FLOAT64_PRECISION, TOLERANCE, WAYS, Feature
 from reachset.arrays import Floats
 
 
-def own_range(feature: Feature, start: Floats) -> tuple[Floats, Floats]:
-    """The least and greatest own action from each start, both whole multiples of the step."""
-    free = np.isfinite(start) & feature.actionable
+def own_range(feature: Feature, start: Floats, cap: Floats | None) -> tuple[Floats, Floats]:
+    """The least and greatest own action from each start, both whole multiples of the step.
+
+    `cap` has each row's further limits on the fall and on the rise.
+    """
+    free = np.isfinite(start) & feature.actionable & ~feature.is_special(start)
     low, high = feature.limits
-    fall = _furthest(feature, start, start - low, low, feature.allowance("max_decrease", start))
-    rise = _furthest(feature, start, high - start, high, feature.allowance("max_increase", start))
+    down, up = (feature.allowance(way, start) for way in WAYS)
+    if cap is not None:
+        down, up = np.minimum(down, cap[:, 0]), np.minimum(up, cap[:, 1])
+    fall = _furthest(feature, start, start - low, low, down)
+    rise = _furthest(feature, start, high - start, high, up)
     fall = np.where(free & (feature.direction != "up"), fall, 0.0)
     return 0.0 - fall, np.where(free & (feature.direction != "down"), rise, 0.0)
 

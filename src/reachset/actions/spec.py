@@ -1,16 +1,16 @@
 """A validated action set: its features and constraints, with no view of any data."""
 
 import graphlib
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from reachset.actions.constraints import Constraint, Linkage, Reachability
-from reachset.actions.features import Feature
-from reachset.arrays import Bools, Floats
+from reachset.actions.features import WAYS, Feature
+from reachset.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,8 @@ class Spec:
 
     features: Mapping[str, Feature]
     constraints: tuple[Constraint, ...] = ()
+    description: str = ""
+    _effects: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -38,18 +40,68 @@ class Spec:
             for target, scale in rule.targets.items()
         )
 
-    @cached_property
+    @property
     def effect(self) -> Floats:
         """change = effect @ own action. Raises `graphlib.CycleError` if linkages loop."""
+        return self.effect_without(())
+
+    def effect_without(self, bypassed: tuple[int, ...]) -> Floats:
+        """For a row in which linkages pass these targets by."""
+        if bypassed in self._effects:
+            return self._effects[bypassed]
         sources: dict[int, list[tuple[int, float]]] = {}
         for source, target, scale in self.links:
-            sources.setdefault(target, []).append((source, scale))
+            if target not in bypassed:
+                sources.setdefault(target, []).append((source, scale))
         graph = {target: [source for source, _ in links] for target, links in sources.items()}
         effect = np.eye(len(self.features))
         for target in graphlib.TopologicalSorter(graph).static_order():
             for source, scale in sources.get(target, ()):
                 effect[target] += scale * effect[source]
+        self._effects[bypassed] = effect
         return effect
+
+    def by_bypassed(self, starts: Floats) -> Iterator[tuple[Ints, tuple[int, ...]]]:
+        """Rows, grouped by the linkages' targets that hold a special code."""
+        if not len(targets := self._coded_targets):
+            yield np.arange(len(starts)), ()
+            return
+        features = list(self.features.values())
+        coded = np.column_stack([features[at].is_special(starts[:, at]) for at in targets])
+        patterns, kinds = np.unique(coded, axis=0, return_inverse=True)
+        for kind, pattern in enumerate(patterns):
+            yield np.flatnonzero(kinds.ravel() == kind), tuple(targets[pattern].tolist())
+
+    @cached_property
+    def _coded_targets(self) -> Ints:
+        both = [at for at, _, one, is_target in self.targets_and_coded if is_target and one.special]
+        return np.array(both, dtype=np.int64)
+
+    @cached_property
+    def targets_and_coded(self) -> list[tuple[int, str, Feature, bool]]:
+        """The features whose end values need a rule of their own, and whether each is a target."""
+        targets = {at for _, at, _ in self.links}
+        every = enumerate(self.features.items())
+        return [
+            (at, name, one, at in targets)
+            for at, (name, one) in every
+            if at in targets or one.special
+        ]
+
+    def effect_at(self, start: Floats) -> Floats:
+        ((_, bypassed),) = self.by_bypassed(start[None])
+        return self.effect_without(bypassed)
+
+    @cached_property
+    def limit_columns(self) -> tuple[str, ...]:
+        """Those that a `max_increase` or a `max_decrease` names."""
+        named = (one.limit_column(way) for one in self.features.values() for way in WAYS)
+        return tuple(dict.fromkeys(filter(None, named)))
+
+    @cached_property
+    def in_data(self) -> dict[str, Feature]:
+        """The features that have no `start`."""
+        return {name: one for name, one in self.features.items() if one.start is None}
 
     @cached_property
     def actionable(self) -> Bools:
@@ -64,9 +116,15 @@ class Spec:
         """The change less what linkages added; 0 where a value is missing."""
         change = end - start
         change[np.isnan(change)] = 0.0
+        return self.less_side_effects(start, change)
+
+    def less_side_effects(self, start: Floats, change: Floats) -> Floats:
         own = change.copy(order="K")
         for source, target, scale in self.links:
-            own[:, target] -= scale * change[:, source]
+            added, feature = scale * change[:, source], self.features[self.names[target]]
+            own[:, target] -= (
+                added * ~feature.is_special(start[:, target]) if feature.special else added
+            )
         return own
 
     def roundings(self, start: Floats, end: Floats) -> list[Floats | float]:
@@ -110,6 +168,7 @@ class Spec:
             return section.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
         return {
+            **({"description": self.description} if self.description else {}),
             "features": {name: dump(feature) for name, feature in self.features.items()},
             "constraints": [dump(rule) for rule in self.constraints],
         }

@@ -19,8 +19,8 @@ from reachset.actions.constraints import (
     Reachability,
     Thermometer,
 )
-from reachset.actions.features import Feature
-from reachset.actions.fields import Interval, Name, Number, Section, folded
+from reachset.actions.features import WAYS, Feature
+from reachset.actions.fields import Interval, Name, Number, Section, Text, folded
 from reachset.actions.spec import Spec
 from reachset.errors import ActionSetError, did_you_mean
 
@@ -32,6 +32,7 @@ _NUMBER: TypeAdapter[float] = TypeAdapter(Number)
 
 
 class _File(Section):
+    description: Text | None = None
     features: dict[Name, Any]
     constraints: list[Any] | None = None
 
@@ -74,6 +75,7 @@ def validate(mapping: Any, source: str) -> Spec:
     for name, given in file.features.items():
         with _located(f"{source}, feature {name!r}"):
             features[name] = Feature.model_validate(given)
+    _check_features(features, source)
     constraints = []
     for number, given in enumerate(file.constraints or (), start=1):
         with _located(f"{source}, constraint {number}"):
@@ -81,9 +83,21 @@ def validate(mapping: Any, source: str) -> Spec:
         with _located(f"{source}, constraint {number} ({kind})"):
             rule = KINDS[kind].model_validate({**given, "kind": kind})
             constraints.append(_fitted(rule, Spec(features)))
-    spec = Spec(features, tuple(constraints))
+    spec = Spec(features, tuple(constraints), (file.description or "").strip())
     _check_linkages(spec, source)
     return spec
+
+
+def _check_features(features: Mapping[str, Feature], source: str) -> None:
+    """What concerns several of them."""
+    labelled: dict[str, str] = {}
+    for name, feature in features.items():
+        with _located(f"{source}, feature {name!r}"):
+            if (other := labelled.setdefault(feature.label or name, name)) != name:
+                raise ValueError(f"it would be called the same as {other!r}. Change a 'label'.")
+            for column in filter(None, map(feature.limit_column, WAYS)):
+                if column in features and features[column].values:
+                    raise ValueError(f"its limit {column!r} is a category. Name a number.")
 
 
 def _kind_of(given: Any) -> str:

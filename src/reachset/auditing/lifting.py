@@ -114,10 +114,10 @@ def _lifts(actions: ActionSet, population: Floats) -> Iterator[_Lift]:
         )
     for (name, feature), observed in zip(actions.features.items(), population.T, strict=True):
         if not feature.actionable:
-            text = f"{name} cannot be changed"
+            text = f"{feature.label or name} cannot be changed"
             yield _Lift("fixed", text, *_loosened(actions, name, {"actionable": True}, observed))
         elif feature.direction:
-            text = f"{name} can only go {feature.direction}"
+            text = f"{feature.label or name} can only go {feature.direction}"
             yield _Lift("direction", text, *_loosened(actions, name, {"direction": None}, observed))
 
 
@@ -127,7 +127,7 @@ def _loosened(
     """The action set with these keys changed, and a note if the data had to supply a bound."""
     feature, whole = actions.features[name], actions.to_dict()
     entry = whole["features"][name] = whole["features"][name] | keys
-    observed = observed[np.isfinite(observed)]
+    observed = observed[np.isfinite(observed) & ~feature.is_special(observed)]
     least, most = (float(observed.min()), float(observed.max())) if len(observed) else (0.0, 0.0)
     given_low, given_high = feature.bounds or (None, None)
     falls, rises = entry.get("direction") != "up", entry.get("direction") != "down"

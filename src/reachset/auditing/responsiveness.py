@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reachset.actions import TOLERANCE, Spec, checker
+from reachset.actions import TOLERANCE, Origins
 from reachset.actions.lattice import moved, with_side_effects
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.choice import approves
@@ -53,7 +53,7 @@ def _batches(job: Job, block: Block, rows: Ints) -> Iterator[tuple[Ints, Ints, F
     for row in examples:
         if job.halt[0]:
             return
-        trials.append(_trials(block.spec, job.sets.starts[row, block.columns], next(parts)))
+        trials.append(_trials(job.sets.origins(np.array([row]), block), next(parts)))
     at = np.repeat(np.arange(len(kinds)), [len(trials[kind][0]) for kind in kinds])
     features = np.concatenate([trials[kind][0] for kind in kinds])
     ends = np.concatenate([trials[kind][1] for kind in kinds])
@@ -63,9 +63,10 @@ def _batches(job: Job, block: Block, rows: Ints) -> Iterator[tuple[Ints, Ints, F
             yield at[batch], features[batch], ends[batch]
 
 
-def _trials(spec: Spec, start: Floats, part: Part) -> tuple[Ints, Floats]:
+def _trials(origin: Origins, part: Part) -> tuple[Ints, Floats]:
+    spec, (start,), _ = origin
     changes, listed = _changes(part, len(start))
-    own = spec.own_actions(np.zeros_like(changes), changes)
+    own = spec.less_side_effects(origin.points, changes)
     own[np.abs(own) <= TOLERANCE] = 0
     actions, features = np.nonzero(own)
     if spec.actionable.sum() == 1:
@@ -73,8 +74,10 @@ def _trials(spec: Spec, start: Floats, part: Part) -> tuple[Ints, Floats]:
     if listed:
         needed = _without_extras(own[actions], features)
         return features[needed], moved(start, changes[actions[needed]])
-    pared = np.unique(np.c_[features, _pared(spec, start, own[actions], features)], axis=0)
-    return pared[:, 0].astype(np.int64), moved(start, with_side_effects(pared[:, 1:], spec.effect))
+    pared = np.unique(np.c_[features, _pared(origin, own[actions], features)], axis=0)
+    return pared[:, 0].astype(np.int64), moved(
+        start, with_side_effects(pared[:, 1:], spec.effect_at(start))
+    )
 
 
 def _changes(part: Part, width: int) -> tuple[Floats, bool]:
@@ -101,16 +104,16 @@ def _without_extras(own: Floats, features: Ints) -> Bools:
     return np.asarray(needed)
 
 
-def _pared(spec: Spec, start: Floats, own: Floats, features: Ints) -> Floats:
+def _pared(origin: Origins, own: Floats, features: Ints) -> Floats:
     """Each action less the other features' changes: all at once if allowed, or else one by one."""
 
     def drop(at: Ints, dropped: Bools) -> None:
         fewer = np.where(dropped, 0, own[at])
-        starts = np.tile(start, (len(at), 1))
-        allowed = checker.allows(spec, starts, starts + fewer @ spec.effect.T)
+        origins = origin.only(np.zeros(len(at), dtype=np.int64))
+        allowed = origins.allow(origins.ends(fewer))
         own[at[allowed]] = fewer[allowed]
 
-    columns = np.arange(len(start))
+    columns = np.arange(own.shape[1])
     drop(np.arange(len(own)), columns != features[:, None])
     for column in columns:
         if len(at := np.flatnonzero((own[:, column] != 0) & (features != column))):

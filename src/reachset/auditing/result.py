@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from reachset.arrays import Ints
-from reachset.auditing import lifting, responsiveness, scores, summary
+from reachset.arrays import Floats, Ints
+from reachset.auditing import alternatives, lifting, responsiveness, scores, summary
 from reachset.auditing.options import clock_for
 from reachset.auditing.run import Run
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
@@ -62,9 +62,8 @@ class AuditResult:
     def counterfactuals(self) -> pd.DataFrame:
         """An approved end point for each row with recourse, in the data's columns."""
         rows = np.flatnonzero(self._codes == RECOURSE)
-        place = np.cumsum(self._run.verdicts.code == RECOURSE) - 1
-        ends = self._run.verdicts.ends[place[self._run.entry[rows]]]
-        return self._run.job.sets.decoder.frame(rows, ends).set_axis(self.table.index[rows])
+        ends = self._run.job.sets.decoder.frame(rows, self._ends(rows))
+        return ends.set_axis(self.table.index[rows])
 
     @cached_property
     def reasons(self) -> "pd.Series[Any]":
@@ -81,6 +80,29 @@ class AuditResult:
             counts = np.bincount(self._codes, minlength=len(VERDICTS))
             return summary.with_rates(pd.DataFrame([counts], ["all"], VERDICTS))
         return summary.summarise(self._codes, self._groups(by))
+
+    def options(self, k: int = 3, rows: Positions = None) -> pd.DataFrame:
+        """Up to `k` approved end points for each row with recourse, cheapest first.
+
+        None acts on all the features that an earlier one does. The index is the data's, and
+        `option`, from 1.
+        """
+        if not isinstance(k, int | np.integer) or not 1 <= k <= alternatives.MOST_OPTIONS:
+            raise ReachsetError(
+                f"k is {k!r}. Give a whole number from 1 to {alternatives.MOST_OPTIONS}."
+            )
+        chosen, distinct, kinds = self._rows_with([RECOURSE], rows)
+        with self._timed(None) as job:
+            engine = job.engine if self._run.options.engine == "auto" else self._run.options.engine
+            ways = alternatives.ways_to_approval(job, engine, distinct, self._ends(distinct), k)
+        owners = chosen.repeat([len(ways[kind]) for kind in kinds])
+        points = [way.point for kind in kinds for way in ways[kind]]
+        table = job.sets.decoder.frame(
+            owners, np.reshape(points, (len(owners), len(self.actions.features)))
+        )
+        numbers = np.arange(len(owners)) - owners.searchsorted(owners) + 1
+        option = pd.Index(numbers, name="option")
+        return table.set_axis(self.table.index[owners]).set_index(option, append=True)
 
     def best_scores(self, *, rows: Positions = None, budget: int | None = None) -> pd.DataFrame:
         """For each locked-out row: its `score`, the `best_score` it can reach, and if `proved`.
@@ -139,6 +161,10 @@ class AuditResult:
             observed = np.concatenate([observed, encode(self.actions.spec, as_table(population))])
         with self._timed(budget) as job:
             return lifting.lockout_causes(self.actions, job, people, observed, progress)
+
+    def _ends(self, rows: Ints) -> Floats:
+        place = np.cumsum(self._run.verdicts.code == RECOURSE) - 1
+        return np.asarray(self._run.verdicts.ends[place[self._run.entry[rows]]])
 
     def _timed(self, budget: int | None) -> AbstractContextManager[Job]:
         job = self._run.job

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reachset.actions import checker
 from reachset.actions.lattice import landed
 from reachset.arrays import Bools, Floats, Ints, number_dtype
 from reachset.binding.encoding import numbers_like
@@ -28,8 +27,8 @@ def retry(predictor: Predictor, sets: ReachableSets, rows: Ints, closest: Floats
     if not len(rows):
         return []
     at = sample_of(len(rows), ROWS_RETRIED)
-    starts = sets.starts[rows[at]]
-    best = np.where(checker.allows(sets.spec, starts, closest[at])[:, None], closest[at], starts)
+    origins = sets.origins(rows[at])
+    best = np.where(origins.allow(closest[at])[:, None], closest[at], origins.points)
     owners, points = np.tile(rows[at], 1 + RANDOM_POINTS), np.tile(best, (1 + RANDOM_POINTS, 1))
     points[len(at) :] = randomly_moved(sets, owners[len(at) :], points[len(at) :])
     distinct, _ = distinct_rows([owners, *points.T[sets.spec.movable]], len(owners))

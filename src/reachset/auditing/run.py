@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +57,8 @@ def run(
     predictor = bound.predictor
     refuse_uncovered(predictor, sets)
     read = dict.fromkeys([*sets.decoder.columns, *predictor.columns])
-    rows, entry = distinct_rows((sets.table[column] for column in read), len(sets))
+    caps = (side for cap in sets.caps.values() for side in cap.T)
+    rows, entry = distinct_rows(chain((sets.table[column] for column in read), caps), len(sets))
     denied = np.zeros(len(rows), dtype=bool)
     for at in range(0, len(rows), _ROWS_AT_ONCE):
         some = sets.table.iloc[rows[at : at + _ROWS_AT_ONCE]]

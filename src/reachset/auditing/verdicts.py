@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from reachset.actions import checker
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import Unconvertible
 from reachset.engines.choice import improve, search
@@ -73,7 +72,7 @@ class Verdicts:
 
         found = np.flatnonzero(findings.outcome == Outcome.FOUND)
         rows, ends = self.rows[at[found]], findings.points[found]
-        allowed = checker.allows(job.sets.spec, job.sets.starts[rows], ends)
+        allowed = job.sets.origins(rows).allow(ends)
         approved = job.approves(rows, ends)
         if job.structure is not None and not approved.all():
             raise Unconvertible(Reason.MODEL_CONTRADICTED.note().words)

@@ -11,7 +11,7 @@ from reachset.binding.approval import UNSET, approval_of
 from reachset.binding.cards import card_doubts
 from reachset.binding.categories import rebuilt_categories
 from reachset.binding.columns import ModelColumns, model_columns
-from reachset.binding.encoding import as_table, locate
+from reachset.binding.encoding import as_table, locate, with_starts
 from reachset.binding.spellings import mismatch, never_learned
 from reachset.binding.trials import try_near_misses
 from reachset.errors import ActionSetError, DataError
@@ -51,11 +51,16 @@ def bind(
 ) -> Binding:
     statements = parse(approve)
     table = as_table(X, features)
-    listed = locate(spec, table)
+    listed = locate(Spec(spec.in_data), table)
+    for name in set(map(str, table.columns)) & (spec.features.keys() - spec.in_data):
+        raise DataError(
+            f"The data has a column {name!r}, but the action set gives it a 'start', which is for "
+            "a feature that the data lacks. Remove one of the two."
+        )
     refuse_unaskable(model, has_score=asker_of(model).scorer(model) is not None)
     refuse_unusable(model)
     taken = model_columns(model, table, features, listed)
-    notes, doubts = [], []
+    table, notes, doubts = with_starts(spec, table), [], []
     if taken.is_assumed:
         order = (
             "The model does not know its column names, so it was given the action set's features "

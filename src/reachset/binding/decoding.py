@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reachset.actions import Spec
-from reachset.actions.lattice import landed, own_range
+from reachset.actions import Origins
+from reachset.actions.lattice import landed
 from reachset.arrays import Floats, Ints, number_dtype
 from reachset.binding.encoding import holds_numbers, locate, numbers_like
 from reachset.binding.spellings import spellings_of
@@ -25,11 +25,11 @@ class Decoder:
 
     def __init__(
         self,
-        spec: Spec,
+        origins: Origins,
         table: pd.DataFrame,
-        starts: Floats,
         learned: Mapping[Hashable, Iterable[Any]],
     ) -> None:
+        spec, starts, _ = self._origins = origins
         self.columns = locate(spec, table)
         self.labels: dict[Hashable, tuple[int, Any]] = {}
         """For each column of labels that can move: its lowest value, and its labels from there."""
@@ -121,8 +121,9 @@ class Decoder:
         low, high = self._reach(at)
         if _holds(stored, low, high, whole):
             return values.dtype
+        added = [name for name in self._spec.names if name not in self._spec.in_data]
         # Beside one wider column, a model would compute on all float32 columns in float64.
-        numbers = {one for one in map(number_dtype, table.dtypes) if one.kind != "O"}
+        numbers = {one for one in map(number_dtype, table.dtypes.drop(added)) if one.kind != "O"}
         narrow: list[Any] = [np.int16] * (np.dtype(np.float32) in numbers)
         narrow += [np.float32] * (np.result_type(*numbers) == np.float32)
         wider = [np.dtype(one) for one in (*narrow, np.int64) if np.can_cast(stored, one)]
@@ -133,11 +134,15 @@ class Decoder:
         """No row that keeps to the feature's bounds can end outside its range."""
         spec, features = self._spec, self._features
         low = high = self._starts[:, at]
-        for cause in np.flatnonzero(spec.effect[at] * spec.actionable):
-            own = np.array(own_range(features[cause], self._starts[:, cause]))
+        for cause in np.flatnonzero(spec.effect[at] * spec.actionable).tolist():
+            own = np.array(self._origins.own_range(cause))
             low = low + (own * spec.effect[at, cause]).min(axis=0)
             high = high + (own * spec.effect[at, cause]).max(axis=0)
-        return np.clip(low, *features[at].limits), np.clip(high, *features[at].limits)
+        start, limits = self._starts[:, at], features[at].limits
+        stays = features[at].is_special(start)
+        return np.where(stays, start, np.clip(low, *limits)), np.where(
+            stays, start, np.clip(high, *limits)
+        )
 
     def _reach(self, at: int) -> tuple[float, float]:
         ends = np.concatenate(self.reach(at))

@@ -1,6 +1,7 @@
 """From the user's table to the float points that everything else works on."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from reachset.actions import Feature, Spec
+from reachset.actions import Feature, Origins, Spec
+from reachset.actions.features import WAYS
 from reachset.arrays import Floats, number_dtype
 from reachset.errors import DataError, did_you_mean
 from reachset.labels import bit_of
@@ -45,11 +47,49 @@ def as_table(X: Any, features: Sequence[Hashable] | None = None) -> pd.DataFrame
 def locate(spec: Spec, table: pd.DataFrame) -> tuple[Hashable, ...]:
     """The table's column for each feature."""
     columns = {str(column): column for column in table.columns}
-    for name in spec.names:
+    for name in spec.in_data:
         if name not in columns:
             hint = did_you_mean(name, columns) or " Add it, or take it out of the action set."
             raise DataError(f"The data has no column {name!r}, which the action set lists.{hint}")
-    return tuple(columns[name] for name in spec.names)
+    return tuple(columns.get(name, name) for name in spec.names)
+
+
+def with_starts(spec: Spec, table: pd.DataFrame) -> pd.DataFrame:
+    """With a column for each feature that has a `start`, unless the table has it already."""
+    for column, feature in zip(locate(spec, table), spec.features.values(), strict=True):
+        if column not in table.columns:
+            number = feature.first_value
+            value = number if feature.type == "real" else int(number)
+            table = table.assign(
+                **{str(column): feature.values[int(number)] if feature.values else value}
+            )
+    return table
+
+
+def origins_of(spec: Spec, table: pd.DataFrame) -> Origins:
+    """The rows as points, with the limits that their own cells set."""
+    table = with_starts(spec, table)
+    spec, caps = as_stored(spec, table), {}
+    for name, feature in spec.features.items():
+        if any(columns := [feature.limit_column(way) for way in WAYS]):
+            caps[name] = np.column_stack([_cap(spec, table, name, one) for one in columns])
+    return Origins(spec, encode(spec, table), caps)
+
+
+def _cap(spec: Spec, table: pd.DataFrame, name: str, column: str | None) -> Floats:
+    """A cell that is missing, negative or a special code allows no move."""
+    if column is None:
+        return np.full(len(table), np.inf)
+    if column not in map(str, table.columns):
+        raise DataError(
+            f"The limit of {name!r} is {column!r}, which is neither a number nor a column."
+            + did_you_mean(column, table.columns)
+        )
+    feature = spec.features.get(column, Feature(type="real"))
+    cells = encode(Spec({column: feature}), table)[:, 0]
+    if np.isposinf(cells).any():
+        raise DataError(f"Column {column!r} sets the limit of {name!r}, so it cannot be infinite.")
+    return np.where((cells > 0) & ~feature.is_special(cells), cells, 0.0)
 
 
 def as_stored(spec: Spec, table: pd.DataFrame) -> Spec:
@@ -57,14 +97,16 @@ def as_stored(spec: Spec, table: pd.DataFrame) -> Spec:
     narrow = {
         name: spec.features[name].stored_with(float(np.finfo(dtype).eps))
         for name, column in zip(spec.names, locate(spec, table), strict=True)
-        if (dtype := number_dtype(table[column].dtype)) in (np.float16, np.float32)
+        if column in table.columns
+        and (dtype := number_dtype(table[column].dtype)) in (np.float16, np.float32)
         and spec.features[name].type in ("real", "integer")
     }
-    return Spec({**spec.features, **narrow}, spec.constraints) if narrow else spec
+    return replace(spec, features={**spec.features, **narrow}) if narrow else spec
 
 
 def encode(spec: Spec, table: pd.DataFrame) -> Floats:
     """One row of floats per row. Missing is NaN; a label that is not listed is -1."""
+    table = with_starts(spec, table)
     points = np.empty((len(table), len(spec.features)), order="F")
     for at, (column, feature) in enumerate(
         zip(locate(spec, table), spec.features.values(), strict=True)

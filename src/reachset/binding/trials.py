@@ -109,7 +109,10 @@ def _and_moved(rows: pd.DataFrame, features: Mapping[str, Feature]) -> pd.DataFr
     for name, feature in features.items():
         if feature.actionable and not feature.values and holds_numbers(moves[name]):
             start = moves[name].to_numpy(float, na_value=np.nan)
-            ends = start + np.where(random.random(len(moves)) < 0.5, *own_range(feature, start))
+            reach = own_range(feature, start, None)
+            ends = start + np.nan_to_num(
+                np.where(random.random(len(moves)) < 0.5, *reach), posinf=0, neginf=0
+            )
             moves[name] = (
                 ends.astype(int) if moves[name].dtype == np.int64 and not (ends % 1).any() else ends
             )

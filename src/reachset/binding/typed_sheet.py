@@ -12,6 +12,7 @@ from reachset.binding.approval import UNSET, approval_of, label_meant, labels_gi
 from reachset.binding.bind import real_model
 from reachset.binding.cells import match_names, type_columns
 from reachset.binding.columns import intake_of, model_columns
+from reachset.binding.encoding import with_starts
 from reachset.binding.spellings import mismatch, never_learned
 from reachset.binding.trials import try_other_readings, with_known_spaces
 from reachset.errors import ActionSetError
@@ -40,7 +41,7 @@ def name_columns(sheet: Sheet, features: Mapping[str, Feature], model: Any) -> N
 
 def typed_for_model(
     sheet: Sheet,
-    features: Mapping[str, Feature],
+    spec: Spec,
     model: Any,
     *,
     favorable: str | None,
@@ -57,6 +58,7 @@ def typed_for_model(
     model does not. Doubts that do not stop an audit go into the sheet's notes.
     """
     refuse_unusable(model)
+    features, numeric = spec.in_data, [*numeric, *spec.limit_columns]
     taken = model_columns(model, sheet.cells, order, list(features))
     inputs = [str(column) for column in taken.feed.columns if column not in taken.unread]
     labels = {
@@ -72,7 +74,7 @@ def typed_for_model(
         features,
         labels=labels,
         inputs=inputs if order or taken.intake.width else (),
-        unused=set(sheet.cells.columns).difference(inputs, features, others, named),
+        unused=set(sheet.cells.columns).difference(inputs, features, others, named, numeric),
         numeric=[
             *numeric,
             *(name for name, rule in named.items() if rule.orders and name not in dates),
@@ -84,12 +86,12 @@ def typed_for_model(
     if favorable is not None or all(rule.subject == "column" for rule in rules):
         label = label_meant("1" if favorable is None else favorable, labels_given(real, table))
     predictor = Predictor(
-        real, approval_of(rules, label, threshold, real, table, Spec(features))[0]
+        real, approval_of(rules, label, threshold, real, with_starts(spec, table), spec)[0]
     )
     hidden = [name for name in inputs if name not in taken.labels]
-    table = with_known_spaces(sheet, table, predictor, features, hidden)
-    try_other_readings(sheet, table, predictor, features, hidden, text_learned(model))
-    return table, label
+    whole = with_known_spaces(sheet, with_starts(spec, table), predictor, features, hidden)
+    try_other_readings(sheet, whole, predictor, features, hidden, text_learned(model))
+    return whole[table.columns], label
 
 
 def _column_words(rule: Statement) -> list[Word]:

@@ -1,4 +1,4 @@
-"""An audit's output folder, whose four files are replaced together or not at all."""
+"""An audit's output folder, whose files are replaced together or not at all."""
 
 import json
 import os
@@ -7,6 +7,8 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 from reachset.errors import ReachsetError
@@ -14,19 +16,21 @@ from reachset.errors import ReachsetError
 VERDICTS, COUNTERFACTUALS = "verdicts.csv", "counterfactuals.csv"
 REPORT, SUMMARY = "report.html", "summary.json"
 FILES = (VERDICTS, COUNTERFACTUALS, REPORT, SUMMARY)
+OPTIONS = "options.csv"
+"""Only on request."""
 _SCRATCH = ".reachset-"
 FORMAT = 1
 """Raised whenever a column or key of these files is removed or changes its meaning."""
 
 
-def refuse_unwritable(folder: Path, inputs: Iterable[Path]) -> None:
+def refuse_unwritable(folder: Path, inputs: Iterable[Path], *, with_options: bool) -> None:
     """Find out now, not after the audit, and leave nothing behind."""
     try:
         nearest = next(one for one in (folder, *folder.absolute().parents) if one.exists())
         if not nearest.is_dir():
             raise ReachsetError(f"--out {folder}: {nearest} is a file. Name a folder.")
         read = {path.resolve() for path in inputs}
-        for target in (folder / name for name in FILES):
+        for target in (folder / name for name in (*FILES, *[OPTIONS] * with_options)):
             if target.is_dir() or target.resolve() in read:
                 what = "a folder" if target.is_dir() else "one of the inputs"
                 raise ReachsetError(f"--out {folder}: {target} is {what}. Choose another folder.")
@@ -37,10 +41,16 @@ def refuse_unwritable(folder: Path, inputs: Iterable[Path]) -> None:
 
 def holds_many_rows(folder: Path) -> bool:
     """Whether an audit of more than one row is there."""
+    rows = _recorded(folder, "rows")
+    return isinstance(rows, int) and rows > 1
+
+
+def _recorded(folder: Path, *keys: str) -> object:
+    """An entry of the summary that is there, or None."""
     try:
-        return bool(json.loads((folder / SUMMARY).read_bytes())["rows"] > 1)
+        return reduce(getitem, keys, json.loads((folder / SUMMARY).read_bytes()))
     except (OSError, KeyError, TypeError, ValueError):
-        return False
+        return None
 
 
 @contextmanager
@@ -75,9 +85,12 @@ def _swept(folder: Path) -> Iterator[None]:
 
 def _swap(scratch: Path, folder: Path) -> None:
     """The summary leaves first and arrives last, so a folder that has one is never a mixture."""
-    old = [(folder / name, scratch / f"old-{name}") for name in reversed(FILES)]
+    new = [OPTIONS] * (scratch / OPTIONS).exists() + [*FILES]
+    # An earlier audit's options must not outlive it, but a file of the user's own stays.
+    replaced = [OPTIONS, *FILES] if _recorded(folder, "settings", "options") else new
+    old = [(folder / name, scratch / f"old-{name}") for name in reversed(replaced)]
     moves = [move for move in old if move[0].exists()]
-    moves += [(scratch / name, folder / name) for name in FILES]
+    moves += [(scratch / name, folder / name) for name in new]
     begun = []
     try:
         for source, target in moves:

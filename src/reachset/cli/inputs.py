@@ -69,28 +69,29 @@ class Inputs:
 def load(request: Request) -> Inputs:
     clock = Clock(request.time_limit)
     actions, rules = ActionSet.from_yaml(request.actions), parse(request.approve)
-    sheet = request.sheet(list(actions.features))
+    spec = actions.spec
+    sheet = request.sheet(list(spec.in_data))
     model, model_file, doubts = load_model(request.model, request.trust or ())
     if model_file and model_file.suffix.lower() in XGBOOST_SUFFIXES and not request.missing:
         doubts.append(
             "An xgboost file does not record which number stood for a missing value. If the model "
             "was fitted with one, such as missing=-9, give it as --missing -9."
         )
-    name_columns(sheet, actions.features, model)
+    name_columns(sheet, spec.in_data, model)
     named = request.features.split(",") if request.features else []
     features = [find_column(sheet, name.strip()) for name in named] or None
-    groups = dict(_group(sheet, spec) for spec in request.groups or ())
+    groups = dict(_group(sheet, group) for group in request.groups or ())
     ids = None if request.id_column is None else _ids(sheet, find_column(sheet, request.id_column))
     table, favorable = typed_for_model(
         sheet,
-        actions.features,
+        spec,
         model,
         favorable=request.favorable,
         threshold=request.threshold,
         rules=rules,
         order=features,
         others=list(groups.values()),
-        numeric=[column for spec, column in groups.items() if spec != column],
+        numeric=[column for group, column in groups.items() if group != column],
         decimal=request.decimal_mark,
     )
     for doubt in (*doubts, *sheet.notes):
@@ -105,7 +106,7 @@ def load(request: Request) -> Inputs:
         favorable,
         features,
         None if ids is None else ids.set_axis(table.index),
-        [group_labels(table, spec) for spec in groups],
+        [group_labels(table, group) for group in groups],
         {
             "data": Source(request.data.name, sha256(request.data)),
             "model": Source(Path(request.model).name, sha256(model_file) if model_file else None),

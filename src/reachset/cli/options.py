@@ -150,14 +150,20 @@ Threads = Annotated[
     int | None, _option(_SEARCH, "--threads", "N", "Default: one for each core.", min=1)
 ]
 
-Out = Annotated[Path, _option(_RESULT, "--out", "DIR", "The folder for the four result files.")]
+Out = Annotated[Path, _option(_RESULT, "--out", "DIR", "The folder for the result files.")]
 OptionalOut = Annotated[
-    Path | None, _option(_RESULT, "--out", "DIR", "Also write the four files for this row.")
+    Path | None, _option(_RESULT, "--out", "DIR", "Also write the result files for this row.")
 ]
 Group = Annotated[
     list[str] | None,
     _option(
         _RESULT, "--group", "COLUMN", "Rates by group, or band: age:25,40,60. May be repeated."
+    ),
+]
+Options = Annotated[
+    int | None,
+    _option(
+        _RESULT, "--options", "K", "Find up to K different ways for each person.", min=1, max=20
     ),
 ]
 FailAbove = Annotated[

@@ -1,4 +1,4 @@
-"""The four files of an audit."""
+"""The files of an audit."""
 
 import json
 import math
@@ -15,6 +15,7 @@ from reachset.binding.approval import UNSET
 from reachset.cli import folder
 from reachset.cli.inputs import Inputs
 from reachset.report import Explanations, describe_actions, html_report
+from reachset.report.changes import describe_options
 from reachset.report.wording import percent
 from reachset.tables.spreadsheets import write_csv
 
@@ -53,7 +54,12 @@ class Gate:
 
 
 def write(
-    out: Path, inputs: Inputs, result: AuditResult, why: Explanations | None, gate: Gate | None
+    out: Path,
+    inputs: Inputs,
+    result: AuditResult,
+    why: Explanations | None,
+    gate: Gate | None,
+    options: pd.DataFrame | None,
 ) -> None:
     page = html_report(
         result,
@@ -67,7 +73,9 @@ def write(
     summary = json.dumps(_strict(_summary(inputs, result, why, gate)), indent=2, allow_nan=False)
     with folder.replacing_files(out) as scratch:
         write_csv(_verdicts(inputs, result, why), scratch / folder.VERDICTS)
-        write_csv(_counterfactuals(inputs, result), scratch / folder.COUNTERFACTUALS)
+        write_csv(_numbered(inputs, result.counterfactuals), scratch / folder.COUNTERFACTUALS)
+        if options is not None:
+            write_csv(_options(inputs, result, options), scratch / folder.OPTIONS)
         (scratch / folder.REPORT).write_text(page, encoding="utf-8", errors="replace")
         (scratch / folder.SUMMARY).write_text(summary + "\n", encoding="utf-8")
 
@@ -97,10 +105,18 @@ def _verdicts(inputs: Inputs, result: AuditResult, why: Explanations | None) -> 
     return table
 
 
-def _counterfactuals(inputs: Inputs, result: AuditResult) -> pd.DataFrame:
-    table = result.counterfactuals.copy()
+def _options(inputs: Inputs, result: AuditResult, options: pd.DataFrame) -> pd.DataFrame:
+    table = _numbered(inputs, options.droplevel(-1))
+    about = describe_options(result, options).reset_index(-1)
+    for place, (name, cells) in enumerate(about.items(), start=1):
+        table.insert(place, _free(str(name), table.columns), cells.to_numpy())
+    return table
+
+
+def _numbered(inputs: Inputs, ends: pd.DataFrame) -> pd.DataFrame:
+    table = ends.copy()
     if inputs.ids is not None and inputs.ids.name not in inputs.actions.features:
-        table[inputs.ids.name] = inputs.ids.loc[table.index]
+        table[inputs.ids.name] = inputs.ids.loc[table.index].to_numpy()
     table.insert(0, _free("row", table.columns), table.index)
     return table
 
@@ -127,6 +143,7 @@ def _summary(
         "threshold",
         "approve",
         "cheapest",
+        "options",
         "engine",
         "solver",
         "budget",

@@ -48,6 +48,7 @@ class Request(Reading):
     trust: opt.Trust = None
     groups: opt.Group = None
     fail_above: opt.FailAbove = None
+    options: opt.Options = None
     why: opt.Why = True
     cheapest: opt.Cheapest = False
     engine: opt.Engine = opt.EngineName.auto

@@ -37,7 +37,7 @@ def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
     job = replace(job, cheapest=False)
     points, proved = ENGINES[job.engine].best_points(job, rows)
     ties_continuous = any(
-        block.spec.constraints and one.actionable and not one.unit
+        not block.is_free and one.actionable and not one.unit
         for block in job.sets.blocks
         for one in block.spec.features.values()
     )

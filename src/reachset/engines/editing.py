@@ -5,8 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from reachset.actions import TOLERANCE, checker
-from reachset.actions.lattice import moved, with_side_effects
+from reachset.actions import TOLERANCE
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.job import Job
 from reachset.sets import Block
@@ -36,12 +35,11 @@ class Editor:
         accepted = np.zeros(len(at), dtype=bool)
         if not len(at):
             return accepted
-        cells = np.ix_(at, block.columns)
-        starts = self.starts[cells]
-        ends = moved(starts, with_side_effects(own, block.spec.effect))
+        cells, origins = np.ix_(at, block.columns), self.job.sets.origins(self.rows[at], block)
+        ends = origins.ends(own)
         if kept is not None:
             ends = np.where(kept, self.points[cells], ends)
-        allowed = np.flatnonzero(checker.allows(block.spec, starts, ends))
+        allowed = np.flatnonzero(origins.allow(ends))
         if len(allowed):
             points = self.points[at[allowed]]
             points[:, block.columns] = ends[allowed]

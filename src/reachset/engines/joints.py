@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from reachset.actions.lattice import own_range
 from reachset.arrays import Floats, Ints
 from reachset.converted.structure import Joint, Unconvertible
 from reachset.engines.graph import Graph
@@ -45,9 +44,9 @@ def require_few_points(job: Job, rows: Ints, group: Group) -> None:
     """Raises `Unconvertible` at once if a row's ranges alone hold too many points."""
     points = np.ones(len(rows))
     for block in (job.sets.blocks[number] for number in group.blocks):
-        if not block.spec.constraints:
+        if block.is_free:
             (feature,) = block.spec.features.values()
-            low, high = own_range(feature, job.sets.starts[rows, block.columns[0]])
+            low, high = job.sets.origins(rows, block).own_range(0)
             steps = (high - low) / feature.unit if feature.unit else np.where(low < high, np.inf, 0)
             points *= np.rint(steps) + 1
     if points.max() > MOST_POINTS:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reachset.actions import Feature
-from reachset.actions.lattice import moved, own_range
+from reachset.actions.lattice import moved
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines import joints
 from reachset.engines.breakpoints import either_side, last_steps
@@ -119,7 +119,7 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
     for number, block in enumerate(sets.blocks):
         examples, kinds = job.gates.distinct_starts(block, rows[at])
         group_of = [group for group in groups if number in group.blocks]
-        if block.spec.constraints:
+        if not block.is_free:
             parts = in_time(sets.parts(block, examples, quick))
             new = _diagrams(job, block, examples, parts, room)
             has_no_diagram |= new.partial[kinds]
@@ -216,7 +216,7 @@ def _ranges(job: Job, block: Block, rows: Ints, listing: Listing, room: float) -
     sets = job.sets
     (feature,), (column,) = block.spec.features.values(), block.columns
     start = sets.starts[rows, column]
-    low, high = own_range(feature, start)
+    low, high = sets.origins(rows, block).own_range(0)
     unit = feature.unit or 1.0
     counts = np.rint((high - low) / unit) + 1
     too_long = (counts > listing.whole_up_to) | ((low < high) & (feature.unit == 0))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from reachset.actions import checker
 from reachset.actions.lattice import tidied
 from reachset.arrays import Floats
 from reachset.binding.encoding import encode
@@ -34,7 +33,7 @@ def round_off(editor: Editor) -> Floats:
         _round_move(editor, block, column)
     # A float32 column holds fewer digits than a point. The model was shown no others.
     stored = encode(sets.spec, sets.decoder.frame(editor.rows, editor.points))
-    allowed = checker.allows(sets.spec, editor.starts, stored)
+    allowed = sets.origins(editor.rows).allow(stored)
     return np.where(allowed[:, None], stored, editor.points)
 
 

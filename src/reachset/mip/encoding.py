@@ -146,7 +146,7 @@ def whole_problems(sets: ReachableSets, rows: Ints) -> list[Problem]:
     rules: list[list[Rule]] = [[] for _ in rows]
     for block in sets.blocks:
         columns = block.columns.tolist()
-        for at, problem in enumerate(block.problems(sets.starts[np.ix_(rows, columns)])):
+        for at, problem in enumerate(block.problems(sets.origins(rows, block))):
             low[at, columns], high[at, columns] = problem.low, problem.high
             rules[at].extend(_renumbered(rule, columns) for rule in problem.rules)
     unit = tuple(feature.unit for feature in sets.spec.features.values())

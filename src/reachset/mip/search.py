@@ -11,9 +11,8 @@ import pandas as pd
 
 from reachset.actions import TOLERANCE
 from reachset.actions.features import SMALLEST_STEP
-from reachset.actions.lattice import moved, with_side_effects
 from reachset.arrays import Floats
-from reachset.binding.encoding import encode
+from reachset.binding.encoding import encode, with_starts
 from reachset.errors import DataError, ReachsetError, SolverError
 from reachset.mip.encoding import Encoding, whole_problems
 from reachset.mip.program import Program, Status
@@ -72,16 +71,15 @@ def find_action(
     encoding.program.objective = encoding.size([1.0] * len(spec.features))
     if (values := _solved(encoding.program, solver)) is None:
         return None
-    end = sets.decoder.frame(
-        _FIRST, moved(sets.starts, with_side_effects(encoding.own(values), spec.effect))
-    )
+    end = sets.decoder.frame(_FIRST, sets.origins(_FIRST).ends(encoding.own(values)[None]))
     # As objects, integers beside a real column stay integers.
     return Action(end.astype(object).iloc[0], actions.own_actions(sets.table, end).iloc[0])
 
 
 def is_reachable(actions: ActionSet, row: Row, end: Row, *, solver: str = "highs") -> bool:
     """Whether the program stays feasible once its action is fixed to `end` - `row`."""
-    sets, spec, target = _sets_of(actions, row), actions.spec, table_of(end)
+    sets, spec = _sets_of(actions, row), actions.spec
+    target = with_starts(spec, table_of(end))
     point = encode(spec, target)
     both = pd.concat([sets.table, target], join="inner").drop(columns=list(sets.decoder.columns))
     unlisted_differ = distinct_rows((column for _, column in both.items()), 2)[1].any()
@@ -108,10 +106,9 @@ def enumerate_blocks(actions: ActionSet, row: Row, *, solver: str = "highs") -> 
     """
     sets, tables = _sets_of(actions, row), []
     for block in sets.blocks:
-        start = sets.starts[:, block.columns]
-        own = every_action(block, block.problems(start)[0], solver)
+        own = every_action(block, block.problems(sets.origins(_FIRST, block))[0], solver)
         points = np.tile(sets.starts, (len(own), 1))
-        points[:, block.columns] = moved(start, with_side_effects(own, block.spec.effect))
+        points[:, block.columns] = sets.origins(_FIRST.repeat(len(own)), block).ends(own)
         columns = tuple(sets.decoder.columns[at] for at in np.sort(block.columns))
         tables.append(sets.decoder.frame(_FIRST.repeat(len(own)), points, columns))
     return tables

@@ -12,6 +12,7 @@ from reachset.actions.lattice import tidied
 from reachset.auditing import AuditResult
 from reachset.binding.encoding import encode
 from reachset.report.wording import exactly
+from reachset.sets import ActionSet
 
 
 def describe_actions(result: AuditResult) -> "pd.Series[str]":
@@ -20,16 +21,20 @@ def describe_actions(result: AuditResult) -> "pd.Series[str]":
     What the person does comes before the semicolon, and what follows from it comes after.
     """
     words = np.full(len(result.table), "", dtype=object)
-    words[result.verdicts["verdict"].to_numpy() == "recourse"] = [
-        "; ".join(", ".join(part) for part in action if part) for action in action_parts(result)
-    ]
+    words[result.verdicts["verdict"].to_numpy() == "recourse"] = in_words(*moves_of(result))
     return pd.Series(words, result.table.index, dtype=str, name="action")
 
 
-def action_parts(result: AuditResult) -> list[tuple[list[str], list[str]]]:
-    """For each row with recourse, what the person does and the side effects."""
-    spec = result.actions.spec
-    starts, ends, own = _moves(result)
+def in_words(actions: ActionSet, starts: pd.DataFrame, ends: pd.DataFrame) -> list[str]:
+    moves = action_parts(actions, starts, ends)
+    return ["; ".join(", ".join(part) for part in move if part) for move in moves]
+
+
+def action_parts(
+    actions: ActionSet, starts: pd.DataFrame, ends: pd.DataFrame
+) -> list[tuple[list[str], list[str]]]:
+    """For each move, what the person does and the side effects."""
+    spec, own = actions.spec, actions.own_actions(starts, ends)
     before, after = encode(spec, starts), encode(spec, ends)
     acts = (own.to_numpy() != 0) & spec.actionable
     # Where the person's own action would lead, were there no side effects.
@@ -45,22 +50,27 @@ def action_parts(result: AuditResult) -> list[tuple[list[str], list[str]]]:
         for row, (start, end) in zip(rows.tolist(), cells, strict=True):
             aim = aims[row, at] if is_target and aims[row, at] != after[row, at] else None
             for part, words in _phrases(feature, start, end, acts[row, at], aim):
-                parts[row][part].append(f"{column} {words}")
+                parts[row][part].append(f"{feature.label or column} {words}")
     return parts
 
 
 def times_changed(result: AuditResult) -> "pd.Series[int]":
     """For each feature, in how many of the actions found the person changes it."""
-    return (_moves(result)[2].abs() > TOLERANCE).sum()
+    return (ActionSet.own_actions(*moves_of(result)).abs() > TOLERANCE).sum()
 
 
-def _moves(result: AuditResult) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+def moves_of(result: AuditResult) -> tuple[ActionSet, pd.DataFrame, pd.DataFrame]:
+    """The action set, the rows with recourse, and their end points."""
     starts = result.table[result.verdicts["verdict"].to_numpy() == "recourse"]
-    return (
-        starts,
-        result.counterfactuals,
-        result.actions.own_actions(starts, result.counterfactuals),
-    )
+    return result.actions, starts, result.counterfactuals
+
+
+def describe_options(result: AuditResult, options: pd.DataFrame) -> pd.DataFrame:
+    """The `action` and `cost` of each of `result.options()`, if the table's index is distinct."""
+    spec, starts = result.actions.spec, result.table.loc[options.droplevel(-1).index]
+    costs = spec.costs(encode(spec, starts), encode(spec, options))
+    words = in_words(result.actions, starts, options)
+    return pd.DataFrame({"action": words, "cost": costs}, options.index)
 
 
 def _phrases(

@@ -62,7 +62,7 @@ def html_report(
         groups=sections.group_rates(result, columns),
         used=sections.most_changed(result),
         explained=explanations is not None,
-        responsive=explanations and sections.responsive_features(explanations),
+        responsive=explanations and sections.responsive_features(result, explanations),
         scores=explanations and sections.score_histogram(explanations),
         causes=explanations and sections.causes(result, explanations),
         rules=sections.rules(result),

@@ -19,8 +19,17 @@ from reachset.report.wording import cell, listing, number
 _VERBS = {"up": "rise", "down": "fall"}
 
 
-def describe_feature(feature: Feature) -> str:
+def called(name: object, features: Mapping[str, Feature]) -> str:
+    """A column's `label`, or else its name."""
+    feature = features.get(str(name))
+    return (feature and feature.label) or str(name)
+
+
+def describe_feature(feature: Feature, features: Mapping[str, Feature]) -> str:
     """What a person can do to an actionable feature, to follow its name."""
+    if feature.start is not None:
+        rest = describe_feature(feature.model_copy(update={"start": None}), features)
+        return f"starts at {cell(feature.start)} for everyone, and {rest}"
     if feature.values:
         values = [cell(value) for value in feature.values]
         if feature.direction is None:
@@ -32,7 +41,7 @@ def describe_feature(feature: Feature) -> str:
         if not (feature.max_increase or feature.max_decrease or feature.step):
             return f"can be switched {way[feature.direction]}."
     moves = [
-        verb + _step_limit(limit)
+        verb + _step_limit(limit, features)
         for direction, verb, limit in zip(
             _VERBS, _VERBS.values(), (feature.max_increase, feature.max_decrease), strict=True
         )
@@ -47,13 +56,16 @@ def describe_feature(feature: Feature) -> str:
 
 def describe_bounds(feature: Feature) -> str:
     """A closing clause, or "" if there are none."""
-    bounds = feature.bounds or (None, None)
-    return "" if bounds == (None, None) else f", staying {_range(*bounds)}"
+    bounds, codes = feature.bounds or (None, None), listing(map(number, feature.special), "or")
+    staying = "" if bounds == (None, None) else f", staying {_range(*bounds)}"
+    return staying + (f"; a code of {codes} is never entered or left" if codes else "")
 
 
-def _step_limit(limit: float | str | None) -> str:
+def _step_limit(limit: float | str | None, features: Mapping[str, Feature]) -> str:
     if limit is None:
         return ""
+    if isinstance(limit, str) and not limit.endswith("%"):
+        return f" by up to the person's {called(limit, features)}"
     return f" by up to {limit if isinstance(limit, str) else number(limit)}"
 
 
@@ -68,10 +80,12 @@ def _range(low: float | None, high: float | None) -> str:
 def describe_constraint(rule: Constraint, features: Mapping[str, Feature]) -> str:
     if isinstance(rule, Linkage):
         effects = [
-            f"{name} by {number(abs(scale))} {'the same' if scale >= 0 else 'the other'} way"
+            f"{called(name, features)} by {number(abs(scale))} "
+            f"{'the same' if scale >= 0 else 'the other'} way"
             for name, scale in rule.targets.items()
         ]
-        return f"Each change of 1 in {rule.source} also moves {listing(effects)}."
+        source = called(rule.source, features)
+        return f"Each change of 1 in {source} also moves {listing(effects)}."
     if isinstance(rule, IfThen):
         given, needed = _condition(rule.if_, features), _condition(rule.then, features)
         return f"If {given}, then {needed}." if given else f"Always, {needed}."
@@ -81,15 +95,16 @@ def describe_constraint(rule: Constraint, features: Mapping[str, Feature]) -> st
 def _joint(
     rule: Limit | Thermometer | Ordinal | Reachability, features: Mapping[str, Feature]
 ) -> str:
-    names = listing(rule.features)
+    shown = tuple(called(name, features) for name in rule.features)
+    names = listing(shown)
     match rule:
         case Limit(weights=None) if all(features[name].type == "binary" for name in rule.features):
             low = rule.min or None if rule.max is not None else rule.min
             return f"Of {names}, {_range(low, rule.max)} {'can' if low is None else 'must'} be on"
         case Limit():
-            terms = rule.features
+            terms = shown
             if rule.weights:
-                pairs = zip(rule.weights, rule.features, strict=True)
+                pairs = zip(rule.weights, shown, strict=True)
                 terms = tuple(f"{number(weight)} × {name}" for weight, name in pairs)
             return f"The total {' + '.join(terms)} must be {_range(rule.min, rule.max)}"
         case Thermometer():
@@ -99,14 +114,14 @@ def _joint(
             count = "exactly" if rule.exhaustive else "at most"
             return f"{names} are levels, of which {count} one is on" + _way(rule.direction)
         case Reachability():
-            return _moves(rule)
+            return _moves(rule, shown)
 
 
 def _way(direction: str | None) -> str:
     return f"; the level can only {_VERBS[direction]}" if direction else ""
 
 
-def _moves(rule: Reachability) -> str:
+def _moves(rule: Reachability, names: tuple[str, ...]) -> str:
     def state(values: tuple[Any, ...]) -> str:
         return cell(values[0]) if len(values) == 1 else f"({', '.join(map(cell, values))})"
 
@@ -115,7 +130,7 @@ def _moves(rule: Reachability) -> str:
         ends = [state(end) for to, end in enumerate(rule.values) if allowed[to] and to != at]
         if ends:
             moves.append(f"from {state(rule.values[at])} to {listing(ends, 'or')}")
-    subject = state(rule.features)
+    subject = state(names)
     return f"{subject} can move only {'; '.join(moves)}" if moves else f"{subject} cannot move"
 
 
@@ -123,10 +138,10 @@ def _condition(side: Condition, features: Mapping[str, Feature]) -> str:
     parts = []
     for name, wanted in side.value.items():
         if features[name].values:
-            parts.append(f"{name} ends as {listing(map(cell, wanted), 'or')}")
+            parts.append(f"{called(name, features)} ends as {listing(map(cell, wanted), 'or')}")
         else:
-            parts.append(f"{name} ends up {_range(*wanted)}")
-    parts += [f"{name} {_change(*ends)}" for name, ends in side.change.items()]
+            parts.append(f"{called(name, features)} ends up {_range(*wanted)}")
+    parts += [f"{called(name, features)} {_change(*ends)}" for name, ends in side.change.items()]
     return listing(parts)
 
 

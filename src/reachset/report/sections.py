@@ -11,7 +11,7 @@ from reachset.auditing import AuditResult
 from reachset.auditing.lifting import constraint_name
 from reachset.report.changes import describe_actions, times_changed
 from reachset.report.explanations import Explanations
-from reachset.report.rules import describe_bounds, describe_constraint, describe_feature
+from reachset.report.rules import called, describe_bounds, describe_constraint, describe_feature
 from reachset.report.wording import cell, counted, number, score
 
 MAX_PEOPLE = 200_000
@@ -47,11 +47,13 @@ def group_rates(result: AuditResult, groups: Sequence["pd.Series[Any]"]) -> list
 
 def most_changed(result: AuditResult) -> list[tuple[str, int]]:
     counts = times_changed(result).sort_values(ascending=False, kind="stable")
-    return [(str(name), count) for name, count in counts[counts > 0].head(MOST_BARS).items()]
+    most = counts[counts > 0].head(MOST_BARS)
+    return [(called(name, result.actions.features), count) for name, count in most.items()]
 
 
-def responsive_features(explanations: Explanations) -> dict[str, Any]:
-    shares = explanations.responsiveness
+def responsive_features(result: AuditResult, explanations: Explanations) -> dict[str, Any]:
+    features = result.actions.features
+    shares = explanations.responsiveness.rename(columns=lambda name: called(name, features))
     table = pd.DataFrame(
         {"share": shares.mean(), "able": shares.count(), "enough": (shares > 0).sum()}
     )
@@ -123,8 +125,8 @@ def rules(result: AuditResult) -> dict[str, Any]:
     return {
         "actionable": [
             (
-                name,
-                describe_feature(one),
+                one.label or name,
+                describe_feature(one, features),
                 number(one.cost),
                 bool(one.values) or one.type == "binary",
             )
@@ -133,16 +135,17 @@ def rules(result: AuditResult) -> dict[str, Any]:
         ],
         "constraints": [describe_constraint(rule, features) for rule in actions.constraints],
         "carried": [
-            name + describe_bounds(one)
+            (one.label or name) + describe_bounds(one)
             for name, one in features.items()
             if movable[name] and not one.actionable
         ],
         "missing": [
-            f"{column}, for {counted(int(count), 'person', 'people')}"
+            f"{called(column, features)}, for {counted(int(count), 'person', 'people')}"
             for column, count in result.table.isna().sum().items()
             if count and movable.get(str(column))
         ],
-        "fixed": [name for name in features if not movable[name]],
+        "fixed": [called(name, features) for name in features if not movable[name]],
+        "description": actions.description,
         "unlisted": [str(name) for name in result.table.columns if str(name) not in features],
     }
 

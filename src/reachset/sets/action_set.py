@@ -1,6 +1,7 @@
 """The public `ActionSet`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
@@ -10,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import TOLERANCE, Constraint, Feature, Spec, yaml_file
-from reachset.actions.lattice import moved, own_range
+from reachset.actions.lattice import moved
 from reachset.actions.validation import validate
 from reachset.arrays import Bools
-from reachset.binding.encoding import as_stored, as_table, encode, locate
+from reachset.binding.encoding import as_stored, as_table, encode, locate, origins_of
 from reachset.sets.blocks import Block, split_into_blocks
 from reachset.sets.reachable_set import ReachableSet, Row, reaches, table_of
 from reachset.sets.reachable_sets import ReachableSets
@@ -53,21 +54,25 @@ class ActionSet:
     def constraints(self) -> tuple[Constraint, ...]:
         return self.spec.constraints
 
+    @property
+    def description(self) -> str:
+        return self.spec.description
+
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
         return split_into_blocks(self.spec)
 
     def separable(self) -> "ActionSet":
         """The same features with no constraints."""
-        return ActionSet(Spec(self.spec.features), self._source)
+        return ActionSet(replace(self.spec, constraints=()), self._source)
 
     def simple(self) -> "ActionSet":
         """The same features with no constraints and no directions."""
-        features = self.to_dict()["features"]
-        for feature in features.values():
+        content = self.separable().to_dict()
+        for feature in content["features"].values():
             feature.pop("direction", None)
         source = f"{self._source} without its directions"
-        return ActionSet(validate({"features": features}, source), source)
+        return ActionSet(validate(content, source), source)
 
     def reachable_set(self, row: Row) -> ReachableSet:
         """Raises `DataError` if the row itself breaks the action set."""
@@ -105,12 +110,10 @@ class ActionSet:
     def own_range(self, X: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The least and greatest x + own action of each number, leaving constraints aside."""
         X = as_table(X)
-        starts, features = encode(self.spec, X).T, as_stored(self.spec, X).features
+        origins, columns = origins_of(self.spec, X), locate(self.spec, X)
         ends = {
-            column: [moved(start, own) for own in own_range(feature, start)]
-            for column, feature, start in zip(
-                locate(self.spec, X), features.values(), starts, strict=True
-            )
+            columns[at]: [moved(origins.points[:, at], own) for own in origins.own_range(at)]
+            for at, feature in enumerate(self.features.values())
             if not feature.values
         }
         low, high = (

@@ -8,8 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from reachset.actions import Spec
-from reachset.actions.lattice import own_range
+from reachset.actions import Origins, Spec
 from reachset.arrays import Floats, Ints
 from reachset.sets.diagram import Diagram, build_diagram
 from reachset.sets.parts import Line, Part, Region
@@ -40,26 +39,34 @@ class Block:
     def moves(self) -> bool:
         return bool(self.spec.actionable.any())
 
-    def problems(self, starts: Floats) -> list[Problem]:
+    @cached_property
+    def is_free(self) -> bool:
+        """Whether it is one feature, which can take every value of its range."""
+        return not (self.spec.constraints or self.spec.features[self.names[0]].has_holes)
+
+    def problems(self, origins: Origins) -> list[Problem]:
         """The block's rules from each start. With a missing value, nothing moves."""
-        whole = np.isnan(starts).sum(axis=1) == 0
-        problems = iter(problems_of(self.spec, starts[whole]))
+        whole = np.isnan(origins.points).sum(axis=1) == 0
+        problems = iter(problems_of(origins.only(whole)))
         zeros = (0.0,) * len(self.names)
         still = Problem(zeros, zeros, tuple(f.unit for f in self.spec.features.values()), ())
         return [next(problems) if complete else still for complete in whole]
 
-    def parts(self, starts: Floats, quick: bool = False) -> Iterator[Part]:
+    def parts(self, origins: Origins, quick: bool = False) -> Iterator[Part]:
         """The block's set from each valid start. With `quick`, no large diagram is built."""
-        if not self.spec.constraints:
+        if self.is_free:
             (feature,) = self.spec.features.values()
-            low, high = own_range(feature, starts[:, 0])
+            low, high = origins.own_range(0)
             return (
                 Line(*ends, feature.unit) for ends in zip(low.tolist(), high.tolist(), strict=True)
             )
         return (
-            self._diagram(problem, quick) or Region(self.names, problem, self.spec.effect)
-            for problem in self.problems(starts)
+            self._diagram(problem, quick) or Region(self.names, problem, self.effect_in(problem))
+            for problem in self.problems(origins)
         )
+
+    def effect_in(self, problem: Problem) -> Floats:
+        return self.spec.effect_without(problem.bypassed)
 
     def _diagram(self, problem: Problem, quick: bool) -> Diagram | None:
         if problem.continuous:
@@ -68,7 +75,9 @@ class Block:
             return self._diagrams[problem]
         if self._edges > _REMEMBERED_EDGES:
             self._diagrams, self._edges = {}, 0
-        diagram = build_diagram(problem, self.spec.effect, _QUICK_EDGES if quick else MAX_EDGES)
+        diagram = build_diagram(
+            problem, self.effect_in(problem), _QUICK_EDGES if quick else MAX_EDGES
+        )
         if diagram or not quick:
             self._diagrams[problem] = diagram
             self._edges += 100 + (len(diagram.target) if diagram else 0)

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from reachset.actions import checker
-from reachset.actions.lattice import moved, own_range, with_side_effects
 from reachset.arrays import Floats, Ints
 from reachset.sets.reachable_sets import ReachableSets
 
@@ -15,16 +13,14 @@ def randomly_moved(sets: ReachableSets, rows: Ints, points: Floats) -> Floats:
     """
     rng, points = np.random.default_rng(0), points.copy()
     for block in sets.blocks:
-        starts = sets.starts[np.ix_(rows, block.columns)]
-        own = np.empty_like(starts)
+        origins = sets.origins(rows, block)
+        own = np.empty_like(origins.points)
         for at, feature in enumerate(block.spec.features.values()):
-            low, high = own_range(feature, starts[:, at])
+            low, high = origins.own_range(at)
             drawn = np.clip(low + (high - low) * rng.uniform(-0.5, 1.5, len(rows)), low, high)
             drawn = np.rint(drawn / feature.unit) * feature.unit if feature.unit else drawn
             own[:, at] = drawn * (rng.random(len(rows)) < 0.75)
-        ends = moved(starts, with_side_effects(own, block.spec.effect))
-        allowed = (
-            checker.allows(block.spec, starts, ends) if block.spec.constraints else slice(None)
-        )
+        ends = origins.ends(own)
+        allowed = slice(None) if block.is_free else origins.allow(ends)
         points[np.ix_(np.arange(len(rows))[allowed], block.columns)] = ends[allowed]
     return points

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from reachset.actions import Spec, checker
+from reachset.actions import Spec
 from reachset.actions.lattice import moved
 from reachset.arrays import Bools, Floats, Ints
 from reachset.binding.decoding import Decoder
-from reachset.binding.encoding import as_stored, encode, locate
+from reachset.binding.encoding import encode, locate, origins_of
 from reachset.errors import DataError, ReachsetError
 from reachset.sets.blocks import MAX_EDGES
 from reachset.sets.distinct import value_codes
@@ -39,7 +39,7 @@ def reaches(spec: Spec, starts: pd.DataFrame, ends: pd.DataFrame) -> Bools:
     """The plain checker on tables, row by row. Unlisted columns that both have must agree."""
     if len(starts) != len(ends):
         raise DataError(f"There are {len(starts)} rows but {len(ends)} end points. Give one each.")
-    allowed = checker.allows(as_stored(spec, starts), encode(spec, starts), encode(spec, ends))
+    allowed = origins_of(spec, starts).allow(encode(spec, ends))
     unlisted: list[Hashable] = list(starts.columns.difference(list(locate(spec, starts)), False))
     for column in (column for column in unlisted if column in ends.columns):
         codes = value_codes(pd.concat([starts[column], ends[column]]))

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reachset.actions import Spec, checker
+from reachset.actions import Origins, Spec, checker
 from reachset.arrays import Bools, Ints
 from reachset.binding.decoding import Decoder
-from reachset.binding.encoding import as_stored, encode
+from reachset.binding.encoding import origins_of, with_starts
 from reachset.errors import DataError
 from reachset.sets.blocks import Block, split_into_blocks
 from reachset.sets.distinct import distinct_rows
@@ -34,10 +34,10 @@ class ReachableSets:
         learned: Mapping[Hashable, Iterable[Any]] = MappingProxyType({}),
     ) -> None:
         """`learned` holds, for some columns, the labels that a model was fitted on."""
-        self.spec = as_stored(spec, table)
+        table = with_starts(spec, table)
+        self.spec, self.starts, self.caps = origins_of(spec, table)
         blocks = blocks if self.spec is spec else split_into_blocks(self.spec)
         self.blocks = tuple(block for block in blocks if block.moves)
-        self.starts = encode(spec, table)
         # Results are worked out lazily. pandas 3 copies the values if the caller ever edits them.
         self.table = table.copy(deep=pd.__version__.startswith("2."))
         self._learned = dict(learned)
@@ -48,6 +48,15 @@ class ReachableSets:
         table = self.table.iloc[rows]
         return ReachableSets(spec, split_into_blocks(spec), table, self._learned | spelt)
 
+    def holding(self, rows: Ints, still: Bools) -> "ReachableSets":
+        """The sets of these rows, each with no own action on the features that `still` marks."""
+        sets = self.under(self.spec, rows)
+        sets.blocks, sets.caps = self.blocks, dict(sets.caps)
+        for name, held in zip(self.spec.names, still.T, strict=True):
+            if held.any():
+                sets.caps[name] = np.where(held[:, None], 0.0, sets.caps.get(name, [np.inf] * 2))
+        return sets
+
     def moving_only(self, block: Block) -> "ReachableSets":
         """The same rows, with every other block held still."""
         sets = copy.copy(self)
@@ -56,7 +65,7 @@ class ReachableSets:
 
     @cached_property
     def decoder(self) -> Decoder:
-        return Decoder(self.spec, self.table, self.starts, self._learned)
+        return Decoder(Origins(self.spec, self.starts, self.caps), self.table, self._learned)
 
     @cached_property
     def violations(self) -> np.ndarray[Any, Any]:
@@ -65,7 +74,7 @@ class ReachableSets:
         unbroken = np.ones(len(self), dtype=bool)
         # An infinite value is a violation, but its arithmetic must not warn.
         with np.errstate(invalid="ignore"):
-            for fault, holds in checker.checks(self.spec, self.starts, self.starts):
+            for fault, holds in checker.checks(self.spec, self.starts, self.starts, self.caps):
                 if not holds.all():
                     faults[unbroken & ~holds] = fault
                     unbroken &= holds
@@ -80,21 +89,28 @@ class ReachableSets:
         for block in (block for block in self.blocks if block.spec.constraints):
             yield block, np.asarray(np.isnan(self.starts[:, block.columns]).any(axis=1))
 
+    def origins(self, rows: Ints, block: Block | None = None) -> Origins:
+        """Of these rows, in one block or in the whole action set."""
+        spec = block.spec if block else self.spec
+        points = self.starts[np.ix_(rows, block.columns)] if block else self.starts[rows]
+        caps = {name: cap[rows] for name, cap in self.caps.items() if name in spec.features}
+        return Origins(spec, points, caps)
+
     def distinct_starts(self, block: Block, rows: Ints) -> tuple[Ints, Ints]:
         """One row for each distinct start of the block among `rows`, and each row's start."""
-        first, kinds = distinct_rows((self.starts[:, at][rows] for at in block.columns), len(rows))
+        caps = (side for name in block.names if name in self.caps for side in self.caps[name].T)
+        columns = [*(self.starts[:, at] for at in block.columns), *caps]
+        first, kinds = distinct_rows((column[rows] for column in columns), len(rows))
         return rows[first], kinds
 
     def parts(self, block: Block, rows: Ints, quick: bool = False) -> Iterator[Part]:
         """The block's set for each of these valid rows, a few in memory at a time."""
         for at in range(0, len(rows), _STARTS_AT_ONCE):
-            yield from block.parts(
-                self.starts[np.ix_(rows[at : at + _STARTS_AT_ONCE], block.columns)], quick
-            )
+            yield from block.parts(self.origins(rows[at : at + _STARTS_AT_ONCE], block), quick)
 
     def parts_of(self, row: int) -> list[tuple[Ints, Part]]:
         """Each block's columns and set, for one valid row."""
-        return [(b.columns, next(b.parts(self.starts[[row]][:, b.columns]))) for b in self.blocks]
+        return [(b.columns, next(self.parts(b, np.array([row])))) for b in self.blocks]
 
     def _block_sizes(
         self, stop: Callable[[], bool] = bool

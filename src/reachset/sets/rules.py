@@ -18,14 +18,13 @@ from reachset.actions import (
     Limit,
     Linkage,
     Ordinal,
+    Origins,
     Reachability,
     Spec,
     Thermometer,
 )
 from reachset.actions.features import FLOAT64_PRECISION
 from reachset.actions.fields import closed
-from reachset.actions.lattice import own_range
-from reachset.arrays import Floats
 
 INF = math.inf
 
@@ -66,30 +65,34 @@ class Problem(NamedTuple):
     unit: tuple[float, ...]
     """Own actions are whole multiples of this, as are `low` and `high`; 0 if continuous."""
     rules: tuple[Rule, ...]
+    bypassed: tuple[int, ...] = ()
+    """The targets that hold a special code, which linkages pass by."""
 
     @property
     def continuous(self) -> bool:
         return any(u == 0 and lo < hi for lo, hi, u in zip(*self[:3], strict=True))
 
 
-def problems_of(spec: Spec, starts: Floats) -> list[Problem]:
+def problems_of(origins: Origins) -> list[Problem]:
     """One problem for each start. Starts must be valid and have no missing value."""
-    ranges = [own_range(f, starts[:, at]) for at, f in enumerate(spec.features.values())]
+    spec, starts, _ = origins
+    ranges = map(origins.own_range, range(len(spec.features)))
     lows, highs = (np.column_stack(side).tolist() for side in zip(*ranges, strict=True))
     unit = tuple(feature.unit for feature in spec.features.values())
-    effects = [[(int(at), float(row[at])) for at in np.flatnonzero(row)] for row in spec.effect]
-    problems = []
     roundings = np.column_stack(np.broadcast_arrays(starts[:, 0], *spec.roundings(starts, starts)))
-    for start, low, high, rounding in zip(
-        starts.tolist(), lows, highs, roundings[:, 1:].tolist(), strict=True
-    ):
-        rewriter = _Rewriter(spec, effects, start, low, high, rounding)
-        rules = [rewriter.simplified(rule) for rule in rewriter.rules()]
-        while rewriter.narrow_ranges(rules, unit):
-            rules = [rewriter.simplified(rule) for rule in rules]
-        kept = tuple(dict.fromkeys(rule for rule in rules if () not in rule))
-        problems.append(Problem(tuple(low), tuple(high), unit, kept))
-    return problems
+    problems = {}
+    for rows, bypassed in spec.by_bypassed(starts):
+        effect = spec.effect_without(bypassed)
+        effects = [[(int(at), float(line[at])) for at in np.flatnonzero(line)] for line in effect]
+        for row in rows.tolist():
+            low, high, start = lows[row], highs[row], starts[row].tolist()
+            rewriter = _Rewriter(spec, effects, start, low, high, roundings[row, 1:].tolist())
+            rules = [rewriter.simplified(rule) for rule in rewriter.rules()]
+            while rewriter.narrow_ranges(rules, unit):
+                rules = [rewriter.simplified(rule) for rule in rules]
+            kept = tuple(dict.fromkeys(rule for rule in rules if () not in rule))
+            problems[row] = Problem(tuple(low), tuple(high), unit, kept, bypassed)
+    return [problems[row] for row in range(len(starts))]
 
 
 class _Rewriter(NamedTuple):
@@ -121,9 +124,14 @@ class _Rewriter(NamedTuple):
         return span._replace(tolerance=rounding) if rounding > TOLERANCE else span
 
     def rules(self) -> Iterator[Rule]:
-        for target in dict.fromkeys(target for _, target, _ in self.spec.links):
-            name = self.spec.names[target]
-            yield ((self.value({name: 1}, *self.spec.features[name].limits),),)
+        for at, name, feature, is_target in self.spec.targets_and_coded:
+            if feature.special and feature.is_special(np.array(self.start[at])):
+                continue
+            if is_target:
+                yield ((self.value({name: 1}, *feature.limits),),)
+            for code in feature.special:
+                sides = self.value({name: 1}, -INF, code), self.value({name: 1}, code, INF)
+                yield tuple((side._replace(strict=True, tolerance=TOLERANCE),) for side in sides)
         for constraint in self.spec.constraints:
             yield from self.rewritten(constraint)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reachset.actions import Origins
 from reachset.actions.lattice import with_side_effects
 from reachset.arrays import Floats
 from reachset.mip.search import actions_by_norm, every_action
@@ -31,11 +32,13 @@ class _EnumeratedBlock(Block):
     solver: str = "highs"
     _found: dict[Problem, Diagram] = field(default_factory=dict, repr=False)
 
-    def parts(self, starts: Floats, quick: bool = False) -> Iterator[Part]:
-        for problem in self.problems(starts):
+    def parts(self, origins: Origins, quick: bool = False) -> Iterator[Part]:
+        for problem in self.problems(origins):
             if problem not in self._found:
                 own = every_action(self, problem, self.solver)
-                self._found[problem] = _one_path_each(own, with_side_effects(own, self.spec.effect))
+                self._found[problem] = _one_path_each(
+                    own, with_side_effects(own, self.effect_in(problem))
+                )
             yield self._found[problem]
 
 
@@ -69,8 +72,9 @@ def cross_check(
     turns = []
     for block in sets.blocks:
         rows, _ = sets.distinct_starts(block, np.flatnonzero(sets.valid))
-        starts = rng.permutation(sets.starts[np.ix_(rows, block.columns)])
-        distinct = dict(zip(block.problems(starts), starts, strict=True))
+        origins = sets.origins(rng.permutation(rows), block)
+        each = (origins.only(slice(at, at + 1)) for at in range(len(rows)))
+        distinct = dict(zip(block.problems(origins), each, strict=True))
         turns += [
             (turn, block, *case) for turn, case in enumerate(islice(distinct.items(), sample))
         ]
@@ -81,13 +85,13 @@ def cross_check(
 
 
 def _compared(
-    block: Block, problem: Problem, start: Floats, solver: str
+    block: Block, problem: Problem, origin: Origins, solver: str
 ) -> tuple[str, str, int, int] | None:
-    (part,) = block.parts(start[None])
+    (part,), (start,) = block.parts(origin), origin.points
     if part.size is None or part.size > _MOST_LISTED or not hasattr(part, "changes_at"):
         return None
     changes = part.changes_at(np.arange(int(part.size)))
-    listed = _norms(block, block.spec.own_actions(np.zeros_like(changes), changes))
+    listed = _norms(block, block.spec.less_side_effects(origin.points, changes))
     found = list(islice(actions_by_norm(block, problem, solver), MOST_COMPARED))
     solved = _norms(block, np.reshape(found, (len(found), len(start))))
     reach = max(solved.values()) - 1e-9 if len(found) == MOST_COMPARED else np.inf

@@ -21,6 +21,8 @@ def view(entry: Actions, actual: ActionSet, dataset: str) -> ActionSet:
     if changes or entry.constraints:
         actions = _overlaid(actions, changes, entry.constraints)
     for name, feature in actions.features.items():
+        if feature.start is not None:
+            raise ActionSetError(f"{name!r} has a 'start', but the baselines act only on columns.")
         if name in actual.features and feature.type != (kind := actual.features[name].type):
             raise ActionSetError(f"{name!r} must stay {kind}, as the models are trained on that.")
         known = actual.features.get(name, feature)

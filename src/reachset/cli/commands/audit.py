@@ -57,11 +57,13 @@ def run(request: Request, out: Path) -> bool:
                 else f"that --favorable {request.favorable or 1} is its label for approval."
             )
         )
-    return conclude(inputs, result, why, out)
+    options = result.options(request.options) if request.options else None
+    return conclude(inputs, result, why, options, out)
 
 
 def refuse_unwritable(request: Request, out: Path) -> None:
-    folder.refuse_unwritable(out, [request.data, request.actions, Path(request.model)])
+    files = [request.data, request.actions, Path(request.model)]
+    folder.refuse_unwritable(out, files, with_options=bool(request.options))
 
 
 def work_out(inputs: Inputs, population: pd.DataFrame) -> tuple[AuditResult, Explanations | None]:
@@ -80,6 +82,7 @@ def conclude(
     inputs: Inputs,
     result: AuditResult,
     why: Explanations | None,
+    options: pd.DataFrame | None,
     out: Path | None,
 ) -> bool:
     """Write the files, even if the gate fails: they say why it did."""
@@ -87,7 +90,7 @@ def conclude(
     fail_above = inputs.request.fail_above
     gate = None if fail_above is None else records.Gate(fail_above, rate)
     if out is not None:
-        records.write(out, inputs, result, why, gate)
+        records.write(out, inputs, result, why, gate, options)
         terminal.say(f"Report: {out / folder.REPORT}")
     if gate is not None:
         terminal.say(f"Release gate {gate}", "green" if gate.passed else "bold red")

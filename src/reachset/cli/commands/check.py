@@ -1,21 +1,28 @@
 """`reachset check`: does the action set fit the table, and how much can people reach?"""
 
+from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
 
 from reachset.binding.cells import match_names, type_columns
 from reachset.cli import terminal
 from reachset.cli.requests import Reading
-from reachset.report.wording import counted, listing, set_size
-from reachset.sets import ActionSet
+from reachset.report.wording import counted, listing, number, set_size
+from reachset.sets import ActionSet, ReachableSets
+from reachset.tables.codes import likely_codes
 
 
 def run(reading: Reading, path: Path) -> None:
     actions = ActionSet.from_yaml(path)
-    features = actions.features
-    sheet = reading.sheet(features)
-    match_names(sheet, features)
+    features, spec = actions.features, actions.spec
+    sheet = reading.sheet(spec.in_data)
+    match_names(sheet, spec.in_data)
     unlisted = [name for name in sheet.cells.columns if name not in features]
-    table = type_columns(sheet, features, unused=unlisted, decimal=reading.decimal_mark)
+    unused, limits = set(unlisted) - set(spec.limit_columns), spec.limit_columns
+    table = type_columns(
+        sheet, spec.in_data, unused=unused, numeric=limits, decimal=reading.decimal_mark
+    )
     for note in sheet.notes:
         terminal.note(note)
     sets = actions.reachable_sets(table)
@@ -50,6 +57,9 @@ def run(reading: Reading, path: Path) -> None:
                 f"A missing value holds {listing(block.names)} still in {where}.", "yellow"
             )
 
+    for doubt in _about_codes(sets):
+        terminal.say(doubt, "yellow")
+
     faults = actions.violations(table)
     faults = faults[faults != ""]
     if faults.empty:
@@ -69,3 +79,24 @@ def run(reading: Reading, path: Path) -> None:
             for row, fault in zip(firsts.index, firsts, strict=True)
         ],
     )
+
+
+def _about_codes(sets: ReachableSets) -> Iterator[str]:
+    """Values that look like codes, but are taken for quantities."""
+    for at, (name, feature) in enumerate(sets.spec.features.items()):
+        start = sets.starts[:, at]
+        codes = [] if feature.values else likely_codes(start)
+        if not (codes := [code for code in codes if code not in feature.special]):
+            continue
+        low, high = sets.decoder.reach(at)
+        coded, within = np.isin(start, codes), np.zeros(len(start), dtype=bool)
+        for code in codes:
+            within |= (low <= code) & (code <= high) & (start != code)
+        leave, enter = (int((sets.valid & among).sum()) for among in (coded & (low < high), within))
+        outside = int((coded & ((start < feature.limits[0]) | (start > feature.limits[1]))).sum())
+        if leave or enter or outside:
+            yield (
+                f"{name} holds {listing(map(number, codes))}, which may be codes. As quantities, "
+                f"{counted(leave, 'row')} could leave one, {enter:,} could enter one, and "
+                f"{outside:,} are out of bounds. If they are codes, list them under 'special'."
+            )

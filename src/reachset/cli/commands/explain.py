@@ -11,10 +11,12 @@ from reachset.cli.inputs import Inputs, load
 from reachset.cli.requests import Request
 from reachset.errors import DataError, did_you_mean
 from reachset.report import Explanations
-from reachset.report.changes import action_parts
+from reachset.report.changes import action_parts, describe_options, moves_of
+from reachset.report.rules import called
 from reachset.report.sections import best_score_words, causes_in_words
 from reachset.report.wording import cell, number, percent, set_size
 
+_OPTIONS_SHOWN = 3
 _MEANINGS = {
     "approved": "Already approved.",
     "recourse": "Denied, but this action wins approval.",
@@ -35,9 +37,16 @@ def run(request: Request, row: str, out: Path | None) -> bool:
     inputs = everyone.only(_row_number(everyone, row.strip()))
     result, why = audit.work_out(inputs, everyone.table)
     _show_verdict(inputs, result)
+    options = result.options(request.options or _OPTIONS_SHOWN) if request.options or why else None
+    if options is not None and len(options) > 1:
+        ways = describe_options(result, options).droplevel(0)
+        terminal.table(
+            ["option", "action", "cost"],
+            [(at, words, number(cost)) for at, words, cost in ways.itertuples()],
+        )
     if why is not None:
         _show_why(result, why)
-    return audit.conclude(inputs, result, why, out)
+    return audit.conclude(inputs, result, why, options if request.options else None, out)
 
 
 def _row_number(inputs: Inputs, row: str) -> int:
@@ -62,7 +71,7 @@ def _show_verdict(inputs: Inputs, result: AuditResult) -> None:
     terminal.say(f"{who}: {line['verdict']}", "bold")
     terminal.say(_MEANINGS[line["verdict"]])
     facts = {"Approval": result.approval}
-    for own, side in action_parts(result):
+    for own, side in action_parts(*moves_of(result)):
         facts["Action"], facts["Side effects"] = ", ".join(own), ", ".join(side)
         facts["Cost"] = number(line["cost"]) + (
             ", the least possible" if line["least_cost"] else ""
@@ -86,7 +95,10 @@ def _show_why(result: AuditResult, why: Explanations) -> None:
         now = result.table.to_dict("records")[0]
         terminal.table(
             ["feature", "now", "its changes that win approval"],
-            [(name, cell(now[name]), percent(share)) for name, share in shares.items()],
+            [
+                (called(name, result.actions.features), cell(now[name]), percent(share))
+                for name, share in shares.items()
+            ],
         )
     elif (result.verdicts["verdict"] == "recourse").all():
         terminal.say("\nNo feature was found to win approval by itself.")

@@ -13,6 +13,7 @@ from reachset.cli import terminal
 from reachset.cli.requests import Reading
 from reachset.errors import DataError
 from reachset.labels import folded
+from reachset.tables.codes import likely_codes
 from reachset.tables.numbers import Numerals
 
 MAX_VALUES = 50
@@ -26,6 +27,7 @@ _HEADER = """\
 #   max_increase: 2         or a share such as 10%; likewise max_decrease
 #   step: 500               changes are whole multiples of it
 #   cost: 3                 per unit; 1 unless given
+#   special: [-9]           codes that are not quantities, and so never move
 # The ranges in the comments are what the data shows, which may be less than what is possible.
 """
 
@@ -125,6 +127,8 @@ def _entry(values: pd.Series) -> tuple[str, str]:
     if np.isin(numbers, (0, 1)).all():
         return "type: binary", ", ".join(remarks)
     kind = "integer" if np.isfinite(numbers).all() and (numbers % 1 == 0).all() else "real"
+    if codes := likely_codes(numbers):
+        remarks.append(f"codes? special: [{', '.join(f'{code:.10g}' for code in codes)}]")
     return f"type: {kind}", ", ".join([f"{numbers.min():.10g} to {numbers.max():.10g}", *remarks])
 
 

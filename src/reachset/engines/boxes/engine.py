@@ -70,9 +70,10 @@ def _model(job: Job) -> BoundedModel:
 
 
 def _batches(job: Job, rows: Ints) -> Iterator[Ints]:
-    for first in range(0, len(rows), _ROWS_AT_ONCE):
-        if not job.halt[0]:
-            yield np.arange(first, min(first + _ROWS_AT_ONCE, len(rows)))
+    for alike, _ in job.sets.spec.by_bypassed(job.sets.starts[rows]):
+        for first in range(0, len(alike), _ROWS_AT_ONCE):
+            if not job.halt[0]:
+                yield alike[first : first + _ROWS_AT_ONCE]
 
 
 def _run(job: Job, rows: Ints, aim: Callable[[Space], Goal]) -> tuple[Goal, list[Note | None]]:

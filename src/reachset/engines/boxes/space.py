@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reachset.actions import TOLERANCE, checker
-from reachset.actions.lattice import moved, own_range, tidied, with_side_effects
+from reachset.actions import TOLERANCE
+from reachset.actions.lattice import moved, tidied, with_side_effects
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.boxes import propagation
 from reachset.engines.boxes.passing import Passing
@@ -34,12 +34,13 @@ class Space:
     """Its features are those of the blocks that can move. A missing value is held as 0."""
 
     def __init__(self, job: Job, rows: Ints) -> None:
+        """Linkages must pass the same targets by in all of the rows."""
         self.job, self.rows, sets = job, rows, job.sets
         self.columns = np.concatenate([rows[:0], *(block.columns for block in sets.blocks)])
         self.features = [one for block in sets.blocks for one in block.spec.features.values()]
         self.names = [sets.decoder.columns[at] for at in self.columns]
         starts = sets.starts[np.ix_(rows, self.columns)]
-        self.effect = sets.spec.effect[np.ix_(self.columns, self.columns)]
+        self.effect = sets.spec.effect_at(sets.starts[rows[0]])[np.ix_(self.columns, self.columns)]
         self.unit = np.array([one.unit for one in self.features], dtype=float)
         self.price = np.array([one.cost for one in self.features], dtype=float)
         self.is_whole = np.array([one.type != "real" for one in self.features], dtype=bool)
@@ -103,7 +104,7 @@ class Space:
         allowed = np.ones(len(row), dtype=bool)
         if is_tied or self._gates:
             rows, points = self.rows[row], self.points(row, ends)
-            allowed = checker.allows(self.job.sets.spec, self.job.sets.starts[rows], points)
+            allowed = self.job.sets.origins(rows).allow(points)
             allowed &= self.job.gates.clear(rows, points)
         return ends, allowed
 
@@ -132,16 +133,16 @@ class Space:
         of_row = [np.zeros((len(starts), 0, 2), dtype=np.int64)]
         for block in sets.blocks:
             place = slice(base, base + len(block.columns))
-            if block.spec.constraints:
+            if not block.is_free:
                 examples, kinds = sets.distinct_starts(block, self.rows)
-                problems = block.problems(sets.starts[np.ix_(examples, block.columns)])
+                problems = block.problems(sets.origins(examples, block))
                 own[:, :, place] = np.array([one[:2] for one in problems])[kinds]
                 stops = np.cumsum([len(rules), *(len(one.rules) for one in problems)])
                 of_row.append(np.column_stack([stops[:-1], stops[1:]])[kinds, None])
                 rules += [(base, rule) for one in problems for rule in one.rules]
                 is_tied[place] = True
             else:
-                own[:, :, base] = np.column_stack(own_range(self.features[base], starts[:, base]))
+                own[:, :, base] = np.column_stack(sets.origins(self.rows, block).own_range(0))
             base = place.stop
         ranges = np.ascontiguousarray(np.concatenate(of_row, axis=1))
         effects = self.effect[self.is_target]

@@ -12,7 +12,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from reachset.actions import checker
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.engines.job import Findings, Job, Outcome
@@ -86,7 +85,7 @@ def _run_side_by_side(job: Job, dialogues: dict[int, _Dialogue]) -> None:
         rows, points = np.repeat(list(questions), counts), np.concatenate(list(questions.values()))
         told = (
             job.approves(rows, points),
-            checker.allows(job.sets.spec, job.sets.starts[rows], points),
+            job.sets.origins(rows).allow(points),
         )
         approved, allowed = (np.split(part, np.cumsum(counts)[:-1]) for part in told)
         answers = dict(zip(questions, zip(approved, allowed, strict=True), strict=True))

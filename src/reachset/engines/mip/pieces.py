@@ -135,9 +135,9 @@ def _columns(
 ) -> list[Column]:
     spec = job.sets.spec
     encoding = Encoding(problem._replace(rules=()), spec.features.values(), leeway=1)
-    columns = []
+    columns, effect = [], spec.effect_at(start)
     for at, read in inputs.items():
-        causes = [c for c in np.flatnonzero(spec.effect[at]).tolist() if c in encoding.variables]
+        causes = [c for c in np.flatnonzero(effect[at]).tolist() if c in encoding.variables]
         if not (causes and len(read)) and at not in limits:
             continue
         if not causes:  # It is stuck where it is, which may fail.
@@ -145,7 +145,7 @@ def _columns(
             columns.append(Column(at, read[:0], Measure({}, 1.0), np.zeros((1, 2)), ends, passes))
             continue
         feature = encoding.features[at]
-        change = encoding.measure((cause, float(spec.effect[at, cause])) for cause in causes)
+        change = encoding.measure((cause, float(effect[at, cause])) for cause in causes)
         extent = encoding.program.extent(change.terms)
         try:
             labelled = feature.type in ("binary", "category") and change.grain

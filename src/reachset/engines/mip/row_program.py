@@ -55,9 +55,8 @@ class RowProgram(ABC):
 
     def point(self, values: Floats) -> Floats:
         """The end point of a solution, exactly inside the pieces that it chose."""
-        point = moved(
-            self.pieces.start, with_side_effects(self.encoding.own(values), self.spec.effect)
-        )
+        start, own = self.pieces.start, self.encoding.own(values)
+        point = moved(start, with_side_effects(own, self.spec.effect_at(start)))
         for position, column in enumerate(self.pieces.columns):
             piece = column.ends[self.piece_in(position, values)]
             point[column.at] = np.clip(point[column.at], *piece)

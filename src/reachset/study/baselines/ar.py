@@ -115,8 +115,8 @@ def _moves_by_feature(
 
 
 def _can_move(feature: Feature, values: Floats) -> Bools:
-    """A missing value stays put, as does a label that the action set does not list."""
-    return values >= 0 if feature.values else np.isfinite(values)
+    """A missing value stays put, as do a special code and a label that is not listed."""
+    return values >= 0 if feature.values else np.isfinite(values) & ~feature.is_special(values)
 
 
 def _shifts(feature: Feature, seen: Floats, starts: Floats) -> tuple[Floats, Floats, Floats]:

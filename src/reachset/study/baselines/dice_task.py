@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from reachset.actions import Feature
-from reachset.actions.lattice import moved, own_range
+from reachset.actions import Feature, Origins
+from reachset.actions.lattice import moved
 from reachset.arrays import Bools, Floats, Ints
 from reachset.binding.bind import bind
 from reachset.binding.encoding import encode, locate
@@ -138,7 +138,8 @@ def make_task(
     if binding.predictor.scale == "probability":
         binding = bind(model, rows, actions.spec, favorable=favorable, threshold=0.5)
     sets = ReachableSets(actions.spec, actions.blocks, binding.table, binding.learned)
-    ranges = [_range(sets.spec.features[one.name], sets.starts[:, one.at]) for one in varied]
+    origins = sets.origins(np.arange(len(sets)))
+    ranges = [_range(origins, one.at) for one in varied]
     # A seed that comes from the row's values is the same in any shard and any order.
     hashes = pd.util.hash_pandas_object(rows, index=False).to_numpy()
     return Task(
@@ -152,9 +153,10 @@ def make_task(
     )
 
 
-def _range(feature: Feature, start: Floats) -> Floats:
+def _range(origins: Origins, at: int) -> Floats:
+    feature, start = origins.spec.features[origins.spec.names[at]], origins.points[:, at]
     unlisted = (start < 0) & bool(feature.values)
-    ends = (np.where(unlisted, start, moved(start, own)) for own in own_range(feature, start))
+    ends = (np.where(unlisted, start, moved(start, own)) for own in origins.own_range(at))
     return np.array([start, *ends])
 
 
