@@ -27,7 +27,9 @@ def counting():
     table["zone"] = np.array(["nord", "süd"])[table.age % 2]
     table["owner"] = table.age % 3 == 0
     labelled = {"cat_features": ["visits", "home", "zone", "owner"], "iterations": 120, "depth": 5}
-    return classifier(**COMBINING | labelled).fit(table, y ^ (table.zone == "süd").astype(int)), table
+    return classifier(**COMBINING | labelled).fit(
+        table, y ^ (table.zone == "süd").astype(int)
+    ), table
 
 
 def test_the_model_under_test_has_every_kind_of_counter(counting):
