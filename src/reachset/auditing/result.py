@@ -54,9 +54,10 @@ class AuditResult:
             "engine": found.engine[entry],
             "note": found.note[entry],
             "least_cost": found.least[entry],
+            "cost_bound": found.cost_bound[entry],
         }
         self.verdicts = pd.DataFrame(columns, index=self.table.index)
-        """Indexed like the data: verdict, reachable, cost, engine, note, least_cost."""
+        """Indexed like the data: verdict, reachable, cost, engine, note, least_cost, cost_bound."""
 
     @cached_property
     def counterfactuals(self) -> pd.DataFrame:

@@ -31,6 +31,8 @@ class Verdicts:
         self.engine: np.ndarray[Any, Any] = np.full(len(rows), "", dtype=object)
         self.cost = np.full(len(rows), np.nan)
         self.least = np.zeros(len(rows), dtype=bool)
+        self.cost_bound = np.full(len(rows), np.nan)
+        """With `cheapest`, a proved lower bound on the least cost."""
         self.ends: Floats = job.sets.starts[:0]
         """The end points of the entries with recourse, in order."""
         self.closest: Floats = job.sets.starts[:0]
@@ -86,6 +88,7 @@ class Verdicts:
         self.cost[at[found]] = job.sets.spec.costs(job.sets.starts[self.rows[at[found]]], ends)
         self.least[at[found]] = findings.least[found]
         if job.cheapest:
+            self.cost_bound[at[found]] = self.cost[at[found]] * findings.least[found]
             unproved = at[found[~findings.least[found]]]
             self.note[unproved] = "least cost not proved: " + self.note[unproved]
 
