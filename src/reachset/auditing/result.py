@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from reachset.binding.encoding import as_table, encode
 from reachset.engines.job import Job
 from reachset.errors import DataError, ReachsetError, did_you_mean
 from reachset.sets import ActionSet
+
+if TYPE_CHECKING:
+    from reachset.regions import Regions
 
 Positions: TypeAlias = Sequence[int] | Ints | None
 
@@ -162,6 +165,18 @@ class AuditResult:
             observed = np.concatenate([observed, encode(self.actions.spec, as_table(population))])
         with self._timed(budget) as job:
             return lifting.lockout_causes(self.actions, job, people, observed, progress)
+
+    def regions(self, limit: int = 10) -> "Regions":
+        """Up to `limit` plain rules, those that add most locked-out rows first.
+
+        It is proved that every valid applicant in a region, seen or not, is locked out.
+        """
+        from reachset.regions import proved_regions
+
+        if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:
+            raise ReachsetError(f"limit is {limit!r}. Give a whole number of at least 1.")
+        with self._timed(None) as job:
+            return proved_regions(job, self._codes == NO_RECOURSE, int(limit))
 
     def _ends(self, rows: Ints) -> Floats:
         place = np.cumsum(self._run.verdicts.code == RECOURSE) - 1
