@@ -1,6 +1,6 @@
 """What `audit` returns."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
@@ -10,13 +10,16 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Floats, Ints
-from reachset.auditing import alternatives, lifting, responsiveness, scores, summary
+from reachset.auditing import alternatives, lifting, responsiveness, summary
+from reachset.auditing.cutoffs import cutoff_curve
+from reachset.auditing.disparity import disparity
+from reachset.auditing.scores import Scores
 from reachset.auditing.options import clock_for
 from reachset.auditing.run import Run
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
 from reachset.binding.encoding import as_table, encode
 from reachset.engines.job import Job
-from reachset.errors import DataError, ReachsetError, did_you_mean
+from reachset.errors import DataError, ReachsetError
 from reachset.sets import ActionSet
 
 if TYPE_CHECKING:
@@ -83,7 +86,19 @@ class AuditResult:
         if by is None:
             counts = np.bincount(self._codes, minlength=len(VERDICTS))
             return summary.with_rates(pd.DataFrame([counts], ["all"], VERDICTS))
-        return summary.summarise(self._codes, self._groups(by))
+        return summary.summarise(self._codes, summary.groups_of(self.table, by))
+
+    def disparity(
+        self, by: "Hashable | pd.Series[Any]", reference: Hashable | None = None
+    ) -> pd.DataFrame:
+        """Each group's `locked_out_share` of its applicants, against the `reference` group's.
+
+        That is by default the group with most rows, and is in `attrs["reference"]`. `p_value` is
+        Fisher's two-sided test, and `p_adjusted` Holm's correction. Columns that end in `_high`
+        count the `unknown` and `invalid` rows of every group as locked out too.
+        """
+        costs = self._run.verdicts.cost[self._run.entry]
+        return disparity(self._codes, costs, summary.groups_of(self.table, by), reference)
 
     def options(self, k: int = 3, rows: Positions = None) -> pd.DataFrame:
         """Up to `k` approved end points for each row with recourse, cheapest first.
@@ -114,20 +129,37 @@ class AuditResult:
         Scores are on the scale of the approval rule: `attrs["scale"]` names it, and
         `attrs["direction"]` is 1 if higher is better and -1 if lower is. Under `favorable` they
         are P(favorable) or else the decision function; NaN if the model gives neither. The best
-        is over the points that pass the knock-outs, and is NaN if none does.
+        is over the points that pass the knock-outs, and is NaN if none does. `attrs["cutoff"]` is
+        where approval starts, or None if no one number says so.
+        """
+        chosen, distinct, _ = self._rows_with([NO_RECOURSE], rows)
+        found, at = self._scores, self._run.entry[chosen]
+        with self._timed(budget) as job:
+            found.seek_best(job, self._run.entry[distinct])
+        columns = {"score": found.now[at], "best_score": found.best[at], "proved": found.proved[at]}
+        return self._on_scale(pd.DataFrame(columns, index=self.table.index[chosen]))
+
+    def closest_points(self, *, rows: Positions = None, budget: int | None = None) -> pd.DataFrame:
+        """For each locked-out row, an end point with its best score, in the data's columns.
+
+        It holds no needless change. A row without a best score stays where it is.
         """
         chosen, distinct, kinds = self._rows_with([NO_RECOURSE], rows)
         with self._timed(budget) as job:
-            now, best, proved = scores.best_scores(job, distinct)
-        columns = {"score": now[kinds], "best_score": best[kinds], "proved": proved[kinds]}
-        table = pd.DataFrame(columns, index=self.table.index[chosen])
-        measure = job.predictor.measure
-        table.attrs["scale"], table.attrs["direction"] = (
-            job.predictor.scale,
-            job.predictor.direction,
-        )
-        table.attrs["quantity"] = measure.quantity if measure else ""
-        return table
+            points = self._scores.closest(job, self._run.entry[distinct])
+        return job.sets.decoder.frame(chosen, points[kinds]).set_axis(self.table.index[chosen])
+
+    def cutoff_curve(
+        self, cutoffs: Iterable[float] | None = None, *, budget: int | None = None
+    ) -> pd.DataFrame:
+        """`summary()` as it would be at each cut-off; by default, round ones near the audit's.
+
+        Each stands in for the number in the approval rule or, under `favorable`, is a `threshold`.
+        A best score that is not proved counts as `unknown` where it matters. `attrs` are those of
+        `best_scores`. Refused for rules on labels, and for a cut-off from a column.
+        """
+        with self._timed(budget) as job:
+            return self._on_scale(cutoff_curve(self._run, job, self._scores, cutoffs))
 
     def responsiveness(self, *, rows: Positions = None) -> pd.DataFrame:
         """For each valid denied row and actionable feature, the share of actions that succeed.
@@ -178,6 +210,20 @@ class AuditResult:
         with self._timed(None) as job:
             return proved_regions(job, self._codes == NO_RECOURSE, int(limit))
 
+    @cached_property
+    def _scores(self) -> Scores:
+        return Scores(self._run)
+
+    def _on_scale(self, table: pd.DataFrame) -> pd.DataFrame:
+        predictor = self._run.job.predictor
+        table.attrs = {
+            "scale": predictor.scale,
+            "direction": predictor.direction,
+            "quantity": predictor.measure.quantity if predictor.measure else "",
+            "cutoff": self._scores.cutoff,
+        }
+        return table
+
     def _ends(self, rows: Ints) -> Floats:
         place = np.cumsum(self._run.verdicts.code == RECOURSE) - 1
         return np.asarray(self._run.verdicts.ends[place[self._run.entry[rows]]])
@@ -203,18 +249,9 @@ class AuditResult:
         entries, kinds = np.unique(self._run.entry[rows], return_inverse=True)
         return rows, self._run.verdicts.rows[entries], kinds
 
-    def _groups(self, by: "Hashable | pd.Series[Any]") -> "pd.Series[Any]":
-        if isinstance(by, pd.Series):
-            if by.index.equals(self.table.index):
-                return by
-            if by.index.is_unique and self.table.index.isin(by.index).all():
-                return by.loc[self.table.index]
-            raise DataError("The groups must be indexed like the data, with one for every row.")
-        if not isinstance(by, Hashable) or by not in self.table.columns:
-            hint = did_you_mean(by, self.table.columns) or " Give one column's name, or a Series."
-            raise DataError(f"The data has no column {by!r} to group by.{hint}")
-        return self.table[by]
-
     def __repr__(self) -> str:
         counts = zip(np.bincount(self._codes, minlength=len(VERDICTS)), VERDICTS, strict=True)
         return f"<AuditResult: {', '.join(f'{count:,} {name}' for count, name in counts)}>"
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self._codes, self.approval, self.warnings)

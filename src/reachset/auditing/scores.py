@@ -1,41 +1,138 @@
-"""How near the locked out can come, on the scale of the approval rule."""
+"""How near people can come to approval, on the scale of the approval rule."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from reachset.approval import LabelRule
+from reachset.approval import LabelRule, NumberRule
 from reachset.arrays import Bools, Floats, Ints
+from reachset.auditing.run import Run
+from reachset.auditing.verdicts import APPROVED
 from reachset.engines.choice import best_points
 from reachset.engines.clearing import clearance
+from reachset.engines.editing import Editor
 from reachset.engines.job import Job, Outcome
+from reachset.engines.rounding import round_off
+from reachset.engines.trimming import trim
 from reachset.models import Predictor
 from reachset.readers.conversion import convert_score
 
+_ROWS_AT_ONCE = 50_000
+_USUAL_CUTOFFS = {"probability": 0.5, "decision function": 0.0}
+_NOISE = 1e-12
 
-def best_scores(job: Job, rows: Ints) -> tuple[Floats, Floats, Bools]:
-    """Each row's score, the best at a point that passes the knock-outs, and if that is proved."""
-    predictor, starts = job.predictor, job.sets.starts[rows]
-    now, best = np.full((2, len(rows)), np.nan)
-    proved = np.zeros(len(rows), dtype=bool)
-    if not (predictor.scale and len(rows)):
-        return now, best, proved
-    table = job.frame(rows, starts)
-    scorable = predictor.approval.is_scorable(table)
-    now[scorable] = predictor.scores(table[scorable])
-    job, cleared, _ = clearance(job, job.engine, rows)
-    proved[cleared.outcome == Outcome.NONE] = True
-    at = np.flatnonzero(cleared.outcome == Outcome.FOUND)
-    if not (predictor.direction and len(at)):
-        return now, best, proved
-    if job.structure and not _margin_follows_score(predictor):
-        job = replace(job, structure=convert_score(predictor, table.iloc[at]))
-    points, proved[at] = best_points(job, rows[at])
-    ends = job.frame(rows[at], points)
-    passes = predictor.approval.clears(ends)  # A search that is cut short leaves the start.
-    best[at[passes]] = predictor.scores(ends[passes])
-    better = np.fmax if predictor.direction > 0 else np.fmin
-    return now, better(best, np.where(predictor.approval.clears(table), now, np.nan)), proved
+
+class Scores:
+    """Arrays with one value for each entry of the audit's verdicts. `at` holds entries.
+
+    Best scores are over the points that pass the knock-outs. They are sought when asked for, and
+    kept: a row is searched again only if its best is not proved and the budget is larger.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._rows = run, run.verdicts.rows
+        self.points = run.job.sets.starts[self._rows]
+        self.best = np.full(len(self._rows), np.nan)
+        """The real model's score at `points`. NaN if no point was found to pass the knock-outs."""
+        self.proved = np.zeros(len(self._rows), dtype=bool)
+        self._budget = np.zeros(len(self._rows))
+
+    @cached_property
+    def clears(self) -> Bools:
+        """Whether the row passes the knock-outs as it is."""
+        job = self._run.job
+        return job.predictor.approval.clears(job.sets.table)[self._rows]
+
+    @cached_property
+    def now(self) -> Floats:
+        """NaN where the row is knocked out, and is one that the model need not accept."""
+        predictor, sets = self._run.job.predictor, self._run.job.sets
+        valid = sets.valid & predictor.approval.is_scorable(sets.table)
+        at = np.flatnonzero((self.clears | valid[self._rows]) & bool(predictor.scale))
+        now = np.full(len(self._rows), np.nan)
+        for first in range(0, len(at), _ROWS_AT_ONCE):
+            some = at[first : first + _ROWS_AT_ONCE]
+            now[some] = predictor.scores(sets.table.iloc[self._rows[some]])
+        return now
+
+    @cached_property
+    def cutoff(self) -> float | None:
+        """Where approval starts on the scale, if one number says so for everyone."""
+        predictor = self._run.job.predictor
+        rule, *others = predictor.approval.on_model
+        if others or rule.right_columns or not predictor.direction:
+            return None
+        if isinstance(rule, NumberRule):
+            return float(rule.right[0])
+        # `predict` may have a threshold of its own, so the usual one is held to this table.
+        usual, approved = _USUAL_CUTOFFS[str(predictor.scale)], self._run.verdicts.code == APPROVED
+        differs = np.where(approved, self.now < usual, self.now > usual) & self.clears
+        return None if differs.any() or len(predictor.classes or ()) > 2 else usual
+
+    def seek_best(self, job: Job, at: Ints) -> None:
+        budget = job.budget or np.inf
+        at = at[~self.proved[at] & (self._budget[at] < budget)]
+        if not (job.predictor.scale and len(at)):
+            return
+        self._keep(job, at[self.clears[at]], job.sets.starts[self._rows[at[self.clears[at]]]])
+        job, cleared, for_good = clearance(job, job.engine, self._rows[at])
+        self.proved[at[cleared.outcome == Outcome.NONE]] = True
+        if job.predictor.direction and len(able := at[cleared.outcome == Outcome.FOUND]):
+            rows = self._rows[able]
+            points, proved = best_points(_by_score(job, rows), rows)
+            # A search that is cut short leaves the start, which may be knocked out.
+            passes = job.sets.origins(rows).allow(points)
+            passes &= job.predictor.approval.clears(job.frame(rows, points))
+            self._keep(job, able[passes], points[passes])
+            self.proved[able] = proved & passes
+        for _, held in job.sets.held():
+            self.proved[at[held[self._rows[at]] & ~for_good]] = False
+        if not job.halt[0]:
+            self._budget[at] = budget
+
+    def closest(self, job: Job, at: Ints) -> Floats:
+        """The best points, rid of the changes and digits that add nothing to the score."""
+        self.seek_best(job, at)
+        points, rows = self.points[at], self._rows[at]
+        moves = np.flatnonzero((np.abs(points - job.sets.starts[rows]) > 0).any(axis=1))
+        if not len(moves):
+            return points
+        way, best = job.predictor.direction, np.full(len(job.sets), np.nan)
+        best[rows] = way * self.best[at] - _NOISE * np.abs(self.best[at])
+
+        def is_as_good(job: Job, rows: Ints, points: Floats) -> Bools:
+            good = job.gates.clear(rows, points)
+            good[good] = way * scores_at(job, rows[good], points[good]) >= best[rows[good]]
+            return good
+
+        editor = Editor(replace(job, cheapest=False), is_as_good, rows[moves], points[moves])
+        trim(editor)
+        points[moves] = round_off(editor)
+        return points
+
+    def _keep(self, job: Job, at: Ints, points: Floats) -> None:
+        """Those of the points that beat the best so far."""
+        moved = (np.abs(points - job.sets.starts[self._rows[at]]) > 0).any(axis=1)
+        scores, way = self.now[at], job.predictor.direction
+        scores[moved] = scores_at(job, self._rows[at[moved]], points[moved])
+        better = ~(way * scores <= way * self.best[at]) & bool(way)
+        self.best[at[better]], self.points[at[better]] = scores[better], points[better]
+
+
+def scores_at(job: Job, rows: Ints, points: Floats) -> Floats:
+    scores = np.zeros(len(rows))
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        some = slice(first, first + _ROWS_AT_ONCE)
+        scores[some] = job.predictor.scores(job.frame(rows[some], points[some]))
+    return scores
+
+
+def _by_score(job: Job, rows: Ints) -> Job:
+    if job.structure is None or _margin_follows_score(job.predictor):
+        return job
+    sample = job.frame(rows, job.sets.starts[rows])
+    return replace(job, structure=convert_score(job.predictor, sample))
 
 
 def _margin_follows_score(predictor: Predictor) -> bool:

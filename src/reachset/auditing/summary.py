@@ -1,21 +1,41 @@
 """Counts of verdicts, and the no-recourse rate with its uncertainty."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from reachset import notebook
 from reachset.arrays import Floats, Ints
 from reachset.auditing.verdicts import VERDICTS
+from reachset.errors import DataError, did_you_mean
 
 _Z_95 = 1.959963984540054
 
 
 def summarise(codes: Ints, groups: "pd.Series[Any]") -> pd.DataFrame:
-    """One line per group. Rows whose group is missing form a group of their own."""
+    """One line per group."""
     flags = pd.DataFrame({name: codes == code for code, name in enumerate(VERDICTS)})
-    keys = groups.reset_index(drop=True)
-    return with_rates(flags.groupby(keys, dropna=False, observed=True).sum())
+    return with_rates(by_group(flags, groups).sum())
+
+
+def by_group(table: pd.DataFrame, groups: "pd.Series[Any]") -> Any:
+    """Rows whose group is missing form a group of their own."""
+    return table.groupby(groups.reset_index(drop=True), dropna=False, observed=True)
+
+
+def groups_of(table: pd.DataFrame, by: "Hashable | pd.Series[Any]") -> "pd.Series[Any]":
+    if isinstance(by, pd.Series):
+        if by.index.equals(table.index):
+            return by
+        if by.index.is_unique and table.index.isin(by.index).all():
+            return by.loc[table.index]
+        raise DataError("The groups must be indexed like the data, with one for every row.")
+    if not isinstance(by, Hashable) or by not in table.columns:
+        hint = did_you_mean(by, table.columns) or " Give one column's name, or a Series."
+        raise DataError(f"The data has no column {by!r} to group by.{hint}")
+    return table[by]
 
 
 def with_rates(counts: pd.DataFrame) -> pd.DataFrame:
@@ -31,6 +51,26 @@ def with_rates(counts: pd.DataFrame) -> pd.DataFrame:
         wilson_low=_wilson(low, denied, -_Z_95),
         wilson_high=_wilson(high, denied, _Z_95),
     )
+
+
+def as_html(codes: Ints, approval: str, warnings: Sequence[str]) -> str:
+    counts = dict(zip(VERDICTS, np.bincount(codes, minlength=len(VERDICTS)), strict=True))
+    denied = len(codes) - counts["approved"]
+    lines = [
+        (
+            name,
+            f"{count:,}",
+            _share(count, len(codes)),
+            _share(count, denied * (name != "approved")),
+        )
+        for name, count in counts.items()
+    ]
+    caption = " Check the input: ".join([f"Approval means: {approval}", *warnings])
+    return notebook.table(caption, ["verdict", "rows", "of all", "of the denied"], lines)
+
+
+def _share(count: int, of: int) -> str:
+    return f"{count / of:.1%}" if of else ""
 
 
 def _wilson(rate: Floats, count: Floats, z: float) -> Floats:

@@ -88,6 +88,13 @@ def convert_score(predictor: Predictor, sample: pd.DataFrame) -> Structure:
     return raw.turned(measure.sign * measure.direction, 0.0, 0.0)
 
 
+def measured_output(predictor: Predictor, sample: pd.DataFrame) -> Output:
+    """The converted number behind a scale that is one probability, or the score."""
+    assert predictor.measure is not None
+    (position,) = predictor.measure.positions or (None,)
+    return _output(_read(predictor, sample), position)
+
+
 class _Margins(NamedTuple):
     """On the sample: the least and the most that each margin can truly be."""
 

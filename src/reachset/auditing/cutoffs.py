@@ -1,0 +1,193 @@
+"""The verdicts at other cut-offs, from each row's best score.
+
+A best point is best for the converted model. By rounding, the real model may score another point
+a hair higher, so a row whose best falls that little short of a cut-off is searched at that cut-off.
+"""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.approval import NumberRule
+from reachset.approval.values import compare
+from reachset.arrays import Bools, Floats, Ints
+from reachset.auditing.preparation import structure_of
+from reachset.auditing.run import Run
+from reachset.auditing.scores import Scores, scores_at
+from reachset.auditing.summary import with_rates
+from reachset.auditing.verdicts import (
+    APPROVED,
+    INVALID,
+    NO_RECOURSE,
+    RECOURSE,
+    UNKNOWN,
+    VERDICTS,
+    Verdicts,
+)
+from reachset.converted import LinearModel, TreeModel, Unconvertible
+from reachset.engines.job import Job
+from reachset.errors import ReachsetError
+from reachset.models import Predictor
+from reachset.readers.conversion import measured_output, reading_once
+
+_STEPS_EACH_WAY = 4
+_SEARCH_TOLERANCE = 2e-6
+"""Twice what a search for the best point may leave on the table."""
+_ERROR_BOUNDS_FOR_TREES, _ERROR_BOUNDS = 4, 64
+"""Only trees have one error bound for all points."""
+
+
+def obstacle(predictor: Predictor) -> str:
+    """Why the approval rules have no cut-off to vary, or ""."""
+    rule, *others = predictor.approval.on_model
+    if others:
+        return "there are several rules about the model"
+    if rule.right_columns:
+        return f"{rule.text!r} takes its cut-off from a column"
+    if not isinstance(rule, NumberRule) and rule.text:
+        return f"{rule.text!r} is about labels"
+    if not predictor.scale:
+        return "the model gives labels, and no scores"
+    return "" if predictor.direction else f"{rule.text!r} says neither above nor below"
+
+
+def cutoff_curve(
+    run: Run, job: Job, scores: Scores, cutoffs: Iterable[float] | None
+) -> pd.DataFrame:
+    if fault := obstacle(job.predictor):
+        raise ReachsetError(
+            f"There is no cut-off to vary: {fault}. Audit under one rule that compares a "
+            "probability or the score with a number, such as approve='P(bad) < 0.08'."
+        )
+    chosen = _around(scores, job.predictor) if cutoffs is None else _checked(cutoffs, job.predictor)
+    with reading_once():
+        curve = _Curve(run, job, scores, chosen)
+        people = np.bincount(run.entry, minlength=len(scores.best))
+        counts = [np.bincount(curve.codes(cutoff), people, len(VERDICTS)) for cutoff in chosen]
+    return with_rates(pd.DataFrame(counts, pd.Index(chosen, name="cutoff"), VERDICTS))
+
+
+def round_step(least: float) -> float:
+    """The first of 1, 2 or 5 times a power of ten that is this large."""
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(power * times for times in (1, 2, 5, 10) if power * times >= least)
+
+
+def _checked(cutoffs: Any, predictor: Predictor) -> Floats:
+    given = list(cutoffs) if np.iterable(cutoffs) and not isinstance(cutoffs, str) else [cutoffs]
+    if not given:
+        raise ReachsetError("cutoffs is empty. List some, or leave it out for round ones.")
+    for one in given:
+        if isinstance(one, bool) or not isinstance(one, Real) or not np.isfinite(float(one)):
+            raise ReachsetError(f"cutoffs holds {one!r}. Give finite numbers.")
+        if predictor.scale == "probability" and not 0 <= float(one) <= 1:
+            raise ReachsetError(f"cutoffs holds {one}. A probability is from 0 to 1.")
+    return np.array(given, dtype=float)
+
+
+def _around(scores: Scores, predictor: Predictor) -> Floats:
+    """The audit's own cut-off, and round ones on either side of it."""
+    seen = scores.now[np.isfinite(scores.now)]
+    low, median, high = np.quantile(seen, [0.05, 0.5, 0.95]) if len(seen) else (0.0, 0.5, 1.0)
+    centre = median if scores.cutoff is None else scores.cutoff
+    rough = (high - low) / (4 * _STEPS_EACH_WAY)
+    if is_probability := predictor.scale == "probability":
+        rough = min(rough or 1, (min(centre, 1 - centre) or 1) / (2 * _STEPS_EACH_WAY))
+    step = round_step(rough or 1)
+    steps = round(centre / step) + np.arange(-_STEPS_EACH_WAY, _STEPS_EACH_WAY + 1)
+    grid = np.array([float(f"{one:.12g}") for one in steps * step])
+    grid = grid[(grid > 0) & (grid < 1)] if is_probability else grid
+    return grid if scores.cutoff is None else np.union1d(grid, [scores.cutoff])
+
+
+class _Curve:
+    """Arrays with one value for each entry of the audit's verdicts."""
+
+    def __init__(self, run: Run, job: Job, scores: Scores, cutoffs: Floats) -> None:
+        self.found, self.scores, self.way = run.verdicts, scores, job.predictor.direction
+        self.rule = job.predictor.approval.on_model[0]
+        # Under `favorable`, a cut-off is a `threshold`, or a margin to exceed as `predict` does.
+        usual = ">=" if job.predictor.scale == "probability" else ">"
+        self.operator = self.rule.operator if isinstance(self.rule, NumberRule) else usual
+        self.valid = job.sets.valid[self.found.rows]
+        self.now = np.where(scores.clears, scores.now, np.nan)
+        self.reached = self.now.copy()
+        helped = self.found.code == RECOURSE
+        self.reached[helped] = scores_at(job, self.found.rows[helped], self.found.ends)
+
+        strictest = self.way * np.max(self.way * cutoffs)
+        short = np.flatnonzero(self.valid & ~self.passes(self.reached, strictest))
+        if not (self.found.engine != "").any():  # With nobody to search, it converted no model.
+            with suppress(Unconvertible):
+                rows, engine = self.found.rows[short], run.options.engine
+                job = replace(job, structure=structure_of(job.predictor, job.sets, rows, engine))
+        self.job = replace(job, cheapest=False, trimmed=False)
+        scores.seek_best(job, short)
+        self.reached = self.way * np.fmax(self.way * self.reached, self.way * scores.best)
+        self.ceiling = scores.best.copy()
+        near = short[scores.proved[short] & ~np.isnan(scores.best[short])]
+        if job.structure is not None and len(near):
+            self.ceiling[near] = self._ceilings(near)
+
+    def passes(self, scores: Floats, cutoff: float) -> Bools:
+        return compare(scores, self.operator, [cutoff])
+
+    def codes(self, cutoff: float) -> Ints:
+        codes = np.where(self.scores.proved, NO_RECOURSE, UNKNOWN)
+        codes[self.passes(self.reached, cutoff)] = RECOURSE
+        tied = (codes == NO_RECOURSE) & self.passes(self.ceiling, cutoff)
+        if isinstance(self.rule, NumberRule) and self.way * (cutoff - self.rule.right[0]) >= 0:
+            locked = self.found.code == NO_RECOURSE  # What the audit proved holds all the more.
+            codes[locked], tied[locked] = NO_RECOURSE, False
+        if tied.any():
+            codes[tied] = self._searched(self.found.rows[tied], cutoff)
+        codes[~self.valid] = INVALID
+        codes[self.passes(self.now, cutoff)] = APPROVED
+        return codes
+
+    def _ceilings(self, at: Ints) -> Floats:
+        """A score that the real model gives no point of these rows, or only just."""
+        job, best = self.job, self.scores.best[at]
+        assert job.predictor.measure is not None
+        table = job.frame(self.found.rows[at], self.scores.points[at])
+        try:
+            raw, link = measured_output(job.predictor, table)
+            margins, errors = raw.margins(table), raw.error_bounds(table)
+        except Unconvertible:
+            return np.full(len(at), self.way * np.inf)
+        slack = errors * (_ERROR_BOUNDS_FOR_TREES if isinstance(raw, TreeModel) else _ERROR_BOUNDS)
+        if isinstance(raw, LinearModel) and raw.inputs.curved.any():
+            slack += raw.waver_at(raw.inputs.transform(table))
+        ends = link.outputs(
+            margins - slack - _SEARCH_TOLERANCE, margins + slack + _SEARCH_TOLERANCE
+        )
+        low, high = np.sort(self.way * job.predictor.measure.sign * np.array(ends), axis=0)
+        agrees = (low <= self.way * best) & (self.way * best <= high)
+        return np.asarray(self.way * np.where(agrees, high + _SEARCH_TOLERANCE, np.inf))
+
+    def _searched(self, rows: Ints, cutoff: float) -> Ints:
+        old, measure = self.job.predictor, self.job.predictor.measure
+        assert measure is not None
+        operator = self.operator if measure.sign > 0 else self.operator.replace(">", "<")
+        position = measure.positions[0] if measure.positions else None
+        rule = NumberRule("", operator, (measure.sign * float(cutoff),), "", position)
+        predictor = Predictor(old.real, replace(old.approval, on_model=(rule,)))
+
+        def decided_by(engine: str) -> Ints:
+            structure = structure_of(predictor, self.job.sets, rows, engine)
+            job = replace(self.job, predictor=predictor, structure=structure)
+            verdicts = Verdicts(job, rows, np.ones(len(rows), dtype=bool))
+            verdicts.decide(job, job.engine, progress=None)
+            return verdicts.code
+
+        if self.job.halt[0]:
+            return np.full(len(rows), UNKNOWN)
+        with suppress(Unconvertible):
+            return decided_by("auto")
+        return decided_by("exhaustive")
