@@ -43,7 +43,11 @@ _ERROR_BOUNDS_FOR_TREES, _ERROR_BOUNDS = 4, 64
 """Only trees have one error bound for all points."""
 
 
-def obstacle(predictor: Predictor) -> str:
+class NoCutoffError(ReachsetError):
+    """The approval rules have no one number to vary."""
+
+
+def _obstacle(predictor: Predictor) -> str:
     """Why the approval rules have no cut-off to vary, or ""."""
     rule, *others = predictor.approval.on_model
     if others:
@@ -60,8 +64,8 @@ def obstacle(predictor: Predictor) -> str:
 def cutoff_curve(
     run: Run, job: Job, scores: Scores, cutoffs: Iterable[float] | None
 ) -> pd.DataFrame:
-    if fault := obstacle(job.predictor):
-        raise ReachsetError(
+    if fault := _obstacle(job.predictor):
+        raise NoCutoffError(
             f"There is no cut-off to vary: {fault}. Audit under one rule that compares a "
             "probability or the score with a number, such as approve='P(bad) < 0.08'."
         )

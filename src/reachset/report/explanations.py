@@ -1,6 +1,7 @@
-"""The three explanations of an audit, with a bound on the work for each."""
+"""The explanations of an audit, with a bound on the work for each."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +9,16 @@ import pandas as pd
 
 from reachset.arrays import Ints
 from reachset.auditing import AuditResult
+from reachset.auditing.cutoffs import NoCutoffError
+from reachset.regions import Regions
 
 SEED = 0
 EXHAUSTIVE_SAMPLE = 50
 SHARED_BUDGET, LEAST_BUDGET = 400_000, 20_000
 """For each lifted rule, and each row's least share. What they cut short is shown as undecided."""
+LEAST_BUDGET_FOR_THE_CURVE = 100
+"""It needs the best score of nearly everyone, and not only of the locked out."""
+REGIONS = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,10 @@ class Explanations:
     """Positions of the no-recourse rows behind `lockout_causes`."""
     recourse_rows: Ints
     """Positions of the rows with recourse behind `lockout_causes`."""
+    closest_points: pd.DataFrame | None = None
+    cutoff_curve: pd.DataFrame | None = None
+    """None where there is no cut-off to vary."""
+    regions: Regions | None = None
 
 
 def explain(
@@ -35,7 +45,7 @@ def explain(
     population: pd.DataFrame | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Explanations:
-    """Best scores of all the locked out, and the rest from at most `sample` rows of each kind.
+    """Causes and responsiveness from at most `sample` rows of each kind, and the rest from all.
 
     `population` and `progress` go to `lockout_causes`, which takes most of the time.
     """
@@ -53,9 +63,17 @@ def explain(
     both = np.union1d(locked, helped) if len(locked) else locked
     # Scoring every point of a set costs no more than the proof did.
     scores = result.best_scores(budget=None if is_exhaustive else budget)
+    closest = result.closest_points(budget=None if is_exhaustive else budget)
     shares = result.responsiveness(rows=drawn(sample, "recourse", "no_recourse", "unknown"))
-    # The slowest comes last, since all three may share one clock.
+    curve = regions = None
+    if len(result.table) > 1:  # Both are about a population.
+        with suppress(NoCutoffError):
+            each = max(LEAST_BUDGET_FOR_THE_CURVE, SHARED_BUDGET // len(result.table))
+            curve = result.cutoff_curve(budget=each)
+        regions = result.regions(REGIONS)
+    # The slowest comes last, since all may share one clock.
     causes = result.lockout_causes(
         rows=both, budget=budget, population=population, progress=progress
     )
-    return Explanations(scores, shares, causes, locked, np.intersect1d(helped, both))
+    helped = np.intersect1d(helped, both)
+    return Explanations(scores, shares, causes, locked, helped, closest, curve, regions)

@@ -1,16 +1,35 @@
 """report.html: one file, with no link to anything outside it."""
 
+import re
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
 from reachset.auditing import AuditResult
-from reachset.report import sections, wording
+from reachset.report import gaps, scales, sections, wording
+from reachset.report.conclusions import conclusions
 from reachset.report.explanations import Explanations
+from reachset.report.people import people
+
+_LONG_NAME = re.compile(r"(\w{21,})")
+_SEAM = re.compile(r"(?<=_)|(?<=[a-z0-9])(?=[A-Z])")
+
+
+def _with_seams(text: object) -> Markup:
+    """A name that is too long for its column then breaks between the words that it is made of."""
+    parts = _LONG_NAME.split(str(text))
+    parts[1::2] = [
+        Markup('<span class="long">{}</span>').format(Markup("<wbr>").join(_SEAM.split(name)))
+        for name in parts[1::2]
+    ]
+    return Markup().join(parts)
+
 
 _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader("reachset.report"),
@@ -25,6 +44,8 @@ _PAGES.filters.update(
     percent_range=wording.percent_range,
     counted=wording.counted,
     listing=wording.listing,
+    cost=wording.cost,
+    seams=_with_seams,
     commas="{:,}".format,
 )
 
@@ -55,23 +76,28 @@ def html_report(
     verdicts, and `warnings`, with the result's own, at the very top.
     """
     columns = [result.table[group] if isinstance(group, str) else group for group in groups]
+    compared = [gaps.compared(result, column) for column in columns if len(column)]
     engines = result.verdicts["engine"].dropna()
     return _PAGES.get_template("report.html").render(
         total=sections.records(result.summary())[0],
         verdict_names=sections.VERDICT_NAMES,
-        groups=sections.group_rates(result, columns),
+        conclusions=conclusions(result, explanations, compared),
+        groups=compared,
+        regions=explanations and explanations.regions,
+        cutoffs=explanations and scales.other_cutoffs(result, explanations),
         used=sections.most_changed(result),
         explained=explanations is not None,
         responsive=explanations and sections.responsive_features(result, explanations),
-        scores=explanations and sections.score_histogram(explanations),
+        scores=explanations and scales.score_histogram(explanations),
         causes=explanations and sections.causes(result, explanations),
         rules=sections.rules(result),
         reasons=sections.undecided_reasons(result),
-        people=sections.people(result, ids, columns, explanations),
+        people=people(result, ids, columns, explanations),
         engines=np.unique(engines[engines != ""].to_numpy(str)).tolist(),
         sources=sources or {},
         settings={"Approval means": result.approval, **(settings or {})},
         notes=[*notes, *(note for note in result.notes if note not in result.warnings)],
         warnings=[*warnings, *result.warnings],
+        date=f"{datetime.now(UTC):%Y-%m-%d}",
         version=version("reachset"),
     )

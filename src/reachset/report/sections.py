@@ -1,24 +1,19 @@
 """What each section of the page shows, as plain values for its template."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from reachset.actions import Feature
 from reachset.auditing import AuditResult
 from reachset.auditing.lifting import constraint_name
-from reachset.report.changes import describe_actions, times_changed
+from reachset.report.changes import times_changed
 from reachset.report.explanations import Explanations
 from reachset.report.rules import called, describe_bounds, describe_constraint, describe_feature
 from reachset.report.wording import cell, counted, number, score
 
-MAX_PEOPLE = 200_000
-_SCALE_NAMES = {
-    "probability": "estimated chance of the favorable outcome",
-    "decision function": "score, on which approval starts at 0",
-}
 MOST_BARS = 15
 VERDICT_NAMES = {
     "no_recourse": "Locked out",
@@ -33,16 +28,6 @@ def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
     """One mapping per line, with its index as `name`."""
     lines = zip(table.index, table.to_dict("records"), strict=True)
     return [{"name": cell(name), **line} for name, line in lines]
-
-
-def group_rates(result: AuditResult, groups: Sequence["pd.Series[Any]"]) -> list[dict[str, Any]]:
-    summaries = [result.summary(by=group) for group in groups]
-    widest = max((one["wilson_high"].fillna(0).max() for one in summaries), default=0)
-    axis = next((end for end in (0.04, 0.1, 0.2, 0.4, 0.6, 0.8) if widest <= end), 1.0)
-    return [
-        {"name": group.name or "group", "lines": records(summary), "axis": axis}
-        for group, summary in zip(groups, summaries, strict=True)
-    ]
 
 
 def most_changed(result: AuditResult) -> list[tuple[str, int]]:
@@ -61,40 +46,6 @@ def responsive_features(result: AuditResult, explanations: Explanations) -> dict
     return {"rows": len(shares), "lines": records(table.head(MOST_BARS)), "features": len(table)}
 
 
-def score_histogram(explanations: Explanations) -> dict[str, Any] | None:
-    scores = explanations.best_scores.dropna(subset=["score", "best_score"])
-    if scores.empty:
-        return None
-    scale = explanations.best_scores.attrs
-    is_probability, falls = scale["scale"] == "probability", scale["direction"] < 0
-    values = scores[["score", "best_score"]].to_numpy(float)
-    # Points start nowhere in particular, while 0 anchors the other two scales.
-    span = values if scale["scale"] == "score" else np.append(values, 0)
-    edges = _round_edges(span.min(), span.max())
-    now, best = (np.histogram(column, edges)[0].tolist() for column in values.T)
-    return {
-        "name": scale["quantity"] or _SCALE_NAMES[scale["scale"]],
-        "falls": falls,
-        "left_out": len(explanations.best_scores) - len(scores),
-        "unproved": int((~scores["proved"].astype(bool)).sum()),
-        "median_now": score(scores["score"].median(), scale),
-        "median_best": score(scores["best_score"].median(), scale),
-        "nearest": score(scores["best_score"].agg("min" if falls else "max"), scale),
-        "bins": list(zip(now, best, strict=True)),
-        "tallest": max(now + best),
-        "ticks": [f"{100 * edge:.4g}%" if is_probability else f"{edge:.6g}" for edge in edges],
-    }
-
-
-def _round_edges(low: float, high: float) -> list[float]:
-    """About ten equal bins with round edges, which cover low to high."""
-    rough = (high - low or 1) / 12
-    power = 10.0 ** math.floor(math.log10(rough))
-    width = next(power * times for times in (1, 2, 5, 10) if power * times >= rough)
-    first = math.floor(low / width)
-    return [at * width for at in range(first, max(math.ceil(high / width), first + 1) + 1)]
-
-
 def causes_in_words(result: AuditResult, explanations: Explanations) -> pd.DataFrame:
     """`lockout_causes`, with each constraint's sentence in place of its kind and names."""
     features, table = result.actions.features, explanations.lockout_causes
@@ -107,6 +58,13 @@ def causes_in_words(result: AuditResult, explanations: Explanations) -> pd.DataF
 
 def causes(result: AuditResult, explanations: Explanations) -> dict[str, Any]:
     table = causes_in_words(result, explanations)
+    # Whoever is freed by lifting a direction needs the very move that the action set rules out.
+    opposites = {
+        f"{one.label or name} can only go {one.direction}": _opposite(one.label or name, one)
+        for name, one in result.actions.features.items()
+        if one.direction
+    }
+    table["backwards"] = [opposites.get(rule, "") for rule in table["rule"]]
     tested = table["freed"] + table["still_locked"] > 0
     matters = tested & (table[["freed", "newly_locked", "undecided"]] > 0).any(axis=1)
     return {
@@ -116,6 +74,14 @@ def causes(result: AuditResult, explanations: Explanations) -> dict[str, Any]:
         "harmless": table.loc[tested & ~matters, "rule"].tolist(),
         "untested": records(table[~tested]),
     }
+
+
+def _opposite(name: str, feature: Feature) -> str:
+    if feature.values:
+        return f"move {name} backwards"
+    if feature.type == "binary":
+        return f"switch {name} {'off' if feature.direction == 'up' else 'on'}"
+    return f"{'lower' if feature.direction == 'up' else 'raise'} {name}"
 
 
 def rules(result: AuditResult) -> dict[str, Any]:
@@ -166,41 +132,6 @@ def undecided_reasons(result: AuditResult) -> list[tuple[str, str, int]]:
         (VERDICT_NAMES[verdict], "for example, " * (forms > 1) + note, count)
         for (verdict, _), note, forms, count in commonest.itertuples()
     ]
-
-
-def people(
-    result: AuditResult,
-    ids: "pd.Series[Any] | None",
-    groups: Sequence["pd.Series[Any]"],
-    explanations: Explanations | None,
-) -> dict[str, Any]:
-    """The list's columns, gravest verdict first. Each holds its distinct texts only once."""
-    verdicts = result.verdicts
-    details = describe_actions(result).to_numpy(object, copy=True)
-    if explanations is not None:
-        scale = explanations.best_scores.attrs
-        lines = explanations.best_scores.to_dict("records")
-        locked = verdicts["verdict"].to_numpy() == "no_recourse"
-        details[locked] = [best_score_words(line, scale) for line in lines]
-    rank = (
-        verdicts["verdict"].astype(object).map({name: at for at, name in enumerate(VERDICT_NAMES)})
-    )
-    order = np.argsort(rank.to_numpy(), kind="stable")[:MAX_PEOPLE]
-
-    def packed(values: Any, words: Any = cell) -> dict[str, Any]:
-        codes, distinct = pd.factorize(np.asarray(values, object)[order], use_na_sentinel=False)
-        return {"texts": [words(value) for value in distinct], "codes": codes.tolist()}
-
-    return {
-        "id": packed(result.table.index.to_flat_index() if ids is None else ids),
-        "id_name": "Row" if ids is None else str(ids.name or "ID"),
-        "verdict": packed(verdicts["verdict"]),
-        "groups": [packed(group) for group in groups],
-        "detail": packed(details),
-        "note": packed(verdicts["note"].fillna("")),
-        "cost": packed(verdicts["cost"], lambda cost: "" if pd.isna(cost) else f"{cost:.6g}"),
-        "names": VERDICT_NAMES,
-    }
 
 
 def best_score_words(line: Any, scale: Mapping[Any, Any]) -> str:

@@ -41,6 +41,10 @@ def percent_range(low: float, high: float) -> str:
     return percent(low) if percent(low) == percent(high) else f"{percent(low)} to {percent(high)}"
 
 
+def cost(value: float) -> str:
+    return "" if pd.isna(value) else f"{value:.6g}"
+
+
 def set_size(size: Any) -> str:
     if pd.isna(size):
         return "not counted"

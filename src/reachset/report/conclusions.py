@@ -1,0 +1,161 @@
+"""What an audit comes to, in a few sentences. One that the data does not support is left out."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from reachset.auditing import AuditResult
+from reachset.report import gaps, scales, sections
+from reachset.report.explanations import Explanations
+from reachset.report.wording import counted, listing, percent, percent_range
+
+_LEAST_SHARE_OF_A_MAIN_CAUSE = 0.25
+
+
+class Conclusion(NamedTuple):
+    topic: str
+    text: str
+
+
+def conclusions(
+    result: AuditResult, explanations: Explanations | None, groups: Sequence[dict[str, Any]]
+) -> list[Conclusion]:
+    """`groups` holds what `gaps.compared` gives."""
+    total = result.summary().to_dict("records")[0]
+    why = explanations if total["no_recourse"] else None
+    found = [
+        Conclusion("Approval means", _approval(result, total, explanations)),
+        Conclusion("Locked out", _locked_out(total)),
+        Conclusion("Who they are", _who(why) if why else ""),
+        Conclusion("Groups", _joined(*map(gaps.in_words, groups))),
+        Conclusion("Cause", _cause(result, total, why) if why else ""),
+        Conclusion(
+            "What would help",
+            _joined(_looser_cutoff(result, why), _review(total, why)) if why else "",
+        ),
+    ]
+    return [one for one in found if one.text]
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def _people(count: int) -> str:
+    return counted(count, "person", "people")
+
+
+def _approval(result: AuditResult, total: dict[Any, Any], why: Explanations | None) -> str:
+    scale, cutoff = why.best_scores.attrs if why else {}, ""
+    if scale.get("cutoff") is not None and not scale["quantity"]:
+        at = scales.cutoff_words(scale["cutoff"], scale)
+        cutoff = f"The cut-off is {at}, on the model’s {scales.scale_name(scale)}."
+    share = total["approved"] / (total["rows"] or 1)
+    approves = f"It approves {percent(share)} of this table." * bool(total["rows"])
+    return _joined(result.approval, approves, cutoff)
+
+
+def _locked_out(total: dict[Any, Any]) -> str:
+    locked, open_ = total["no_recourse"], total["unknown"] + total["invalid"]
+    if not total["denied"]:
+        return ""
+    if not locked + open_:
+        return "Nobody: for each person denied, the model has confirmed a change that wins approval."
+    proved = (
+        f"It is proved that {_people(locked)} would still be denied after every change open to "
+        f"them: {percent(locked / total['denied'])} of the denied, and "
+        f"{percent(locked / total['rows'])} of all applicants."
+        if locked
+        else "Nobody is proved to be denied after every change open to them."
+    )
+    if not open_:
+        return proved
+    kinds = [f"{total['unknown']:,} undecided"] * bool(total["unknown"])
+    kinds += [f"{total['invalid']:,} with an invalid record"] * bool(total["invalid"])
+    rate = percent_range(total["no_recourse_rate_low"], total["no_recourse_rate_high"])
+    return (
+        f"{proved} There is no answer for {_people(open_)} ({listing(kinds)}), so the "
+        f"no-recourse rate is {rate} of the denied."
+    )
+
+
+def _who(why: Explanations) -> str:
+    if not (regions := why.regions):
+        return ""
+    first, locked = regions[0], regions.locked_out
+    words = (
+        f"{first} That is proved also for applicants not yet seen, and accounts for "
+        f"{first.adds:,} of the {locked:,}"
+    )
+    if len(regions) == 1:
+        return words + "."
+    return f"{words}; {len(regions)} such profiles account for {regions.covered:,}."
+
+
+def _cause(result: AuditResult, total: dict[Any, Any], why: Explanations) -> str:
+    causes = sections.causes(result, why)
+    tested = causes["locked"]
+    whom = f"the {tested:,}" if tested == total["no_recourse"] else f"a sample of {tested:,}"
+
+    def freed(line: dict[str, Any]) -> str:
+        return f"{'at least ' * bool(line['undecided'])}{line['freed']:,} of {whom}"
+
+    freeing = [line for line in causes["lines"] if line["freed"]]
+    remedies = [line for line in freeing if not line["backwards"]]
+    words = ""
+    if remedies:
+        top, *rest = remedies
+        is_certain = not causes["untested"] and all(
+            line["freed"] + line["undecided"] <= top["freed"]
+            for line in causes["lines"]
+            if line is not top and not line["backwards"]
+        )
+        if top["freed"] < _LEAST_SHARE_OF_A_MAIN_CAUSE * tested:
+            lead = f"No main cause {'stands out' if is_certain else 'was found'}. The largest"
+        else:
+            lead = "The main cause" + " found" * (not is_certain)
+        words = f"{lead} is the rule “{top['rule']}”: without it, {freed(top)} would have recourse"
+        ties = sum(line["freed"] == top["freed"] for line in rest)
+        words += f", and lifting {'any of ' * (ties > 1)}{counted(ties, 'other')} frees as many" * bool(ties)
+        words += "."
+    elif causes["harmless"] and not causes["untested"] and not causes["lines"]:
+        words = f"No one rule is the cause: lifted alone, none frees any of {whom}."
+    for line in [line for line in freeing if line["backwards"]][:1]:
+        words = _joined(
+            words,
+            f"The model rewards a perverse move: {freed(line)} would be approved if they could "
+            f"{line['backwards']}.",
+        )
+    return words
+
+
+def _looser_cutoff(result: AuditResult, why: Explanations) -> str:
+    """The nearest that at least halves the locked out, or else the one that frees most."""
+    lines = (scales.other_cutoffs(result, why) or {}).get("lines", [])
+    at = next((at for at, line in enumerate(lines) if line["is_today"]), 0)
+    if not at:
+        return ""
+    today, nearest_first = lines[at], lines[at - 1 :: -1]
+    half = today["no_recourse"] / 2
+    line = min(nearest_first, key=lambda one: max(one["no_recourse"] + one["unknown"], half))
+    least, most = line["no_recourse"], line["no_recourse"] + line["unknown"]
+    if least == today["no_recourse"]:
+        return f"Even a cut-off of {lines[0]['name']} would free nobody." * all(
+            one["no_recourse"] == least for one in nearest_first
+        )
+    if most >= today["no_recourse"] + today["unknown"]:
+        return ""
+    return (
+        f"Moving the cut-off from {today['name']} to {line['name']} would leave "
+        f"{f'{least:,} to ' * (least < most)}{most:,} locked out in place of "
+        f"{today['no_recourse']:,}, and approve {today['denied'] - line['denied']:,} more as they are."
+    )
+
+
+def _review(total: dict[Any, Any], why: Explanations) -> str:
+    if not (regions := why.regions):
+        return ""
+    which = "that profile" if len(regions) == 1 else f"those {len(regions)} profiles"
+    return (
+        f"A manual review of {which} would take in {percent(regions.covered / total['rows'])} of "
+        f"applicants, and reach {percent(regions.covered / regions.locked_out)} of the locked out."
+    )

@@ -1,0 +1,78 @@
+"""The page's list of people."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.arrays import Bools
+from reachset.auditing import AuditResult
+from reachset.report.changes import describe_actions, in_words
+from reachset.report.explanations import Explanations
+from reachset.report.sections import VERDICT_NAMES, best_score_words
+from reachset.report.wording import cell, cost, listing
+
+MAX_PEOPLE = 200_000
+
+
+def people(
+    result: AuditResult,
+    ids: "pd.Series[Any] | None",
+    groups: Sequence["pd.Series[Any]"],
+    explanations: Explanations | None,
+) -> dict[str, Any]:
+    """The list's columns, gravest verdict first. Each holds its distinct texts only once."""
+    verdicts = result.verdicts
+    details = describe_actions(result).to_numpy(object, copy=True)
+    why, closest = np.full((2, len(verdicts)), "", dtype=object)
+    if explanations is not None:
+        scale = explanations.best_scores.attrs
+        lines = explanations.best_scores.to_dict("records")
+        locked = verdicts["verdict"].to_numpy() == "no_recourse"
+        details[locked] = [best_score_words(line, scale) for line in lines]
+        why[locked] = _why(result, locked, explanations)
+        closest[locked] = _closest(result, locked, explanations)
+    rank = (
+        verdicts["verdict"].astype(object).map({name: at for at, name in enumerate(VERDICT_NAMES)})
+    )
+    order = np.argsort(rank.to_numpy(), kind="stable")[:MAX_PEOPLE]
+
+    def packed(values: Any, words: Any = cell) -> dict[str, Any]:
+        codes, distinct = pd.factorize(np.asarray(values, object)[order], use_na_sentinel=False)
+        return {"texts": [words(value) for value in distinct], "codes": codes.tolist()}
+
+    return {
+        "id": packed(result.table.index.to_flat_index() if ids is None else ids),
+        "id_name": "Row" if ids is None else str(ids.name or "ID"),
+        "verdict": packed(verdicts["verdict"]),
+        "groups": [packed(group) for group in groups],
+        "detail": packed(details),
+        "why": packed(why),
+        "closest": packed(closest),
+        "note": packed(verdicts["note"].fillna("")),
+        "cost": packed(verdicts["cost"], cost),
+        "names": VERDICT_NAMES,
+    }
+
+
+def _why(result: AuditResult, locked: Bools, explanations: Explanations) -> Any:
+    """The first region that holds each locked-out row. A knock-out is already in its note."""
+    has_note = result.verdicts["note"].to_numpy()[locked] != ""
+    words = np.where(has_note, "", "Why: no allowed change is enough.").astype(object)
+    for number, region in reversed(list(enumerate(explanations.regions or (), start=1))):
+        inside = region.contains(result.table[locked]).to_numpy()
+        words[inside] = f"Why: {listing(region.phrases) or 'everyone is'} (profile {number})."
+    return words
+
+
+def _closest(result: AuditResult, locked: Bools, explanations: Explanations) -> list[str]:
+    scores, ends = explanations.best_scores, explanations.closest_points
+    if ends is None or scores["best_score"].isna().all():
+        return [""] * len(scores)
+    moves = in_words(result.actions, result.table[locked], ends)
+    stays = scores["best_score"].notna() & scores["proved"]
+    return [
+        f"Closest: {move}" if move else "No allowed change improves the score." * is_best
+        for move, is_best in zip(moves, stays.tolist(), strict=True)
+    ]
