@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from reachset.auditing import AuditResult, audit
     from reachset.guarantee import recourse_guarantee
     from reachset.points import PointsTable
+    from reachset.regions import Region
     from reachset.sets import ActionSet, ReachableSet
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "ReachableSet",
     "ReachsetError",
     "ReachsetWarning",
+    "Region",
     "SolverError",
     "audit",
     "recourse_guarantee",
@@ -41,6 +43,7 @@ _HOMES = {
     "AuditResult": "auditing",
     "PointsTable": "points",
     "ReachableSet": "sets",
+    "Region": "regions",
     "audit": "auditing",
     "recourse_guarantee": "guarantee",
 }

@@ -1,0 +1,133 @@
+"""Everything that a proof needs, as factors: each group's moves, and what the model sees of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from reachset.arrays import Bools, Floats, Ints, number_dtype
+from reachset.converted import Structure, Unconvertible
+from reachset.converted.structure import Joint
+from reachset.engines.job import Job
+from reachset.errors import ModelError
+from reachset.readers import convert
+from reachset.regions.axes import Axis, holds
+from reachset.regions.marks import Marks, marks_of, other_column, shown_at, varied
+from reachset.regions.moves import Starts, list_moves
+from reachset.regions.scope import axes_of, is_narrow
+
+_MOST_CELLS_COMPARED = 300
+
+Kept = Mapping[str, Bools]
+"""A region: for each column that has a condition, the cells that meet it."""
+
+
+class Ends(NamedTuple):
+    """One column's end values."""
+
+    axis: Axis
+    marks: Marks
+    inputs: Ints
+    """Those that it sets. One past the model's last stands for what a cut-off adds."""
+    shown: Floats
+    """Marks by those inputs."""
+
+
+class Factor(NamedTuple):
+    starts: dict[str, Starts]
+    ends: list[Ends]
+
+
+def open_lines(starts: Mapping[str, Starts], kept: Kept) -> Bools:
+    """Those that somebody in the region may start from."""
+    is_open = np.ones(len(next(iter(starts.values())).run), dtype=bool)
+    for name, (firsts, run) in starts.items():
+        if name in kept:
+            is_open &= np.logical_or.reduceat(kept[name], firsts)[run]
+    return is_open
+
+
+@dataclass(frozen=True)
+class Space:
+    """All valid applicants in the scope, and their moves."""
+
+    model: Structure
+    axes: dict[str, Axis]
+    factors: list[Factor]
+    example: pd.DataFrame
+    shown: Floats
+    """The example's inputs, which serve for those that no column sets."""
+
+
+def space_of(job: Job, locked: Bools) -> Space:
+    """Raises `Unconvertible`, with the reason that no region can be proved."""
+    model, sets, approval = job.structure, job.sets, job.predictor.approval
+    assert model is not None
+    for source in model.inputs.sources:
+        if isinstance(source, Joint):
+            raise Unconvertible(f"a step of the model mixes columns ({source.reason})")
+    rows = np.flatnonzero(sets.valid & approval.is_scorable(sets.table))
+    row = rows[[np.argmax(locked[rows])]]
+    example = job.frame(row, sets.starts[row])
+    axes = axes_of(job, locked, example)
+    compared: dict[str, list[str]] = {}
+    for rule in approval.knockouts:
+        if (other := other_column(rule)) and len(axes[other]) <= _MOST_CELLS_COMPARED:
+            compared.setdefault(str(rule.column.name), []).append(other)
+    tables, marks = list(list_moves(sets.spec, axes, compared, job.clock)), {}
+    for moves in tables:
+        for name in moves.ends:
+            axis = axes[name]
+            has_order = axis.labels is None and axis.feature.type != "binary"
+            breakpoints = model.breakpoints(axis.column) if has_order else np.zeros(0)
+            marks[name] = marks_of(name, moves, axes, breakpoints, approval.knockouts)
+            _require_same_precision(axis, marks[name], example)
+    model = _with_every_cutoff(job, example, axes, marks)
+    shown = shown_at(model, example)[0]
+    factors = [
+        Factor(moves.starts, [_ends(model, example, axes[n], marks[n], shown) for n in moves.ends])
+        for moves in tables
+    ]
+    return Space(model, axes, factors, example, shown)
+
+
+def _require_same_precision(axis: Axis, marks: Marks, example: pd.DataFrame) -> None:
+    dtype = number_dtype(axis.example.dtype)
+    is_number = axis.labels is None and dtype.kind != "O"
+    if is_number and is_narrow(example) and not holds(dtype, marks.values[marks.values > -np.inf]):
+        raise Unconvertible(
+            f"{axis.name!r} can leave what {dtype} holds, which would change how the model "
+            "rounds the float32 columns"
+        )
+
+
+def _with_every_cutoff(
+    job: Job, example: pd.DataFrame, axes: Mapping[str, Axis], marks: Mapping[str, Marks]
+) -> Structure:
+    """The audit's model knows only the cut-offs of the rows that it searched."""
+    assert job.structure is not None
+    names = {str(c.name) for rule in job.predictor.approval.on_model for c in rule.right_columns}
+    if not names:
+        return job.structure
+    tables = [varied(example, axes[n], marks[n].values[marks[n].passes]) for n in sorted(names)]
+    return convert(job.predictor, example, pd.concat([example, *tables], ignore_index=True))
+
+
+def _ends(model: Structure, example: pd.DataFrame, axis: Axis, marks: Marks, usual: Floats) -> Ends:
+    """The model is not shown a value that is knocked out."""
+    shown = np.tile(usual, (len(marks.values), 1))
+    try:
+        if marks.passes.any() and axis.column in example:
+            shown[marks.passes] = shown_at(model, varied(example, axis, marks.values[marks.passes]))
+    except (ModelError, ValueError) as error:
+        raise Unconvertible(f"the model does not take every value of {axis.name!r}") from error
+    sources = [*model.inputs.sources, None]
+    differs = ~np.isclose(shown, usual, rtol=1e-12, atol=0, equal_nan=True).all(axis=0)
+    is_own = np.array([source == axis.column for source in sources])
+    is_cutoff = np.array([source not in example.columns for source in sources])
+    if (differs & ~is_own & ~is_cutoff).any():
+        raise Unconvertible("the model's inputs do not each depend on one column alone")
+    inputs = np.flatnonzero(is_own | (is_cutoff & (shown != usual).any(axis=0)))
+    return Ends(axis, marks, inputs, shown[:, inputs])

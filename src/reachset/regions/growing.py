@@ -1,0 +1,162 @@
+"""Grows one region around a locked-out row: add conditions until it is proved, then loosen them."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from reachset.arrays import Bools, Floats, Ints
+from reachset.regions.axes import Axis
+from reachset.regions.factors import Kept, open_lines
+from reachset.regions.sums import Sum
+
+_MOST_LABELS_TRIED = 64
+_HUGE = 1e200
+
+
+class People:
+    """Some rows of the table, by their cells."""
+
+    def __init__(self, cells: Mapping[str, Ints], rows: Ints) -> None:
+        self.rows, self.cells = rows, {name: cell[rows] for name, cell in cells.items()}
+
+    def inside(self, kept: Kept) -> Bools:
+        inside = np.ones(len(self.rows), dtype=bool)
+        for name, cells in kept.items():
+            inside &= cells[self.cells[name]]
+        return inside
+
+
+class Grower:
+    def __init__(self, axes: Mapping[str, Axis], guide: Sum, proves: Callable[[Kept], bool]):
+        self.axes, self.guide, self.proves = axes, guide, proves
+
+    def grow(self, seed: Mapping[str, int], wanted: People, thrift: float) -> Kept | None:
+        """None if not even the seed's own cells are proved.
+
+        The higher `thrift`, the more it counts to lose few of `wanted` with each condition.
+        """
+        chain = list(self._narrowing(seed, wanted, thrift))
+        shortest = _first(len(chain), lambda at: self.proves(chain[at]))
+        if shortest == len(chain):
+            return None
+        kept = dict(chain[shortest])
+        for name in self._dearest_first(kept, wanted):
+            if self.proves(without := {n: cells for n, cells in kept.items() if n != name}):
+                kept = without
+        for name in self._dearest_first(kept, wanted):
+            kept[name] = self._widened(kept, name, wanted)
+        return kept
+
+    def _narrowing(self, seed: Mapping[str, int], wanted: People, thrift: float) -> Iterator[Kept]:
+        """Ever smaller regions, down to the seed's own cells."""
+        axes, guide = self.axes, self.guide
+        choices = {name: self._conditions(name, cell) for name, cell in seed.items()}
+        choices = {name: found for name, found in choices.items() if len(found)}
+        own_cells = {name: found.all(axis=0) for name, found in choices.items()}
+        kept: dict[str, Bools] = {}
+        drops: dict[str, Floats] = {}
+        inside = np.ones(len(wanted.rows), dtype=bool)
+        yield {}
+        while not (guide.is_bound and guide.is_negative(kept)):
+            excess = sum(guide.bests(kept)) + guide.base
+            best, total = (0.0, "", 0), inside.sum()
+            for name, found in choices.items():
+                if name not in drops:
+                    drops[name] = self._drops(kept, name, found)
+                if not drops[name].any():
+                    continue
+                counts = np.bincount(wanted.cells[name][inside], minlength=len(axes[name]))
+                loss = np.log((total + 1) / (found @ counts + 1))
+                gain = np.minimum(drops[name], excess) if excess > 0 else drops[name]
+                merit = gain / (loss + 1 / thrift)
+                if merit.max() > best[0]:
+                    best = merit.max(), name, int(merit.argmax())
+            _, name, at = best
+            added = {name: choices[name][at]} if name else self._whole_term(kept, own_cells)
+            if not added:
+                break
+            for name, cells in added.items():
+                kept[name] = cells & kept.get(name, True)
+                for term in guide.terms_of.get(name, ()):
+                    for other in guide.terms[term].starts:
+                        drops.pop(other, None)
+            inside &= wanted.inside(added)
+            yield dict(kept)
+        yield own_cells
+
+    def _whole_term(self, kept: Kept, own_cells: Kept) -> Kept:
+        """Where no one condition helps, those of a whole group may."""
+        now, least = self.guide.bests(kept), self.guide.bests(own_cells)
+        gaps = np.maximum(now, -_HUGE) - np.maximum(least, -_HUGE)
+        names = self.guide.terms[int(gaps.argmax())].starts if gaps.max() > 0 else ()
+        return {name: own_cells[name] for name in names if name in own_cells}
+
+    def _drops(self, kept: Kept, name: str, conditions: Bools) -> Floats:
+        """How far each condition would lower the guide."""
+        drops = np.zeros(len(conditions))
+        for at in self.guide.terms_of.get(name, ()):
+            term = self.guide.terms[at]
+            best = term.best_by_cell(name, open_lines(term.starts, kept), conditions.shape[1])
+            best = np.where(kept.get(name, True), np.maximum(best, -_HUGE), -_HUGE)
+            drops += best.max() - np.where(conditions, best, -_HUGE).max(axis=1)
+        return drops
+
+    def _conditions(self, name: str, cell: int) -> Bools:
+        """Conditions by cells. The seed meets each, and together they leave it a plain range."""
+        axis = self.axes[name]
+        at = np.arange(len(axis))
+        is_other = at >= axis.ordered
+        if axis.labels is not None:
+            best = np.zeros(len(axis))
+            for term in (self.guide.terms[k] for k in self.guide.terms_of.get(name, ())):
+                is_open = open_lines(term.starts, {})
+                best += term.best_by_cell(name, is_open, len(axis))
+            levels = np.unique(best[best >= best[cell]])
+            found = [best <= level for level in levels[:: 1 + len(levels) // _MOST_LABELS_TRIED]]
+            found.append(at == cell)
+        elif is_other[cell]:
+            found = [at == cell]
+        else:
+            sides = [at <= cut for cut in axis.cuts if cut >= cell]
+            sides += [at >= cut for cut in axis.cuts if cut <= cell]
+            found = [side & ~is_other for side in sides]
+        conditions = np.array(found)
+        return np.asarray(conditions[~conditions.all(axis=1)])
+
+    def _dearest_first(self, kept: Kept, wanted: People) -> list[str]:
+        """By the rows that each condition alone shuts out, and then by all that it does."""
+        if not kept:
+            return []
+        fails = np.array([~cells[wanted.cells[name]] for name, cells in kept.items()])
+        cost = fails @ 0.25 ** fails.sum(axis=0)
+        return [list(kept)[at] for at in np.argsort(-cost, kind="stable")]
+
+    def _widened(self, kept: Kept, name: str, wanted: People) -> Bools:
+        axis, cells = self.axes[name], kept[name]
+        at = np.arange(len(axis))
+
+        def holds_with(more: Bools) -> bool:
+            wider = cells | more
+            return not wider.all() and self.proves({**kept, name: wider})
+
+        if len(run := np.flatnonzero(cells[: axis.ordered])):
+            lower = [(cut <= at) & (at <= run[0]) for cut in axis.cuts if cut < run[0]]
+            higher = [(run[-1] <= at) & (at <= cut) for cut in axis.cuts[::-1] if cut > run[-1]]
+            for steps in (lower, higher):
+                widest = _first(len(steps), lambda k, steps=steps: holds_with(steps[k]))  # type: ignore[misc]
+                cells = cells | steps[widest] if widest < len(steps) else cells
+        if len(run) or axis.labels is not None:  # A code without a range stands alone.
+            counts = np.bincount(wanted.cells[name], minlength=len(axis))
+            others = np.flatnonzero(~cells & (at >= axis.ordered))
+            for cell in others[np.argsort(-counts[others], kind="stable")][:_MOST_LABELS_TRIED]:
+                cells = cells | (at == cell) if holds_with(at == cell) else cells
+        return cells
+
+
+def _first(count: int, holds: Callable[[int], bool]) -> int:
+    """By halving: a place that was seen to hold, after one that does not. `count` if none does."""
+    low, high = 0, count
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if holds(middle) else (middle + 1, high)
+    return high

@@ -1,0 +1,180 @@
+"""Which applicants a proof is about: an axis for each column that is read."""
+
+import math
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reachset.actions import Feature, Spec
+from reachset.arrays import Bools, Floats, number_dtype
+from reachset.binding.encoding import encode, holds_numbers
+from reachset.converted import Unconvertible
+from reachset.engines.job import Job
+from reachset.errors import ModelError
+from reachset.regions.axes import Axis
+from reachset.regions.marks import varied
+
+_MOST_CUTS = 64
+_QUANTILES = 48
+_FEWEST_BREAKPOINTS_IGNORED = 33
+
+
+def axes_of(job: Job, locked: Bools, example: pd.DataFrame) -> dict[str, Axis]:
+    """`example` is one row that the model takes."""
+    assert job.structure is not None
+    sets = job.sets
+    read = {*job.structure.inputs.sources, *job.predictor.approval.columns, *sets.decoder.columns}
+    columns = [c for c in sets.table.columns if c in read or str(c) in sets.spec.limit_columns]
+    return {str(column): _Column(job, column, example).axis(locked) for column in columns}
+
+
+class _Column:
+    def __init__(self, job: Job, column: Hashable, example: pd.DataFrame) -> None:
+        self.job, self.column, self.example = job, column, example
+        sets, name = job.sets, str(column)
+        spec, rows = sets.spec, np.arange(len(sets))
+        self.cells = sets.decoder.frame(rows, sets.starts, (column,))[column]
+        if isinstance(self.cells.dtype, pd.SparseDtype):
+            self.cells = pd.Series(self.cells.to_numpy())
+        self.is_listed = name in spec.features
+        self.moves = self.is_listed and bool(spec.movable[spec.column[name]])
+        self.feature = feature = spec.features.get(name, Feature(type="real"))
+        self.has_codes = self.is_listed or name in spec.limit_columns or holds_numbers(self.cells)
+        self.values = np.zeros(len(rows))
+        if self.has_codes:
+            self.values = encode(Spec({name: feature}), sets.table)[:, 0]
+        blank = self.cells.isna().to_numpy()
+        self.is_known = ~blank & sets.valid
+        # A row whose block is held still by a missing value is undecided, not locked out.
+        holds_still = any(name in block.names for block, _ in sets.held())
+        blanks = self.cells[blank & sets.valid]
+        self.blank = blanks.iloc[: 0 if holds_still else 1]
+
+    def axis(self, locked: Bools) -> Axis:
+        """As wide as the model allows: an encoder may refuse all but the values that it knows."""
+        feature, decoder = self.feature, self.job.sets.decoder
+        if self.column in decoder.labels:
+            lowest, labels = decoder.labels[self.column]
+            return self._of_labels(pd.Series(labels), lowest + np.arange(len(labels), dtype=float))
+        are_numbers = holds_numbers(self.cells) or (
+            self.has_codes and self.cells.dtype == object and feature.type != "binary"
+        )
+        if self.moves:
+            return self._of_numbers(locked)
+        first = np.flatnonzero(self.is_known)
+        first = first[~self.cells.iloc[first].duplicated().to_numpy()]
+        first = first[np.argsort(self.values[first], kind="stable")]
+        seen = self._of_labels(self.cells.iloc[first], self.values[first])
+        with suppress(Unconvertible, ModelError, ValueError, TypeError):
+            if feature.values:
+                return self._taken(self._with_unseen(seen))
+            if are_numbers and len(first):
+                return self._taken(self._of_numbers(locked))
+        return seen
+
+    def _taken(self, axis: Axis) -> Axis:
+        assert self.job.structure is not None
+        values = np.arange(len(axis)) if axis.labels is not None else np.append(axis.low, axis.high)
+        table = varied(self.example, axis, values[values == values].astype(float))
+        approval = self.job.predictor.approval
+        if not any(c.name == self.column for one in approval.on_model for c in one.right_columns):
+            with np.errstate(all="ignore"):
+                self.job.structure.inputs.transform(table[approval.is_scorable(table)])
+        return axis
+
+    def _with_unseen(self, seen: Axis) -> Axis:
+        assert seen.labels is not None and self.feature.values
+        known, codes = seen.labels.dropna(), seen.low[: seen.labels.count()]
+        unseen = {k: one for k, one in enumerate(self.feature.values) if k not in codes}
+        if isinstance(known.dtype, pd.CategoricalDtype):
+            unseen = {k: one for k, one in unseen.items() if one in known.dtype.categories}
+        labels = pd.Series([*known, *unseen.values()], dtype=known.dtype)
+        codes = np.append(codes, list(unseen))
+        order = np.argsort(codes, kind="stable")
+        return self._of_labels(labels.iloc[order], codes[order])
+
+    def _of_labels(self, labels: "pd.Series[Any]", codes: Floats) -> Axis:
+        labels = self._and_blank(labels)
+        codes = np.append(codes, [np.nan] * len(self.blank))
+        example = labels.iloc[[0, -1][: 1 + len(self.blank)]]
+        return Axis(self.column, self.feature, codes, codes, 0, False, example, labels)
+
+    def _and_blank(self, cells: "pd.Series[Any]") -> "pd.Series[Any]":
+        if cells.dtype == object:  # Joining would turn None into NaN.
+            return pd.Series([*cells, *self.blank], dtype=object)
+        return pd.concat([cells, self.blank.astype(cells.dtype)], ignore_index=True)
+
+    def _of_numbers(self, locked: Bools) -> Axis:
+        feature, dtype = self.feature, number_dtype(self.cells.dtype)
+        is_quantity = self.is_known & np.isfinite(self.values) & ~feature.is_special(self.values)
+        seen = np.unique(self.values[is_quantity])
+        low, high = feature.limits
+        low = low if math.isfinite(low) else seen.min(initial=high)
+        high = high if math.isfinite(high) else seen.max(initial=low)
+        is_whole = feature.type != "real" or (dtype.kind in "biu" and not self.is_listed)
+        if dtype.kind in "biu" and is_narrow(self.example):
+            is_whole = True
+            least, most = (
+                (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            )
+            low, high = max(low, least), min(high, most)
+        codes = np.unique(feature.special)
+        if feature.start is not None:
+            low = high = feature.first_value
+            codes = codes[codes == low]
+        if is_whole:
+            low, high = np.ceil(low), np.floor(high)
+        cuts = np.zeros(0)
+        if math.isfinite(low) and math.isfinite(high):
+            wanted = self.values[is_quantity & locked]
+            cuts = np.append(self._cuts(seen, wanted, is_whole, low, high), [low, high])
+            if is_whole:
+                cuts = np.concatenate([np.rint(cuts), codes - 1, codes + 1])
+            cuts = np.unique(cuts[(low <= cuts) & (cuts <= high) & ~feature.is_special(cuts)])
+        # Cuts and gaps alternate. A gap between reals takes in its ends, as every range does.
+        lows, highs = cuts.repeat(2)[:-1], cuts.repeat(2)[1:]
+        if is_whole:
+            lows[1::2], highs[1::2] = lows[1::2] + 1, highs[1::2] - 1
+        kept = (lows < highs) | ((lows == highs) & ~feature.is_special(lows))
+        others = np.append(codes, [np.nan] * len(self.blank))
+        lows, highs = np.append(lows[kept], others), np.append(highs[kept], others)
+        example = self.cells[self.is_known].iloc[:1]
+        example = self._and_blank(example if len(example) else self.cells.iloc[:1])
+        return Axis(self.column, feature, lows, highs, int(kept.sum()), is_whole, example)
+
+    def _cuts(
+        self, seen: Floats, locked: Floats, is_whole: bool, low: float, high: float
+    ) -> Floats:
+        """Where a condition may end: round numbers among the locked out, and the model's jumps."""
+        if is_whole and high - low < _MOST_CUTS:
+            return np.arange(low, high + 1)
+        cuts = [seen]
+        if len(seen) > _MOST_CUTS and len(locked):
+            marks = np.quantile(locked, np.linspace(0, 1, _QUANTILES), method="nearest")
+            marks = np.concatenate([[seen[0]], marks, [seen[-1]]])
+            cuts = [np.array(list(map(_roundest, marks[:-1], marks[1:])))]
+        assert self.job.structure is not None
+        jumps = self.job.structure.breakpoints(self.column)
+        if len(jumps) < _FEWEST_BREAKPOINTS_IGNORED and len(seen):
+            above = seen.searchsorted(jumps, "right")
+            sides = seen[np.clip([above - 1, above], 0, len(seen) - 1)]
+            cuts.extend([np.floor(jumps), np.floor(jumps) + 1] if is_whole else sides)
+        return np.concatenate(cuts)[: None if len(locked) else _MOST_CUTS]
+
+
+def is_narrow(table: pd.DataFrame) -> bool:
+    """Whether a model may compute on it in float32, which one wider column would change."""
+    dtypes = [one for one in map(number_dtype, table.dtypes) if one.kind != "O"]
+    return any(one in (np.float16, np.float32) for one in dtypes)
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number of fewest digits from `low` to `high`."""
+    if low <= 0 <= high:
+        return 0.0
+    middle = (low + high) / 2
+    shortened = (float(f"{middle:.{digits}g}") for digits in range(1, 16))
+    return next((one for one in shortened if low <= one <= high), low)
