@@ -1,9 +1,10 @@
-"""Random action sets with special codes, a feature with a `start` and limits from columns.
+"""Random action sets with codes, a `start`, limits from columns, formulas and budgets.
 
 Their sets are listed here by trying every own action, with no code of the package.
 """
 
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,16 @@ from reachset import ActionSet
 
 NAMES = ["wait", "a", "b", "c", "d"]
 """Linkages lead from left to right."""
+COLUMNS = [*NAMES, "r", "s"]
+"""Those two may follow a formula."""
+FORMULAS = {
+    "a / d": lambda t: t["a"] / t["d"],
+    "(b - c) / (a + 1)": lambda t: (t["b"] - t["c"]) / (t["a"] + 1),
+    "c / (c + d)": lambda t: t["c"] / (t["c"] + t["d"]),
+    "b / (d - 2)": lambda t: t["b"] / (t["d"] - 2),
+    "min(a, d, 3) * -b": lambda t: -np.minimum(np.minimum(t["a"], t["d"]), 3) * t["b"],
+    "max(r, 1) - c / 3": lambda t: np.maximum(t["r"], 1) - t["c"] / 3,
+}
 
 
 class PersonalWorld:
@@ -42,20 +53,70 @@ class PersonalWorld:
         self.total = pick(None, 3, 6)
         rules = [{"kind": "linkage", "source": s, "targets": {t: k}} for s, t, k in self.links]
         rules += [{"kind": "limit", "features": ["b", "c"], "max": self.total}] * bool(self.total)
-        self.mapping = {"features": self.features, "constraints": rules}
+        self.formulas = self._draw_formulas(pick) if seed % 4 in (1, 2) or seed % 8 == 7 else {}
+        self.ceiling = pick(None, 1, 2) if self.formulas else None
+        if self.ceiling:  # Whoever ends with a high r cannot have raised c.
+            high, capped = {"value": {"r": [self.ceiling, None]}}, {"change": {"c": [None, 0]}}
+            rules.append({"kind": "if_then", "if": high, "then": capped})
+        self.budgets = [
+            {"kind": "budget", "features": pick(None, None, ["a", "b", "d"])}
+            | pick({"max_changes": pick(1, 2)}, {"max_cost": pick(2, 2.8, 4)})
+            | pick({}, {}, {"max_changes": 2, "max_cost": 3.4})
+            for _ in range(pick(1, 1, 2) * (seed % 4 > 1))
+        ]
+        self.mapping = {"features": self.features, "constraints": rules + self.budgets}
         self.actions = ActionSet.from_dict(self.mapping)
         values = {name: [*range(5), *self.features[name]["special"]] for name in NAMES[1:]}
-        self.data = pd.DataFrame({name: rng.choice(own, 400) for name, own in values.items()})
-        self.data["d"] = self.data["d"].astype(float)
-        merit = self.data.clip(-1, 5) @ rng.normal(size=4) + rng.normal(0, 0.5, 400)
+        self.data = pd.DataFrame({name: rng.choice(own, 600) for name, own in values.items()})
+        self.data = self.data.astype({"d": float}).assign(r=0.0, s=0.0)
+        for name in self.formulas:
+            self.data[name] = self._value(name, self.data)
+            self.data = self.data[self._fits(name, self.data[name])]
+        self.data.loc[self.data.index[::15], "r"] = -9.0 if self.formulas else 0.0
+        merit = self.data.clip(-2, 5) @ rng.normal(size=6) + rng.normal(0, 0.5, len(self.data))
         self.y = (merit > merit.quantile(0.75)).astype(int)
-        X = self.data.assign(cash=rng.choice([0, 1, 1.5, 3, -1, np.nan], 400))
+        X = self.data.assign(cash=rng.choice([0, 1, 1.5, 3, -1, np.nan], len(self.data)))
         self.X = X[X["b"] + X["c"] <= (self.total or 99)]
+
+    def _draw_formulas(self, pick):
+        formulas = {"r": pick(*[*FORMULAS][:-1])} | pick({}, {}, {"s": [*FORMULAS][-1]})
+        for name, formula in formulas.items():
+            decimals = pick(None, None, 1, 0)
+            self.features[name] = {
+                "type": pick("real", "integer") if decimals == 0 else "real",
+                "formula": formula,
+                "decimals": decimals,
+                "bounds": pick([-20, 20], [-4, 2]),
+                "special": [-9],
+            }
+        return formulas
+
+    def _value(self, name, table):
+        value, decimals = FORMULAS[self.formulas[name]](table), self.features[name]["decimals"]
+        return value if decimals is None else value.round(decimals)
+
+    def _fits(self, name, values):
+        return values.between(*self.features[name]["bounds"]) & (values != -9)
+
+    def _inputs(self, name):
+        return re.findall(r"\b[a-z]\b", self.formulas[name])
+
+    def held(self, label):
+        """The features of the blocks in which a formula reads a special code."""
+        row, ties = self.X.loc[label], [{source, target} for source, target, _ in self.links]
+        ties += [{"b", "c"}] * bool(self.total) + [{"r", "c"}] * bool(self.ceiling)
+        ties += [{name, *self._inputs(name)} for name in self.formulas]
+        inputs = (name for follower in self.formulas for name in self._inputs(follower))
+        held = {name for name in inputs if row[name] in self.features[name]["special"]}
+        for tie in ties * len(ties):
+            held |= tie if tie & held else set()
+        return held
 
     def reachable(self, label):
         """Each end point, with its `cost` and the features that it `acts_on`."""
-        row = {"wait": self.features["wait"]["start"], **self.X.loc[label]}
-        own = pd.DataFrame(itertools.product(*(self._own(row, k) for k in NAMES)), columns=NAMES)
+        row, held = {"wait": self.features["wait"]["start"], **self.X.loc[label]}, self.held(label)
+        choices = ([0] if name in held else self._own(row, name) for name in NAMES)
+        own = pd.DataFrame(itertools.product(*choices), columns=NAMES)
         change, allowed = own.copy(), np.ones(len(own), dtype=bool)
         for name in NAMES:
             feature = self.features[name]
@@ -65,9 +126,20 @@ class PersonalWorld:
                 change[name] += scale * change[source]
             end = row[name] + change[name]
             allowed &= end.between(*feature["bounds"]) & ~end.isin(feature.get("special", ()))
-        ends = change + [row[name] for name in NAMES]
+        ends = (change + [row[name] for name in NAMES]).assign(r=row["r"], s=row["s"])
+        for name in (name for name in self.formulas if row[name] != -9):
+            inputs = self._inputs(name)
+            touched = (ends[inputs] != [row[one] for one in inputs]).any(axis=1)
+            ends[name] = self._value(name, ends).where(touched, row[name])
+            allowed &= self._fits(name, ends[name])
         allowed &= ends["b"] + ends["c"] <= (self.total or 99)
-        ends["cost"] = own.abs() @ [self.features[name]["cost"] for name in NAMES]
+        allowed &= (ends["r"] < (self.ceiling or 99)) | (change["c"] <= 0)
+        costs = own.abs() * [self.features[name]["cost"] for name in NAMES]
+        for budget in self.budgets:
+            among = budget["features"] or NAMES
+            allowed &= (own[among] != 0).sum(axis=1) <= budget.get("max_changes", 9)
+            allowed &= costs[among].sum(axis=1).round(9) <= budget.get("max_cost", 99)
+        ends["cost"] = costs.sum(axis=1)
         ends["acts_on"] = [frozenset(itertools.compress(NAMES, line)) for line in own.to_numpy()]
         return ends[allowed].reset_index(drop=True)
 

@@ -80,8 +80,9 @@ def _checked(positive: ArrayLike, X: pd.DataFrame) -> Bools:
 
 
 def _movable_columns(X: pd.DataFrame, actions: ActionSet) -> tuple[list[Hashable], list[Hashable]]:
-    """The columns that only their own action moves, and those that a linkage moves."""
+    """The columns that only their own action moves, and those that others move."""
     targets = {name for c in actions.constraints if isinstance(c, Linkage) for name in c.targets}
+    targets |= {name for name, feature in actions.features.items() if feature.formula}
     column = dict(zip(actions.features, locate(actions.spec, X), strict=True))
     own = [name for name, f in actions.features.items() if f.actionable and name not in targets]
     return [column[name] for name in own], [column[name] for name in targets]

@@ -30,6 +30,7 @@ class Reason(Enum):
     FAILS_CHECKER = "the action found fails the plain checker, by rounding"
     KNOCKED_OUT = "no allowed action passes {}"
     HELD_STILL = "a missing value holds {} still"
+    HELD_BY_CODE = "a special code that a formula reads holds {} still"
 
     def note(self, *details: float | str) -> "Note":
         return Note(self, details)

@@ -39,8 +39,7 @@ def reach(most):
         np.array([0, 2]),
         first,
         layers + 1,
-        1.0 * values,
-        1.0 * values,
+        *[1.0 * values] * 3,
         layers,
         np.arange(2),
     )

@@ -1,6 +1,7 @@
-"""`special`, `start` and limits from columns, on every engine, against plain listing."""
+"""Codes, `start`, limits from columns, formulas and budgets: every engine against plain listing."""
 
 import functools
+import os
 
 import numpy as np
 import pandas as pd
@@ -10,54 +11,86 @@ from sklearn.linear_model import LogisticRegression
 
 from reachset import ActionSet, audit
 from reachset.mip import enumerate_blocks
-from tests.personal_worlds import NAMES, PersonalWorld
+from tests.personal_worlds import COLUMNS, PersonalWorld
 
-every_world = pytest.mark.parametrize("seed", range(16))
+every_world = pytest.mark.parametrize("seed", range(int(os.environ.get("REACHSET_WORLDS", "16"))))
 
 
 @functools.cache
 def case(seed):
     world = PersonalWorld(seed)
-    model = RandomForestClassifier(7, random_state=0) if seed % 2 else LogisticRegression()
-    scores = model.fit(world.data, world.y).predict_proba(world.X[NAMES[1:]])[:, 1]
+    model = RandomForestClassifier(7, random_state=0) if seed % 3 else LogisticRegression()
+    scores = model.fit(world.data, world.y).predict_proba(world.X[COLUMNS[1:]])[:, 1]
     # Those who are just denied are the likeliest to have recourse.
-    nearest = np.argsort(np.where(scores < 0.5, -scores, 1), kind="stable")[:20]
+    is_held = [bool(world.held(label)) for label in world.X.index]
+    nearest = np.argsort(np.where(scores < 0.5, is_held - scores, 1), kind="stable")[:16]
     world.X = world.X.iloc[np.union1d(nearest, range(5))]
     sets = {label: world.reachable(label) for label in world.X.index}
-    wins = {label: ends[model.predict(ends[NAMES[1:]]) == 1] for label, ends in sets.items()}
+    wins = {label: ends[model.predict(ends[COLUMNS[1:]]) == 1] for label, ends in sets.items()}
     return world, model, sets, wins
 
 
 def points_of(table):
-    return sorted(map(tuple, table[NAMES].to_numpy(float).tolist()))
+    return sorted(map(tuple, table[COLUMNS].to_numpy(float).round(9).tolist()))
 
 
 @every_world
 def test_whole_sets_and_the_plain_checker(seed):
     world, _, sets, _ = case(seed)
     ours, everyone = world.actions.reachable_sets(world.X), pd.concat(sets.values())
-    others = everyone[NAMES].drop_duplicates()
+    others = everyone[COLUMNS].drop_duplicates()
     assert ours.sizes().tolist() == list(map(len, sets.values()))
     for at, (label, ends) in enumerate(sets.items()):
         assert points_of(ours[at].to_frame()) == points_of(ends)
         allowed = world.actions.allows(world.X.loc[[label] * len(others)], others)
         assert points_of(others[allowed]) == points_of(ends)
-    blocks = enumerate_blocks(world.actions, world.X.iloc[0])
-    assert np.prod(list(map(len, blocks))) == ours[0].size
+        assert set(points_of(ours[at].sample(20, seed=0))) <= set(points_of(ends))
+    if not (world.formulas or world.budgets):
+        blocks = enumerate_blocks(world.actions, world.X.iloc[0])
+        assert np.prod(list(map(len, blocks))) == ours[0].size
+
+
+def check_every_engine(world, model, wins, **approval):
+    least = pd.Series({label: ends["cost"].min() for label, ends in wins.items()})
+    expected = np.select([least == 0, least > 0], ["approved", "recourse"], "no_recourse")
+    features = world.actions.features
+    held = [any(features[k].actionable for k in world.held(label)) for label in least.index]
+    for engine in ("auto", "boxes", "exhaustive", "mip"):
+        for cheapest in (False, True):
+            options = {"engine": engine, "cheapest": cheapest, **approval}
+            result = audit(model, world.X, world.actions, **options)
+            verdicts = result.verdicts["verdict"].to_numpy()
+            is_held = held & (verdicts == "unknown") & (expected == "no_recourse")
+            assert verdicts[~is_held].tolist() == expected[~is_held].tolist(), engine
+            assert approval or (is_held == (held & (expected == "no_recourse"))).all()
+            for label in result.counterfactuals.index:
+                assert points_of(result.counterfactuals.loc[[label]])[0] in points_of(wins[label])
+        np.testing.assert_allclose(result.verdicts["cost"], least.mask(least == 0), err_msg=engine)
 
 
 @every_world
 def test_verdicts_and_least_costs(seed):
     world, model, _, wins = case(seed)
-    least = pd.Series({label: ends["cost"].min() for label, ends in wins.items()})
-    expected = np.select([least == 0, least > 0], ["approved", "recourse"], "no_recourse")
-    for engine in ("auto", "boxes", "exhaustive", "mip"):
-        for cheapest in (False, True):
-            result = audit(model, world.X, world.actions, engine=engine, cheapest=cheapest)
-            assert result.verdicts["verdict"].tolist() == expected.tolist(), engine
-            for label in result.counterfactuals.index:
-                assert points_of(result.counterfactuals.loc[[label]])[0] in points_of(wins[label])
-        np.testing.assert_allclose(result.verdicts["cost"], least.mask(least == 0), err_msg=engine)
+    check_every_engine(world, model, wins)
+
+
+@every_world
+def test_knock_outs(seed):
+    world, model, sets, _ = case(seed)
+    rules, wins = ["r <= 0.5", "b >= 2", "d != 3"], {}
+    for label, ends in sets.items():
+        is_enough = model.predict_proba(ends[COLUMNS[1:]])[:, 1] > 0.2
+        wins[label] = ends[is_enough].query(" and ".join(rules))
+    check_every_engine(world, model, wins, approve=["P(1) > 0.2", *rules])
+
+
+@pytest.mark.parametrize("seed", [2, 3, 6, 7, 10, 11])
+def test_budgets_that_are_too_large_for_a_graph(seed, monkeypatch):
+    monkeypatch.setattr("reachset.engines.budgeting._GROWTH", 0)
+    monkeypatch.setattr("reachset.engines.budgeting._FEW_EDGES", 1)
+    test_verdicts_and_least_costs(seed)
+    test_knock_outs(seed)
+    test_explanations(seed)
 
 
 @every_world
@@ -70,10 +103,9 @@ def test_each_option_is_the_cheapest_way_that_repeats_no_earlier_one(seed):
     for label, ways in options.groupby(level=0):
         assert ways.index.get_level_values("option").tolist() == [1, 2, 3][: len(ways)]
         left = wins[label]
-        for way in ways[NAMES].to_numpy():
-            ((cost, acts_on),) = left.loc[
-                (left[NAMES] == way).all(axis=1), ["cost", "acts_on"]
-            ].to_numpy()
+        for way in ways[COLUMNS].to_numpy():
+            is_way = np.isclose(left[COLUMNS], way).all(axis=1)
+            ((cost, acts_on),) = left.loc[is_way, ["cost", "acts_on"]].to_numpy()
             assert cost == pytest.approx(left["cost"].min())
             left = left.loc[[not acts_on <= other for other in left["acts_on"]]]
         assert len(ways) == 3 or left.empty
@@ -84,17 +116,17 @@ def test_explanations(seed):
     world, model, sets, wins = case(seed)
     result = audit(model, world.X, world.actions)
     for label, best in result.best_scores()["best_score"].items():
-        assert best == pytest.approx(model.predict_proba(sets[label][NAMES[1:]])[:, 1].max())
+        assert best == pytest.approx(model.predict_proba(sets[label][COLUMNS[1:]])[:, 1].max())
     for label, shares in result.responsiveness().iterrows():
         alone = {
             name for acts_on in wins[label]["acts_on"] if len(acts_on) == 1 for name in acts_on
         }
         assert alone <= set(shares.index[shares > 0])
         assert len(wins[label]) or not (shares > 0).any()
-    assert not result.lockout_causes()["undecided"].any()
+    assert world.formulas or not result.lockout_causes()["undecided"].any()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@every_world
 def test_a_continuous_feature_reaches_all_that_its_steps_do(seed):
     world, model, _, wins = case(seed)
     features = world.features | {"d": world.features["d"] | {"step": None}}
@@ -111,4 +143,5 @@ def test_a_continuous_feature_reaches_all_that_its_steps_do(seed):
             .isin(features["d"]["special"])[ends["d"] != world.X["d"][ends.index]]
             .any()
         )
+        assert verdicts["note"][verdicts["verdict"] == "unknown"].str.contains("holds").all()
     assert results[0].verdicts["verdict"].equals(results[1].verdicts["verdict"])

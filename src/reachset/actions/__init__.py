@@ -1,6 +1,7 @@
 """What an action set says: features, constraints, the file format and the plain checker."""
 
 from reachset.actions.constraints import (
+    Budget,
     Condition,
     Constraint,
     IfThen,
@@ -16,6 +17,7 @@ from reachset.actions.spec import Spec
 
 __all__ = [
     "TOLERANCE",
+    "Budget",
     "Condition",
     "Constraint",
     "Feature",

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from reachset.actions.constraints import (
+    Budget,
     Condition,
     Constraint,
     IfThen,
@@ -19,9 +20,11 @@ from reachset.actions.constraints import (
     Ordinal,
     Reachability,
     Thermometer,
+    constraint_name,
 )
 from reachset.actions.features import TOLERANCE, WAYS, Feature
 from reachset.actions.fields import closed
+from reachset.actions.formulas import Follower
 from reachset.actions.spec import Spec
 from reachset.arrays import Bools, Floats
 
@@ -40,12 +43,22 @@ def allows(spec: Spec, start: Floats, end: Floats, caps: Caps = _NO_CAPS) -> Boo
     return allowed
 
 
+def affords(spec: Spec, start: Floats, end: Floats) -> Bools:
+    """The budgets' part of `allows`."""
+    allowed = np.ones(len(start), dtype=bool)
+    if spec.budgets:
+        own, roundings = spec.own_actions(start, end), spec.roundings(start, end)
+        for rule in spec.budgets:
+            allowed &= _keeps_to(rule, spec, own, roundings)
+    return allowed
+
+
 def checks(spec: Spec, start: Floats, end: Floats, caps: Caps) -> Iterator[tuple[str, Bools]]:
     """Yield, for each rule, what breaking it means and the rows in which it holds."""
     start, end = np.asfortranarray(start), np.asfortranarray(end)
     own, roundings = spec.own_actions(start, end), spec.roundings(start, end)
     missing = np.isnan(start)
-    held = _held(spec, missing)
+    held = _held(spec, start)
     for at, (name, feature) in enumerate(spec.features.items()):
         move = start[:, at], own[:, at], end[:, at]
         yield f"{name!r} cannot go missing or appear", missing[:, at] == np.isnan(end[:, at])
@@ -62,21 +75,69 @@ def checks(spec: Spec, start: Floats, end: Floats, caps: Caps) -> Iterator[tuple
         if name in caps or (spec.limit_columns and any(map(feature.limit_column, WAYS))):
             fall, rise = caps[name].T + np.maximum(TOLERANCE, roundings[at])
             yield f"{name!r} passes this row's limit", (-fall <= own[:, at]) & (own[:, at] <= rise)
+    for one in spec.formulas:
+        fault = f"{spec.names[one.at]!r} disagrees with its formula"
+        yield fault, _follows(one, spec, start, end, roundings)
     for number, rule in enumerate(spec.constraints, start=1):
         untestable = missing[:, [spec.column[name] for name in rule.names]].any(axis=1)
-        fault = f"constraint {number} ({rule.kind} on {', '.join(rule.names)}) does not hold"
+        fault = f"{constraint_name(number, rule)} does not hold"
         yield fault, _holds(rule, spec, start, own, end, roundings) | untestable
 
 
-def _held(spec: Spec, missing: Bools) -> Bools:
-    """A missing value holds still everything that constraints tie to it."""
-    held, count = missing.copy(), 0
+def _held(spec: Spec, start: Floats) -> Bools:
+    """A missing value, or a code that a formula reads, holds still all that is tied to it."""
+    held, count = spec.blanks(start), 0
     while held.sum() > count:
         count = held.sum()
-        for rule in spec.constraints:
-            columns = [spec.column[name] for name in rule.names]
+        for names in spec.ties:
+            columns = [spec.column[name] for name in names]
             held[:, columns] |= held[:, columns].any(axis=1, keepdims=True)
     return held
+
+
+def fits_formula(one: Follower, spec: Spec, start: Floats) -> Bools:
+    """Whether each row's own cell agrees with its formula, or cannot be compared with it."""
+    exempt = _is_kept(one, spec, start) | spec.blanks(start)[:, one.inputs].any(axis=1)
+    return np.asarray(exempt | _is_near(one, start, spec.roundings(start, start), rounded=False))
+
+
+def _follows(
+    one: Follower, spec: Spec, start: Floats, end: Floats, roundings: list[Floats | float]
+) -> Bools:
+    distances = {k: np.nan_to_num(np.abs(end[:, k] - start[:, k])) for k in (*one.inputs, one.at)}
+    stays = np.all([_equal(distances[k], 0, roundings[k]) for k in distances], axis=0)
+    touched = np.any([distances[k] > 0 for k in one.inputs], axis=0)
+    follows = stays | (touched & _is_near(one, end, roundings, rounded=True))
+    return np.asarray(fits_formula(one, spec, start) & (follows | _is_kept(one, spec, start)))
+
+
+def _is_kept(one: Follower, spec: Spec, start: Floats) -> Bools:
+    cells = start[:, one.at]
+    return np.asarray(np.isnan(cells) | spec.features[spec.names[one.at]].is_special(cells))
+
+
+def _is_near(one: Follower, point: Floats, roundings: list[Floats | float], rounded: bool) -> Bools:
+    """To the formula's rounded value, or else within half of its last decimal of the exact one."""
+    at, inputs, formula = one
+    blur = np.column_stack([np.broadcast_to(roundings[k], len(point)) for k in inputs])
+    ends = formula.extent(point[:, inputs] - blur, point[:, inputs] + blur)
+    low, high = formula.rounded(ends) if rounded else ends
+    leeway = 0.0 if rounded or formula.decimals is None else 10.0**-formula.decimals / 2
+    outside = np.maximum(np.maximum(low - point[:, at], point[:, at] - high) - leeway, 0)
+    return _equal(outside, 0, roundings[at]) & ~np.isnan(formula.exact(point[:, inputs]))
+
+
+def _keeps_to(rule: Budget, spec: Spec, own: Floats, roundings: list[Floats | float]) -> Bools:
+    changes, cost, blur = np.zeros((3, len(own)))
+    targets = {at for _, at, _ in spec.links}
+    for name in rule.features or spec.names:
+        at, feature = spec.column[name], spec.features[name]
+        if feature.actionable:
+            # However short, a move counts: it may cross a split.
+            changes += ~_equal(own[:, at], 0, roundings[at]) if at in targets else own[:, at] != 0
+            cost += feature.action_cost(own[:, at])
+            blur += feature.cost * roundings[at] * (own[:, at] != 0)
+    return _within(changes, (None, rule.max_changes)) & _within(cost, (None, rule.max_cost), blur)
 
 
 def _within(
@@ -122,6 +183,8 @@ def _holds(
 ) -> Bools:
     if isinstance(rule, Linkage):
         return np.ones(len(start), dtype=bool)
+    if isinstance(rule, Budget):
+        return _keeps_to(rule, spec, own, roundings)
     if isinstance(rule, IfThen):
         return ~_met(rule.if_, spec, start, end, roundings) | _met(
             rule.then, spec, start, end, roundings

@@ -1,4 +1,4 @@
-"""The six kinds of constraint as they are written. Their meaning is in `checker`."""
+"""The seven kinds of constraint as they are written. Their meaning is in `checker`."""
 
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -117,7 +117,25 @@ class Linkage(Section):
         return (self.source, *self.targets)
 
 
-Constraint: TypeAlias = Limit | Thermometer | Ordinal | Reachability | IfThen | Linkage
+class Budget(Section):
+    kind: Literal["budget"]
+    features: Annotated[tuple[Name, ...], AfterValidator(_distinct)] | None = None
+    max_changes: Annotated[int, Field(ge=0, le=10**9)] | None = None
+    max_cost: Annotated[Number, Field(ge=0)] | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those that it ties into a block: none."""
+        return ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.max_changes is None and self.max_cost is None:
+            raise ValueError("give 'max_changes', 'max_cost' or both.")
+        return self
+
+
+Constraint: TypeAlias = Limit | Thermometer | Ordinal | Reachability | IfThen | Linkage | Budget
 
 KINDS: dict[str, type[Constraint]] = {
     "limit": Limit,
@@ -126,4 +144,10 @@ KINDS: dict[str, type[Constraint]] = {
     "reachability": Reachability,
     "if_then": IfThen,
     "linkage": Linkage,
+    "budget": Budget,
 }
+
+
+def constraint_name(number: int, rule: Constraint) -> str:
+    names = (rule.features or ("all features",)) if isinstance(rule, Budget) else rule.names
+    return f"constraint {number} ({rule.kind} on {', '.join(names)})"

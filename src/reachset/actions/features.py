@@ -71,10 +71,16 @@ class Feature(Section):
     special: Annotated[tuple[Number, ...], BeforeValidator(_as_list)] = ()
     start: Label | None = None
     label: Text | None = None
+    formula: Text | None = None
+    decimals: Annotated[int, Field(ge=-12, le=12, strict=True)] | None = None
     _precision: float = PrivateAttr(FLOAT64_PRECISION)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.formula:
+            self._check_formula()
+        elif self.decimals is not None:
+            raise ValueError("'decimals' rounds a formula. Give a 'formula', or use 'step'.")
         if self.type == "category":
             self._check_category()
         elif self.values is not None:
@@ -104,6 +110,13 @@ class Feature(Section):
         value = self.first_value if is_number else math.nan
         if not self.limits[0] <= value <= self.limits[1] or (self.type != "real" and value % 1):
             raise ValueError(f"'start' is {self.start!r}, which is not a value that it can have.")
+
+    def _check_formula(self) -> None:
+        if self.type == "category":
+            raise ValueError("a formula gives a number, but the type is category.")
+        for key in ("actionable", "direction", "max_increase", "max_decrease", "step"):
+            if getattr(self, key):
+                raise ValueError(f"it follows its formula, so '{key}' does not apply. Remove it.")
 
     def _check_category(self) -> None:
         if not self.values:

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from reachset.actions.constraints import Constraint, Linkage, Reachability
+from reachset.actions.constraints import Budget, Constraint, Linkage, Reachability
 from reachset.actions.features import WAYS, Feature
+from reachset.actions.formulas import Follower, Formula
+from reachset.actions.quotas import Quota, quotas_of
 from reachset.arrays import Bools, Floats, Ints
 
 
@@ -39,6 +41,50 @@ class Spec:
             if isinstance(rule, Linkage)
             for target, scale in rule.targets.items()
         )
+
+    @cached_property
+    def formulas(self) -> tuple[Follower, ...]:
+        """Each after those that it reads. Raises `graphlib.CycleError` if they loop."""
+        parsed = {
+            name: Formula.parsed(one.formula, one.decimals)
+            for name, one in self.features.items()
+            if one.formula
+        }
+        order = graphlib.TopologicalSorter({name: one.names for name, one in parsed.items()})
+        return tuple(
+            Follower(self.column[name], tuple(map(self.column.__getitem__, one.names)), one)
+            for name in order.static_order()
+            if (one := parsed.get(name))
+        )
+
+    @cached_property
+    def budgets(self) -> tuple[Budget, ...]:
+        return tuple(rule for rule in self.constraints if isinstance(rule, Budget))
+
+    @cached_property
+    def quotas(self) -> tuple[Quota, ...]:
+        return quotas_of(self.budgets, self.features)
+
+    @cached_property
+    def ties(self) -> tuple[tuple[str, ...], ...]:
+        """The features that each constraint or formula puts into one block."""
+        followed = ((*one.formula.names, self.names[one.at]) for one in self.formulas)
+        return (*(rule.names for rule in self.constraints if rule.names), *followed)
+
+    def blanks(self, starts: Floats) -> Bools:
+        """The cells that hold their blocks still: missing ones, and codes that a formula reads."""
+        blanks = np.isnan(starts)
+        for at in {at for one in self.formulas for at in one.inputs}:
+            blanks[:, at] |= self.features[self.names[at]].is_special(starts[:, at])
+        return np.asarray(blanks)
+
+    def followed(self, start: Floats, ends: Floats) -> Floats:
+        """Overwrites each formula's column of `ends`. `start` may be one point for all."""
+        for one in self.formulas:
+            cell = start[..., one.at]
+            stays = np.isnan(cell) | self.features[self.names[one.at]].is_special(cell)
+            ends[:, one.at] = np.where(stays, cell, one.end(start, ends))
+        return ends
 
     @property
     def effect(self) -> Floats:
@@ -79,8 +125,8 @@ class Spec:
 
     @cached_property
     def targets_and_coded(self) -> list[tuple[int, str, Feature, bool]]:
-        """The features whose end values need a rule of their own, and whether each is a target."""
-        targets = {at for _, at, _ in self.links}
+        """The features whose end values need a rule of their own, and whether others move each."""
+        targets = {at for _, at, _ in self.links} | {one.at for one in self.formulas}
         every = enumerate(self.features.items())
         return [
             (at, name, one, at in targets)
@@ -109,11 +155,24 @@ class Spec:
 
     @cached_property
     def movable(self) -> Bools:
-        """Actionable, or moved by a linkage from a feature that is."""
-        return np.asarray((self.effect[:, self.actionable] != 0).any(axis=1))
+        """Actionable, or moved by a linkage or a formula from a feature that is."""
+        movable = np.asarray((self.effect[:, self.actionable] != 0).any(axis=1))
+        # Effects that cancel out no longer do so where a code stops one of them.
+        for _ in self.links if len(self._coded_targets) else ():
+            sources, targets, _ = map(np.array, zip(*self.links, strict=True))
+            if movable[moved := targets[movable[sources]]].all():
+                break
+            movable[moved] = True
+        for one in self.formulas:
+            movable[one.at] = movable[list(one.inputs)].any()
+        return movable
+
+    @cached_property
+    def has_moving_formula(self) -> bool:
+        return any(self.movable[one.at] for one in self.formulas)
 
     def own_actions(self, start: Floats, end: Floats) -> Floats:
-        """The change less what linkages added; 0 where a value is missing."""
+        """The change less what linkages and formulas added; 0 where a value is missing."""
         change = end - start
         change[np.isnan(change)] = 0.0
         return self.less_side_effects(start, change)
@@ -125,6 +184,7 @@ class Spec:
             own[:, target] -= (
                 added * ~feature.is_special(start[:, target]) if feature.special else added
             )
+        own[:, [one.at for one in self.formulas]] = 0.0
         return own
 
     def roundings(self, start: Floats, end: Floats) -> list[Floats | float]:
@@ -158,9 +218,9 @@ class Spec:
         )
 
     def restricted_to(self, names: Collection[str]) -> "Spec":
-        """These features, in the given order, with the constraints that lie among them."""
+        """These features, in the given order, with the constraints that tie them."""
         features = {name: self.features[name] for name in names}
-        inside = (rule for rule in self.constraints if all(n in features for n in rule.names))
+        inside = (r for r in self.constraints if r.names and all(n in features for n in r.names))
         return Spec(features, tuple(inside))
 
     def to_dict(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from reachset.actions.constraints import (
     KINDS,
+    Budget,
     Condition,
     Constraint,
     IfThen,
@@ -21,6 +22,7 @@ from reachset.actions.constraints import (
 )
 from reachset.actions.features import WAYS, Feature
 from reachset.actions.fields import Interval, Name, Number, Section, Text, folded
+from reachset.actions.formulas import Formula
 from reachset.actions.spec import Spec
 from reachset.errors import ActionSetError, did_you_mean
 
@@ -98,6 +100,32 @@ def _check_features(features: Mapping[str, Feature], source: str) -> None:
             for column in filter(None, map(feature.limit_column, WAYS)):
                 if column in features and features[column].values:
                     raise ValueError(f"its limit {column!r} is a category. Name a number.")
+            if feature.formula:
+                _check_formula(Formula.parsed(feature.formula, feature.decimals), feature, features)
+    try:
+        _ = Spec(features).formulas
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        raise ActionSetError(
+            f"{source}, feature {cycle[0]!r}: the formulas form a cycle, {' → '.join(cycle)}. "
+            "Remove one of them."
+        ) from None
+
+
+def _check_formula(formula: Formula, feature: Feature, features: Mapping[str, Feature]) -> None:
+    for name in formula.names:
+        _require_listed(name, features)
+        if features[name].values:
+            raise ValueError(f"its formula reads {name!r}, which is a category. Name numbers.")
+    whole = [features[name].type != "real" for name in formula.names]
+    if feature.type != "real" and not formula.is_whole(whole):
+        raise ValueError("its formula can give a fraction. Add 'decimals: 0', or make it real.")
+
+
+def _require_listed(name: str, features: Mapping[str, Feature]) -> None:
+    if name not in features:
+        hint = did_you_mean(name, features) or " List it under 'features'."
+        raise ValueError(f"unknown feature {name!r}.{hint}")
 
 
 def _kind_of(given: Any) -> str:
@@ -112,10 +140,10 @@ def _kind_of(given: Any) -> str:
 
 def _fitted(rule: Constraint, spec: Spec) -> Constraint:
     """Check a constraint against the features that it names."""
-    for name in rule.names:
-        if name not in spec.features:
-            hint = did_you_mean(name, spec.names) or " List it under 'features'."
-            raise ValueError(f"unknown feature {name!r}.{hint}")
+    for name in (rule.features or ()) if isinstance(rule, Budget) else rule.names:
+        _require_listed(name, spec.features)
+        if isinstance(rule, Linkage) and spec.features[name].formula:
+            raise ValueError(f"{name!r} follows a formula. Link the features that it reads.")
         type_ = spec.features[name].type
         if isinstance(rule, Thermometer | Ordinal) and type_ != "binary":
             raise ValueError(f"{name!r} has type {type_}, but this kind takes binary features.")

@@ -51,7 +51,7 @@ def _telling_values(
         return
     else:
         edges = np.concatenate(lines.edges(sets.table[column].dtype))
-    is_target = np.count_nonzero(sets.spec.effect[at]) > 1
+    is_target = np.count_nonzero(sets.spec.effect[at]) > 1 or feature.formula
     unit = float(feature.type != "real") if is_target else feature.unit
     yield from ((rows, low), (rows, high))
     for edge in edges:

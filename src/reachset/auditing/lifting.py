@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from reachset.actions import Constraint, Linkage
+from reachset.actions import Linkage
+from reachset.actions.constraints import constraint_name
 from reachset.approval import KnockOut
 from reachset.arrays import Bools, Floats, Ints
 from reachset.auditing.preparation import structure_of
@@ -79,10 +80,6 @@ def lockout_causes(
     return table.sort_values("freed", ascending=False, kind="stable", ignore_index=True)
 
 
-def constraint_name(number: int, rule: Constraint) -> str:
-    return f"constraint {number} ({rule.kind} on {', '.join(rule.names)})"
-
-
 def _verdicts_under(lift: _Lift, job: Job, rows: Ints) -> Ints:
     if job.halt[0] or not len(rows):
         return np.full(len(rows), UNKNOWN)
@@ -113,7 +110,7 @@ def _lifts(actions: ActionSet, population: Floats) -> Iterator[_Lift]:
             "constraint", text, whole | {"constraints": others}, "", isinstance(rule, Linkage)
         )
     for (name, feature), observed in zip(actions.features.items(), population.T, strict=True):
-        if not feature.actionable:
+        if not (feature.actionable or feature.formula):
             text = f"{feature.label or name} cannot be changed"
             yield _Lift("fixed", text, *_loosened(actions, name, {"actionable": True}, observed))
         elif feature.direction:

@@ -35,6 +35,9 @@ def responsiveness(job: Job, rows: Ints) -> Floats:
             for at, features, ends in _batches(job, block, some):
                 points = job.sets.starts[some[at]]
                 points[:, block.columns] = ends
+                points = job.sets.spec.followed(job.sets.starts[some[at]], points)
+                is_afforded = job.sets.afford(some[at], points)
+                at, features, points = at[is_afforded], features[is_afforded], points[is_afforded]
                 cells = first + at, block.columns[features]
                 np.add.at(tried, cells, 1)
                 wins = scorable[first + at]

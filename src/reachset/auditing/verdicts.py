@@ -64,7 +64,11 @@ class Verdicts:
             at = open_[held[self.rows[open_]] & ~for_good]
             self.code[at[self.code[at] == NO_RECOURSE]] = UNKNOWN
             self.least[at] = False
-            self._add_notes(at, [Reason.HELD_STILL.note(", ".join(block.names))] * len(at))
+            is_missing = np.isnan(job.sets.starts[np.ix_(self.rows[at], block.columns)]).any(axis=1)
+            notes = [
+                why.note(", ".join(block.names)) for why in (Reason.HELD_BY_CODE, Reason.HELD_STILL)
+            ]
+            self._add_notes(at, [notes[missing] for missing in is_missing.tolist()])
         self.ends, self.closest = (points[self.code[open_] == c] for c in (RECOURSE, NO_RECOURSE))
         meter.finish()
 

@@ -116,6 +116,8 @@ class Decoder:
         effects = self._spec.effect[at] * self._spec.actionable
         shifts = (effects * [other.unit for other in self._features])[effects != 0]
         whole = feature.type != "real" or (all(shifts) and not any(shifts % 1))
+        if feature.formula and feature.type == "real":
+            whole = feature.decimals is not None and feature.decimals <= 0
         if feature.type == "binary" or stored in (np.float32, np.float64):
             return values.dtype
         low, high = self._reach(at)
@@ -132,14 +134,9 @@ class Decoder:
 
     def reach(self, at: int) -> tuple[Floats, Floats]:
         """No row that keeps to the feature's bounds can end outside its range."""
-        spec, features = self._spec, self._features
-        low = high = self._starts[:, at]
-        for cause in np.flatnonzero(spec.effect[at] * spec.actionable).tolist():
-            own = np.array(self._origins.own_range(cause))
-            low = low + (own * spec.effect[at, cause]).min(axis=0)
-            high = high + (own * spec.effect[at, cause]).max(axis=0)
-        start, limits = self._starts[:, at], features[at].limits
-        stays = features[at].is_special(start)
+        low, high = self._origins.end_range(at)
+        start, limits = self._starts[:, at], self._features[at].limits
+        stays = self._features[at].is_special(start)
         return np.where(stays, start, np.clip(low, *limits)), np.where(
             stays, start, np.clip(high, *limits)
         )

@@ -36,12 +36,15 @@ class Engine(NamedTuple):
 def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
     job = replace(job, cheapest=False)
     points, proved = ENGINES[job.engine].best_points(job, rows)
+    too_dear = ~job.sets.afford(rows, points)
+    points[too_dear], proved[too_dear] = job.sets.starts[rows[too_dear]], False
     ties_continuous = any(
         not block.is_free and one.actionable and not one.unit
         for block in job.sets.blocks
         for one in block.spec.features.values()
     )
-    if job.engine in ("linear", "trees") and ties_continuous:  # They hold such a block still.
+    # A graph holds such a block still.
+    if job.engine in ("linear", "trees") and (ties_continuous or too_dear.any()):
         brief = replace(job, budget=min(job.budget or _BOXES_FOR_A_BEST, _BOXES_FOR_A_BEST))
         with suppress(Unconvertible):
             points[~proved], proved[~proved] = boxes.best_points(brief, rows[~proved])
@@ -65,10 +68,14 @@ ENGINES = {
 def search(job: Job, engine: str, rows: Ints, to_beat: Floats | None = None) -> Findings:
     """The engine's findings, and those of a more general one for the rows that are beyond it."""
     general = "boxes" if boxes.suits(job) else "mip"
+    engine = job.engine if engine == "mip" and job.sets.spec.has_moving_formula else engine
     to_beat = np.full(len(rows), np.inf) if to_beat is None else to_beat
     findings = Findings(job.sets.starts[rows], engine)
     findings.note[:] = Reason.OUT_OF_TIME.note()
     for at, found in ENGINES[engine].search(job, rows, to_beat):
+        if engine in ("linear", "trees"):  # Their graphs may leave a budget out.
+            too_dear = ~job.sets.afford(rows[at], found.points) & (found.outcome == Outcome.FOUND)
+            found.outcome[too_dear] = Outcome.HANDED_ON
         if len(rest := np.flatnonzero(found.outcome == Outcome.HANDED_ON)):
             found.update(rest, search(job, general, rows[at[rest]], to_beat[at[rest]]))
         findings.update(at, found)

@@ -1,6 +1,7 @@
 """Before any search: who can pass the knock-outs at all. It never asks the model.
 
 A knock-out names one feature, so a row can pass them all if each of its blocks can pass its own.
+Only a budget makes it necessary to search those blocks together.
 """
 
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from reachset.approval import Approval, KnockOut
 from reachset.arrays import Bools, Ints
 from reachset.converted import LinearModel
-from reachset.engines import mip
+from reachset.engines import boxes, mip
 from reachset.engines.job import Findings, Job, Outcome, tell_nobody
 from reachset.engines.packing import Listing, pack
 from reachset.models import Predictor
@@ -19,6 +20,7 @@ from reachset.models.feed import Feed
 from reachset.readers.inputs import TracedInputs
 from reachset.reasons import Note, Reason
 from reachset.sets import Block
+from reachset.sets.distinct import distinct_rows
 
 _LISTING = Listing(16, lambda _: np.zeros(0))
 
@@ -47,21 +49,23 @@ def clearance(job: Job, engine: str, rows: Ints) -> Clearance:
         findings.outcome[failing], findings.note[failing] = Outcome.NONE, _note([rule])
     for_good, held = findings.outcome == Outcome.NONE, dict(sets.held())
     footholds = None
-    for block in sets.blocks:
-        rules = job.gates.rules_on(block.columns)
+    gated = [block for block in sets.blocks if job.gates.rules_on(block.columns)]
+    for blocks in [gated] if sets.spec.quotas and gated else [[block] for block in gated]:
+        columns = np.concatenate([block.columns for block in blocks])
+        rules = job.gates.rules_on(columns)
         at = np.flatnonzero(~for_good & ~Approval((), tuple(rules), "").clears(table))
         if not len(at):
             continue
-        found = _search_block(job, block, rules, rows[at])
+        found = _search(job, blocks, rules, rows[at])
         never = found.outcome == Outcome.NONE
         found.note[never] = _note(rules)
-        for_good[at] = never & ~held[block][rows[at]] if block in held else never
+        for_good[at] = never & ~np.any([held[one][rows[at]] for one in blocks if one in held], 0)
         worse = never | ((found.outcome != Outcome.FOUND) & (findings.outcome[at] == Outcome.FOUND))
         findings.outcome[at[worse]] = found.outcome[worse]
         findings.note[at[worse]] = found.note[worse]
-        if (found.engine == "mip").any():
+        if (found.engine != "").any():
             footholds = sets.starts.copy() if footholds is None else footholds
-            footholds[np.ix_(rows[at], block.columns)] = found.points[:, block.columns]
+            footholds[np.ix_(rows[at], columns)] = found.points[:, columns]
     return Clearance(replace(job, footholds=footholds), findings, for_good)
 
 
@@ -69,12 +73,14 @@ def _note(rules: list[KnockOut]) -> Note:
     return Reason.KNOCKED_OUT.note(" and ".join(rule.text for rule in rules))
 
 
-def _search_block(job: Job, block: Block, rules: list[KnockOut], rows: Ints) -> Findings:
-    """Where the block has no diagram, a passing point comes from the MIP."""
-    examples, kinds = job.gates.distinct_starts(block, rows)
+def _search(job: Job, blocks: list[Block], rules: list[KnockOut], rows: Ints) -> Findings:
+    """Where a graph cannot tell, a passing point comes from the MIP or from boxes."""
+    starts = [job.gates.distinct_starts(block, rows)[1] for block in blocks]
+    first, kinds = distinct_rows(starts, len(rows))
+    examples = rows[first]
     job = replace(
         job,
-        sets=job.sets.moving_only(block),
+        sets=job.sets.moving_only(*blocks),
         predictor=Predictor(job.predictor.real, Approval((), tuple(rules), "")),
         structure=None,
         footholds=None,
@@ -88,11 +94,14 @@ def _search_block(job: Job, block: Block, rules: list[KnockOut], rows: Ints) -> 
         entrances = graph.piece_nodes[graph.pieces[:, 0]]
         has_a_path = graph.first[entrances] < graph.first[entrances + 1]
         found.outcome[packed.at] = np.where(has_a_path, Outcome.FOUND, Outcome.NONE)
+        found.outcome[packed.at[packed.is_relaxed]] = Outcome.HANDED_ON
+        found.outcome[packed.at[packed.cannot_pass]] = Outcome.NONE
         found.outcome[packed.at[packed.has_no_diagram]] = Outcome.HANDED_ON
     if len(rest := np.flatnonzero(found.outcome == Outcome.HANDED_ON)):
         found.outcome[rest] = Outcome.UNDECIDED
         no_inputs = TracedInputs.of(Feed(()), job.sets.table)
         job = replace(job, structure=LinearModel(no_inputs, np.zeros(0), 1.0, 0.0, 0.0))
-        for at, solved in mip.search(job, examples[rest], np.full(len(rest), np.inf)):
+        general = boxes if any(block.spec.formulas for block in blocks) else mip
+        for at, solved in general.search(job, examples[rest], np.full(len(rest), np.inf)):
             found.update(rest[at], solved)
     return found.taken(kinds)

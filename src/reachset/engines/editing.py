@@ -38,11 +38,13 @@ class Editor:
         cells, origins = np.ix_(at, block.columns), self.job.sets.origins(self.rows[at], block)
         ends = origins.ends(own)
         if kept is not None:
-            ends = np.where(kept, self.points[cells], ends)
+            ends = block.spec.followed(origins.points, np.where(kept, self.points[cells], ends))
         allowed = np.flatnonzero(origins.allow(ends))
+        points = self.points[at[allowed]]
+        points[:, block.columns] = ends[allowed]
+        is_afforded = self.job.sets.afford(self.rows[at[allowed]], points)
+        allowed, points = allowed[is_afforded], points[is_afforded]
         if len(allowed):
-            points = self.points[at[allowed]]
-            points[:, block.columns] = ends[allowed]
             accepted[allowed] = self.approves(self.job, self.rows[at[allowed]], points)
             self.points[np.ix_(at[accepted], block.columns)] = ends[accepted]
         return accepted

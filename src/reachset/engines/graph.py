@@ -12,6 +12,10 @@ from reachset.arrays import Bools, Floats, Ints
 from reachset.jit import kernel
 
 
+class NoRoom(Exception):
+    """A graph would have too many edges, or take too much of the time that is left."""
+
+
 class Graph(NamedTuple):
     pieces: Ints
     """Rows by blocks."""
@@ -23,6 +27,7 @@ class Graph(NamedTuple):
     """Counted from the piece's first node."""
     value: Floats
     """The end value that the edge gives its layer's feature."""
+    own: Floats
     cost: Floats
     layer: Ints
     features: Ints
@@ -43,13 +48,12 @@ class Graph(NamedTuple):
         return keep
 
     def kept(self, keep: Bools) -> "Graph":
-        return self._replace(
-            first=np.concatenate([[0], np.cumsum(keep)])[self.first],
-            target=self.target[keep],
-            value=self.value[keep],
-            cost=self.cost[keep],
-            layer=self.layer[keep],
-        )
+        return self.along(keep)._replace(first=np.concatenate([[0], np.cumsum(keep)])[self.first])
+
+    def along(self, edges: Ints | Bools) -> "Graph":
+        """With these edges in place of its own. The nodes are for the caller to fit."""
+        along = ("target", "value", "own", "cost", "layer")
+        return self._replace(**{name: getattr(self, name)[edges] for name in along})
 
 
 @kernel

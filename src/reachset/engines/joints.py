@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from reachset.arrays import Floats, Ints
 from reachset.converted.structure import Joint, Unconvertible
-from reachset.engines.graph import Graph
+from reachset.engines.graph import Graph, NoRoom
 from reachset.engines.job import Job
 from reachset.sets.distinct import distinct_rows
 
@@ -34,10 +34,6 @@ class Group(NamedTuple):
             f"{self.sources[0].reason}. It would be tabulated if a row could reach at most "
             f"{MOST_POINTS:,} points in {columns}, so give those a 'step' or narrower limits"
         )
-
-
-class NoRoom(Exception):
-    """The graph would have too many edges."""
 
 
 def require_few_points(job: Job, rows: Ints, group: Group) -> None:
@@ -88,6 +84,7 @@ def merged(job: Job, graph: Graph, rows: Ints, groups: list[Group], room: float)
             np.append(whole.first, tree.first[1:] + whole.first[-1]),
             np.append(whole.target, tree.target),
             np.append(whole.value, tree.value),
+            np.append(whole.own, tree.own),
             np.append(whole.cost, tree.cost),
             np.append(whole.layer, tree.layer),
             graph.features,
@@ -125,7 +122,7 @@ def _tree(job: Job, graph: Graph, rows: Ints, group: Group, room: float) -> Grap
     by_node = np.argsort(np.repeat(owner, degree), kind="stable")
     edges = edges[by_node]
     first = np.append(0, np.cumsum(degree[order]))
-    along = graph.value[edges], graph.cost[edges], graph.layer[edges]
+    along = graph.value[edges], graph.own[edges], graph.cost[edges], graph.layer[edges]
     return Graph(kinds[:, None], piece_nodes, first, target[by_node], *along, graph.features)
 
 

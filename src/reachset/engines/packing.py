@@ -11,7 +11,8 @@ from reachset.actions.lattice import moved
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines import joints
 from reachset.engines.breakpoints import either_side, last_steps
-from reachset.engines.graph import Graph
+from reachset.engines.budgeting import within_budgets
+from reachset.engines.graph import Graph, NoRoom
 from reachset.engines.job import Job
 from reachset.sets import Block
 from reachset.sets.diagram import Diagram
@@ -20,6 +21,8 @@ from reachset.sets.parts import Part
 _SHARE_OF_TIME = 1 / 3
 """Of the time left, the most that one graph of several rows may take to build."""
 _FIRST_ROWS_IF_TIMED = 1024
+_WHOLE_UP_TO_IF_PRICED = 128
+"""A cap on the cost may end a move at any of its values."""
 _EDGES_AT_ONCE = 2_000_000
 _CELLS_AT_ONCE = 10_000_000
 """A converted model is shown a whole row for each value that an edge can give."""
@@ -44,6 +47,10 @@ class Packed(NamedTuple):
     """Rows with a range that is not listed in full."""
     has_no_diagram: Bools
     """Rows with a block that has no diagram. The graph holds that block at its foothold."""
+    is_relaxed: Bools
+    """Rows whose chains hold paths that break a budget."""
+    cannot_pass: Bools
+    """Rows whose budgets do not reach to any point that passes the knock-outs."""
 
 
 class _BlockEdges(NamedTuple):
@@ -53,13 +60,10 @@ class _BlockEdges(NamedTuple):
     source: Ints
     target: Ints
     value: Floats
+    own: Floats
     cost: Floats
     layer: Ints
     partial: Bools
-
-
-class _TooLarge(Exception):
-    """The graph has too many edges, or takes too much of the time that is left."""
 
 
 def pack(job: Job, rows: Ints, listing: Listing) -> Iterator[Packed]:
@@ -90,7 +94,7 @@ def _in_turn(job: Job, rows: Ints, at: Ints, listing: Listing, quick: bool) -> I
         some = at[:at_once]
         try:
             packed = _pack(job, rows, some, listing, room if len(some) > 1 else np.inf, quick)
-        except (_TooLarge, joints.NoRoom):
+        except NoRoom:
             at_once, growth = max(1, len(some) // 4), 1
             continue
         at, at_once = at[len(some) :], at_once * growth
@@ -105,15 +109,17 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
     def in_time(parts: Iterator[Part]) -> Iterator[Part]:
         for part in parts:
             if job.halt[0] or job.clock.left < time_to_keep:
-                raise _TooLarge
+                raise NoRoom
             yield part
 
     pieces = np.empty((len(at), len(sets.blocks)), dtype=np.int64)
     partly_listed, has_no_diagram = np.zeros((2, len(at)), dtype=bool)
-    none = np.zeros(0, dtype=np.int64)
-    built = [_BlockEdges(none, none, none, np.zeros(0), np.zeros(0), none, np.zeros(0, dtype=bool))]
+    none, nothing = np.zeros(0, dtype=np.int64), np.zeros(0)
+    built = [_BlockEdges(none, none, none, nothing, nothing, nothing, none, none > 0)]
     piece_count = node_count = depth = 0
     groups = joints.groups_of(job)
+    if not all(quota.counts for quota in sets.spec.quotas):
+        listing = listing._replace(whole_up_to=max(listing.whole_up_to, _WHOLE_UP_TO_IF_PRICED))
     for group in groups:
         joints.require_few_points(job, rows[at], group)
     for number, block in enumerate(sets.blocks):
@@ -144,13 +150,17 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
         np.searchsorted(whole.source[order], np.arange(node_count + 1)),
         whole.target[order],
         whole.value[order],
+        whole.own[order],
         whole.cost[order],
         whole.layer[order],
         np.concatenate([none, *(block.columns for block in sets.blocks)]),
     )
     if groups:
         graph = joints.merged(job, graph, rows[at], groups, room)
-    return Packed(at, graph, partly_listed, has_no_diagram)
+    is_relaxed = cannot_pass = np.zeros(len(at), dtype=bool)
+    if sets.spec.quotas:
+        graph, is_relaxed, cannot_pass = within_budgets(job, graph, rows[at], partly_listed, room)
+    return Packed(at, graph, partly_listed, has_no_diagram, is_relaxed, cannot_pass)
 
 
 def _passing(job: Job, block: Block, rows: Ints, edges: _BlockEdges) -> _BlockEdges:
@@ -185,7 +195,7 @@ def _diagrams(
         diagrams.append(part if isinstance(part, Diagram) else still)
         room -= len(diagrams[-1].target)
         if room < 0:
-            raise _TooLarge
+            raise NoRoom
     target, layer, own, change = (
         np.concatenate([getattr(diagram, name) for diagram in diagrams])
         for name in ("target", "layer", "own", "change")
@@ -193,6 +203,12 @@ def _diagrams(
     degrees = np.concatenate([np.diff(diagram.first[:-1]) for diagram in diagrams])
     row_of_edge = np.repeat(rows, [len(diagram.target) for diagram in diagrams])
     value = moved(job.sets.starts[row_of_edge, block.columns[layer]], change)
+    if block.spec.formulas:
+        exact = [
+            np.full(len(one.own), np.nan) if one.followed is None else one.followed
+            for one in diagrams
+        ]
+        value = np.where(np.isnan(followed := np.concatenate(exact)), value, followed)
     is_still = np.array([diagram is still for diagram in diagrams])
     if job.footholds is not None:
         cells, held = np.ix_(rows[is_still], block.columns), np.isin(row_of_edge, rows[is_still])
@@ -206,6 +222,7 @@ def _diagrams(
         np.repeat(np.arange(len(degrees)), degrees),
         target,
         value,
+        own,
         cost,
         layer,
         is_still,
@@ -236,12 +253,11 @@ def _ranges(job: Job, block: Block, rows: Ints, listing: Listing, room: float) -
             gaps = np.flatnonzero(skips & (np.diff(owner) == 0))
             passes = job.gates.passes(column, rows[long[owner[gaps]]], kept[gaps])
             too_long[long] = np.isin(np.arange(len(long)), owner[gaps[passes]])
-    cost = feature.action_cost(np.nan_to_num(value - start[source]))
+    own = np.nan_to_num(value - start[source])
     ones = np.ones(len(source), dtype=np.int64)
     too_long &= not listing.is_flat(sets.decoder.columns[column])
-    return _BlockEdges(
-        np.ones(len(rows), dtype=np.int64), source, ones, value, cost, ones - 1, too_long
-    )
+    along = value, own, feature.action_cost(own), ones - 1
+    return _BlockEdges(np.ones(len(rows), dtype=np.int64), source, ones, *along, too_long)
 
 
 def _values_near_breakpoints(
@@ -281,6 +297,6 @@ def _values_near_breakpoints(
 def _runs(lengths: Ints, room: float) -> tuple[Ints, Ints]:
     """For runs of these lengths laid end to end: each item's run, and its place in the run."""
     if lengths.sum() > room:
-        raise _TooLarge
+        raise NoRoom
     run = np.repeat(np.arange(len(lengths)), lengths)
     return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reachset.actions import Feature
+from reachset.actions import TOLERANCE, Feature
 from reachset.actions.features import SMALLEST_STEP
+from reachset.actions.quotas import Quota
 from reachset.arrays import Floats, Ints
 from reachset.mip.program import Inequality, Program, Terms, total
 from reachset.mip.solving import LARGEST
@@ -48,6 +49,24 @@ class Encoding:
                 self.variables[at] = self.program.variable(*ends, whole=bool(unit))
         for rule in problem.rules:
             self.program.require_any([[self._row(span) for span in option] for option in rule])
+        self.acts: dict[int, int] = {}
+        """For the features that need one, a variable that is 1 if it has an own action."""
+        for quota in problem.quotas:
+            self._keep_to(quota)
+
+    def _keep_to(self, quota: Quota) -> None:
+        charges = self.size(quota.prices, quota.is_flat)
+        priced = (at for at in self.variables if quota.prices[at] and not quota.is_flat[at])
+        is_stepped = all(self.problem.unit[at] for at in priced)
+        self.program.require(charges, high=quota.most + TOLERANCE * (is_stepped or self.leeway))
+
+    def _acting(self, at: int) -> int:
+        if at not in self.acts:
+            program, variable = self.program, self.variables[at]
+            self.acts[at] = program.variable()
+            program.require({variable: 1, self.acts[at]: -program.high[variable]}, high=0)
+            program.require({variable: 1, self.acts[at]: -program.low[variable]}, low=0)
+        return self.acts[at]
 
     def measure(self, weights: Iterable[tuple[int, float]]) -> Measure:
         units = self.problem.unit
@@ -79,19 +98,19 @@ class Encoding:
             value, unit = values[variable], self.problem.unit[at]
             tidy = float(f"{value:.12g}") * (abs(value) > 1e-10)
             own[at] = value * unit if unit else tidy if abs(tidy - value) < 1e-9 else value
+        own[[at for at, acts in self.acts.items() if values[acts] < 0.5]] = 0.0
         return np.clip(own, self.problem.low, self.problem.high)
 
-    def size(self, weights: Sequence[float]) -> Terms:
-        """A sum to minimise: each |own action| times its weight. A changed category counts 1."""
+    def size(self, weights: Sequence[float], is_flat: Sequence[bool] = ()) -> Terms:
+        """At least each |own action| times its weight. A category's, or a flat one, counts 1."""
         program, terms = self.program, {}
         for at, variable in self.variables.items():
             low, high = program.low[variable], program.high[variable]
             weight = weights[at] * (self.problem.unit[at] or 1.0)
-            if self.features[at].values:
-                changed = program.variable()
-                program.require({variable: 1, changed: -high}, high=0)
-                program.require({variable: 1, changed: -low}, low=0)
-                terms[changed] = weight
+            if not weight:
+                continue
+            if self.features[at].values or (is_flat and is_flat[at]):
+                terms[self._acting(at)] = weights[at]
             elif low < 0 < high:
                 size = program.variable(0, max(-low, high), whole=program.whole[variable])
                 program.require({size: 1, variable: -1}, low=0)
@@ -151,7 +170,7 @@ def whole_problems(sets: ReachableSets, rows: Ints) -> list[Problem]:
             rules[at].extend(_renumbered(rule, columns) for rule in problem.rules)
     unit = tuple(feature.unit for feature in sets.spec.features.values())
     return [
-        Problem(tuple(least), tuple(most), unit, tuple(kept))
+        Problem(tuple(least), tuple(most), unit, tuple(kept), quotas=sets.spec.quotas)
         for least, most, kept in zip(low.tolist(), high.tolist(), rules, strict=True)
     ]
 

@@ -102,7 +102,7 @@ def is_reachable(actions: ActionSet, row: Row, end: Row, *, solver: str = "highs
 def enumerate_blocks(actions: ActionSet, row: Row, *, solver: str = "highs") -> list[pd.DataFrame]:
     """The end points of each block that can move, in order of L1 norm.
 
-    The row's reachable set is the product of these tables.
+    The row's reachable set is the product of these tables, less what a budget forbids.
     """
     sets, tables = _sets_of(actions, row), []
     for block in sets.blocks:
@@ -143,6 +143,8 @@ def actions_by_norm(block: Block, problem: Problem, solver: str) -> Iterator[Flo
 
 def _sets_of(actions: ActionSet, row: Row) -> ReachableSets:
     sets = actions.reachable_sets(table_of(row))
+    if sets.spec.has_moving_formula:
+        raise ReachsetError("A program cannot state a formula. Use the action set's reachable_set.")
     if not sets.valid[0]:
         raise DataError(f"The row breaks the action set: {sets.violations[0]}.")
     return sets

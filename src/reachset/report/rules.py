@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from reachset.actions import (
+    Budget,
     Condition,
     Constraint,
     Feature,
@@ -14,7 +15,7 @@ from reachset.actions import (
     Reachability,
     Thermometer,
 )
-from reachset.report.wording import cell, listing, number
+from reachset.report.wording import cell, counted, listing, number
 
 _VERBS = {"up": "rise", "down": "fall"}
 
@@ -58,6 +59,9 @@ def describe_bounds(feature: Feature) -> str:
     """A closing clause, or "" if there are none."""
     bounds, codes = feature.bounds or (None, None), listing(map(number, feature.special), "or")
     staying = "" if bounds == (None, None) else f", staying {_range(*bounds)}"
+    if feature.formula:
+        rounded = "" if feature.decimals is None else f" to {counted(feature.decimals, 'decimal')}"
+        staying = f", which is {feature.formula}{rounded}{staying}"
     return staying + (f"; a code of {codes} is never entered or left" if codes else "")
 
 
@@ -86,10 +90,22 @@ def describe_constraint(rule: Constraint, features: Mapping[str, Feature]) -> st
         ]
         source = called(rule.source, features)
         return f"Each change of 1 in {source} also moves {listing(effects)}."
+    if isinstance(rule, Budget):
+        return _budget(rule, features)
     if isinstance(rule, IfThen):
         given, needed = _condition(rule.if_, features), _condition(rule.then, features)
         return f"If {given}, then {needed}." if given else f"Always, {needed}."
     return _joint(rule, features) + (" before side effects." if rule.binds == "own" else ".")
+
+
+def _budget(rule: Budget, features: Mapping[str, Feature]) -> str:
+    caps = []
+    if rule.max_changes is not None:
+        caps.append(f"change at most {counted(rule.max_changes, 'feature')}")
+    if rule.max_cost is not None:
+        caps.append(f"cost at most {number(rule.max_cost)}")
+    among = listing(called(name, features) for name in rule.features or ())
+    return f"{f'Among {among}, an' if among else 'An'} action may {listing(caps)}."
 
 
 def _joint(

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reachset.actions.constraints import constraint_name
 from reachset.auditing import AuditResult
-from reachset.auditing.lifting import constraint_name
 from reachset.report.changes import describe_actions, times_changed
 from reachset.report.explanations import Explanations
 from reachset.report.rules import called, describe_bounds, describe_constraint, describe_feature

@@ -63,7 +63,7 @@ class ActionSet:
         return split_into_blocks(self.spec)
 
     def separable(self) -> "ActionSet":
-        """The same features with no constraints."""
+        """The same features, formulas included, with no constraints."""
         return ActionSet(replace(self.spec, constraints=()), self._source)
 
     def simple(self) -> "ActionSet":

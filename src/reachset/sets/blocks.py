@@ -23,7 +23,7 @@ _REMEMBERED_EDGES = 4_000_000
 
 @dataclass(eq=False)
 class Block:
-    """`spec` holds the block alone, with sources before their targets."""
+    """`spec` holds the block alone, with sources before their targets, inputs before formulas."""
 
     spec: Spec
     columns: Ints
@@ -42,11 +42,11 @@ class Block:
     @cached_property
     def is_free(self) -> bool:
         """Whether it is one feature, which can take every value of its range."""
-        return not (self.spec.constraints or self.spec.features[self.names[0]].has_holes)
+        return not (self.spec.ties or self.spec.features[self.names[0]].has_holes)
 
     def problems(self, origins: Origins) -> list[Problem]:
-        """The block's rules from each start. With a missing value, nothing moves."""
-        whole = np.isnan(origins.points).sum(axis=1) == 0
+        """The block's rules from each start. With a blank cell, nothing moves."""
+        whole = self.spec.blanks(origins.points).sum(axis=1) == 0
         problems = iter(problems_of(origins.only(whole)))
         zeros = (0.0,) * len(self.names)
         still = Problem(zeros, zeros, tuple(f.unit for f in self.spec.features.values()), ())
@@ -86,9 +86,9 @@ class Block:
 
 def split_into_blocks(spec: Spec) -> tuple[Block, ...]:
     groups = DisjointSet(spec.names)
-    for rule in spec.constraints:
-        for name in rule.names[1:]:
-            groups.merge(rule.names[0], name)
+    for first, *others in spec.ties:
+        for name in others:
+            groups.merge(first, name)
     members: dict[str, list[str]] = {}
     for name in spec.names:
         members.setdefault(groups[name], []).append(name)
@@ -104,6 +104,8 @@ def _layer_order(spec: Spec) -> list[str]:
     sources: dict[str, set[str]] = {name: set() for name in spec.names}
     for source, target, _ in spec.links:
         sources[spec.names[target]].add(spec.names[source])
+    for at, _, formula in spec.formulas:
+        sources[spec.names[at]].update(formula.names)
     degree = Counter(name for rule in spec.constraints for name in rule.names)
     begun: Counter[str] = Counter()
     waiting = list(spec.constraints)

@@ -4,13 +4,13 @@ It is built by dynamic programming over the partial sums of the block's rules, s
 features sharing one cap need hundreds of edges, where a table would need a billion rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
-from reachset.actions.lattice import tidied
+from reachset.actions.lattice import moved, tidied
 from reachset.arrays import Bools, Floats, Ints
 from reachset.sets.paths import paths_at, random_paths
 from reachset.sets.rules import Problem
@@ -19,8 +19,8 @@ from reachset.sets.rules import Problem
 _MET, _FAILED = np.inf, -np.inf
 _CELLS_PER_EDGE = 64
 
-_Layer: TypeAlias = tuple[int, Ints, Ints, Floats, Floats]
-"""The number of states, then each edge's source, target, own action and change."""
+_Layer: TypeAlias = tuple[int, Ints, Ints, Floats, Floats, Floats]
+"""The number of states, then each edge's source, target, own action, change and exact end."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,8 @@ class Diagram:
     layer: Ints
     own: Floats
     change: Floats
+    followed: Floats | None = None
+    """A formula's value on its layer's edges, which a change gives only nearly; elsewhere NaN."""
 
     @property
     def depth(self) -> int:
@@ -60,25 +62,43 @@ def build_diagram(problem: Problem, effect: Floats, max_edges: int) -> Diagram |
     weights = np.vstack([spans.weights, effect])
     states = np.zeros((1, len(weights)))
     sizes = np.abs(effect) @ np.maximum(np.abs(problem.low), np.abs(problem.high))
+    followers = {one.at: one for one in problem.followers}
+    last_reader = {k: one.at for one in sorted(problem.followers) for k in one.inputs}
+    # Beside it are the end values that a formula has yet to read.
+    start = np.array(problem.start)
+    ends = start[None].copy()
     layers: list[_Layer] = []
     for layer, (low, high, unit) in enumerate(zip(*problem[:3], strict=True)):
-        first, last = (round(low / unit), round(high / unit)) if low < high else (0, 0)
+        chooses = low < high and layer not in followers
+        first, last = (round(low / unit), round(high / unit)) if chooses else (0, 0)
         edges = len(states) * (last - first + 1)
         max_edges -= edges * max(1, len(weights) // _CELLS_PER_EDGE)
         if max_edges < 0:
             return None
         source = np.repeat(np.arange(len(states)), last - first + 1)
-        own = np.tile(np.arange(first, last + 1) * unit, len(states))
+        own, exact = np.tile(np.arange(first, last + 1) * unit, len(states)), np.full(edges, np.nan)
+        if layer in followers:
+            exact = followers[layer].end(start, ends)
+            source, exact = source[exact == exact], exact[exact == exact]
+            own = exact - start[layer]
         after = states[source] + own[:, None] * weights[:, layer]
         alive = spans.settle(after[:, :width], layer)
-        source, own, after = source[alive], own[alive], after[alive]
-        change = tidied(after[:, width + layer], sizes[layer])
+        source, own, after, exact = source[alive], own[alive], after[alive], exact[alive]
+        change = own if layer in followers else tidied(after[:, width + layer], sizes[layer])
         after[:, width + layer] = 0.0
-        keys = np.ascontiguousarray(after.round(10) + 0.0).view(f"V{8 * len(weights)}").ravel()
-        _, kept, target = np.unique(keys, return_index=True, return_inverse=True)
-        layers.append((len(states), source, target, own, change))
-        states = after[kept]
-    return _without_dead_ends(layers, depth)
+        keys = after.round(10)
+        if followers:
+            ends = ends[source]
+            ends[:, layer] = exact if layer in followers else moved(start[layer], change)
+            keys = np.hstack(
+                [keys, ends[:, [k for k, at in last_reader.items() if k <= layer < at]]]
+            )
+        rows = np.ascontiguousarray(keys + 0.0).view(f"V{8 * keys.shape[1]}").ravel()
+        _, kept, target = np.unique(rows, return_index=True, return_inverse=True)
+        layers.append((len(states), source, target, own * (layer not in followers), change, exact))
+        states, ends = after[kept], ends[kept] if followers else ends
+    diagram = _without_dead_ends(layers, depth)
+    return diagram if followers else replace(diagram, followed=None)
 
 
 class _Spans:
@@ -129,15 +149,15 @@ def _without_dead_ends(layers: list[_Layer], depth: int) -> Diagram:
     number, nodes = np.zeros(1, dtype=np.int64), 1
     kept = []
     for layer in reversed(range(depth)):
-        states, source, target, own, change = layers[layer]
+        states, source, target, *along = layers[layer]
         alive = number[target] >= 0
         degree = np.bincount(source[alive], minlength=states)
         layer_of = np.full(alive.sum(), layer)
         kept.append(
-            (degree[degree > 0], number[target[alive]], layer_of, own[alive], change[alive])
+            (degree[degree > 0], number[target[alive]], layer_of, *(one[alive] for one in along))
         )
         nodes += int((degree > 0).sum())
         number = np.where(degree > 0, nodes - np.cumsum(degree > 0), -1)
-    degree, target, layer_of, own, change = map(np.concatenate, zip(*reversed(kept), strict=True))
+    degree, target, *rest = map(np.concatenate, zip(*reversed(kept), strict=True))
     first = np.concatenate([[0], np.cumsum(degree), [len(target)]])
-    return Diagram(first, nodes - 1 - target, layer_of, own, change)
+    return Diagram(first, nodes - 1 - target, *rest)

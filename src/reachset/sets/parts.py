@@ -1,12 +1,13 @@
 """The forms that one block's set takes. All give changes, to be added to the block's start."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from reachset.actions.lattice import with_side_effects
+from reachset.actions.lattice import moved, with_side_effects
 from reachset.arrays import Bools, Floats, Ints
 from reachset.errors import ReachsetError
 from reachset.sets.diagram import Diagram
@@ -46,6 +47,27 @@ class TooThinToSample(ReachsetError):
     """Random actions almost never satisfy a block's constraints."""
 
 
+def by_rejection(allowed_among: Callable[[int], Floats], count: int, rules: str) -> Floats:
+    """The first `count` allowed draws. `rules` names, for an error, what rejects the others."""
+    found, draws = [allowed_among(_DRAWS_PER_ROUND)], _DRAWS_PER_ROUND
+    while (hits := sum(map(len, found))) < count:
+        if hits + 10 < draws * _FEWEST_HITS_PER_DRAW:
+            raise TooThinToSample(
+                f"Under {rules}, too few of the actions in the features' ranges are allowed to "
+                "sample them. Give these features a coarser 'step'."
+            )
+        found.append(allowed_among(_DRAWS_PER_ROUND))
+        draws += _DRAWS_PER_ROUND
+    return np.concatenate(found)[:count]
+
+
+def product_of(sizes: Iterable[int | float | None]) -> int | float | None:
+    factors = list(sizes)
+    if math.inf in factors:
+        return math.inf
+    return None if None in factors else math.prod(size for size in factors if size is not None)
+
+
 @dataclass(frozen=True, eq=False)
 class Region:
     """A block known only by its rules: it is continuous, or too large for a diagram."""
@@ -76,17 +98,22 @@ class Region:
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """Uniform, by drawing from the box and rejecting."""
         lines = [Line(*ends) for ends in zip(*self.problem[:3], strict=True)]
-        found, hits, draws = [np.empty((0, len(lines)))], 0, 0
-        while hits < count:
-            if hits + 10 < draws * _FEWEST_HITS_PER_DRAW:
-                raise TooThinToSample(
-                    f"The constraints on {', '.join(self.names)} allow too few of the actions "
-                    "in their ranges to sample them. Give these features a coarser 'step'."
-                )
-            own = np.hstack([line.sample(_DRAWS_PER_ROUND, rng) for line in lines])
-            found.append(own[self.holds(own)])
-            hits, draws = hits + len(found[-1]), draws + _DRAWS_PER_ROUND
-        return with_side_effects(np.concatenate(found)[:count], self.effect)
+
+        def allowed_among(draws: int) -> Floats:
+            own = self._followed(np.hstack([line.sample(draws, rng) for line in lines]))
+            return own[self.holds(own) & ~np.isnan(own).any(axis=1)]
+
+        rules = f"the constraints on {', '.join(self.names)}"
+        return with_side_effects(by_rejection(allowed_among, count, rules), self.effect)
+
+    def _followed(self, own: Floats) -> Floats:
+        if self.problem.followers:
+            start = np.array(self.problem.start)
+            ends = moved(start, with_side_effects(own, self.effect))
+            for one in self.problem.followers:
+                ends[:, one.at] = one.end(start, ends)
+                own[:, one.at] = ends[:, one.at] - start[one.at]
+        return own
 
 
 Part: TypeAlias = Line | Diagram | Region

@@ -1,7 +1,7 @@
 """One row's reachable set, as a product of parts that is never expanded unasked."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,19 +14,15 @@ from reachset.binding.decoding import Decoder
 from reachset.binding.encoding import encode, locate, origins_of
 from reachset.errors import DataError, ReachsetError
 from reachset.sets.blocks import MAX_EDGES
+from reachset.sets.budgeted import Budgeted
 from reachset.sets.distinct import value_codes
-from reachset.sets.parts import Part, Region
+from reachset.sets.parts import Part, Region, product_of
 
 Row: TypeAlias = "Mapping[Any, Any] | pd.Series[Any]"
+Parts: TypeAlias = "list[tuple[Ints, Part | Budgeted]]"
+"""The factors of a set, each with its columns."""
 
 MAX_FRAME_CELLS = 200_000_000
-
-
-def product_of(sizes: Iterable[int | float | None]) -> int | float | None:
-    factors = list(sizes)
-    if math.inf in factors:
-        return math.inf
-    return None if None in factors else math.prod(size for size in factors if size is not None)
 
 
 def table_of(row: Row) -> pd.DataFrame:
@@ -50,9 +46,7 @@ def reaches(spec: Spec, starts: pd.DataFrame, ends: pd.DataFrame) -> Bools:
 class ReachableSet:
     """Every end point that one row can reach, the row itself included."""
 
-    def __init__(
-        self, spec: Spec, decoder: Decoder, row: int, start: Floats, parts: list[tuple[Ints, Part]]
-    ) -> None:
+    def __init__(self, spec: Spec, decoder: Decoder, row: int, start: Floats, parts: Parts) -> None:
         self._spec = spec
         self._decoder = decoder
         self._row = row
@@ -64,9 +58,10 @@ class ReachableSet:
         """The exact number of points, or `math.inf` if a continuous feature can move."""
         size = product_of(part.size for _, part in self._parts)
         if size is None:
-            names = next(part.names for _, part in self._parts if isinstance(part, Region))
+            at = next(columns for columns, part in self._parts if part.size is None)
+            names = [self._spec.names[k] for k in at]
             raise ReachsetError(
-                f"The block of {', '.join(names)} is too large to count (over {MAX_EDGES:,} "
+                f"The set over {', '.join(names)} is too large to count (over {MAX_EDGES:,} "
                 "partial actions). Give its features a coarser 'step' or narrower bounds."
             )
         return size
@@ -99,7 +94,9 @@ class ReachableSet:
         """`n` points drawn uniformly, with replacement."""
         if n < 0:
             raise ReachsetError(f"The number of samples cannot be negative ({n}).")
-        return self._frame(draw(self._start, self._parts, n, np.random.default_rng(seed)))
+        return self._frame(
+            draw(self._spec, self._start, self._parts, n, np.random.default_rng(seed))
+        )
 
     def _finite_size(self) -> int:
         if self.size == math.inf:
@@ -114,19 +111,19 @@ class ReachableSet:
         ranks = np.arange(first, stop)
         for columns, part in self._parts:
             assert not isinstance(part, Region)
-            ranks, within = np.divmod(ranks, min(int(part.size), stop))
+            ranks, within = np.divmod(ranks, min(int(part.size or 0), stop))
             points[:, columns] = moved(self._start[columns], part.changes_at(within))
-        return self._frame(points).set_axis(pd.RangeIndex(first, stop))
+        return self._frame(self._spec.followed(self._start, points)).set_axis(
+            pd.RangeIndex(first, stop)
+        )
 
     def _frame(self, points: Floats) -> pd.DataFrame:
         return self._decoder.frame(np.full(len(points), self._row), points)
 
 
-def draw(
-    start: Floats, parts: list[tuple[Ints, Part]], count: int, rng: np.random.Generator
-) -> Floats:
-    """Uniform points of a product, given each part with its columns."""
+def draw(spec: Spec, start: Floats, parts: Parts, count: int, rng: np.random.Generator) -> Floats:
+    """Uniform points of a product."""
     points = np.tile(start, (count, 1))
     for columns, part in parts:
         points[:, columns] = moved(start[columns], part.sample(count, rng))
-    return points
+    return spec.followed(start, points)

@@ -11,16 +11,19 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import Origins, Spec, checker
-from reachset.arrays import Bools, Ints
+from reachset.arrays import Bools, Floats, Ints
 from reachset.binding.decoding import Decoder
 from reachset.binding.encoding import origins_of, with_starts
 from reachset.errors import DataError
-from reachset.sets.blocks import Block, split_into_blocks
+from reachset.sets.blocks import MAX_EDGES, Block, split_into_blocks
+from reachset.sets.budgeted import Budgeted
 from reachset.sets.distinct import distinct_rows
-from reachset.sets.parts import Part
-from reachset.sets.reachable_set import ReachableSet, product_of
+from reachset.sets.parts import Part, product_of
+from reachset.sets.reachable_set import Parts, ReachableSet
 
 _STARTS_AT_ONCE = 64
+_EDGES_TO_COUNT, _FEWEST_EDGES_TO_COUNT = 30_000_000, 3_000
+"""Under budgets: for a whole table, and at least for each of its distinct rows."""
 
 
 class ReachableSets:
@@ -36,6 +39,7 @@ class ReachableSets:
         """`learned` holds, for some columns, the labels that a model was fitted on."""
         table = with_starts(spec, table)
         self.spec, self.starts, self.caps = origins_of(spec, table)
+        self.caps = _within_budgets(self.spec, self.caps, len(table))
         blocks = blocks if self.spec is spec else split_into_blocks(self.spec)
         self.blocks = tuple(block for block in blocks if block.moves)
         # Results are worked out lazily. pandas 3 copies the values if the caller ever edits them.
@@ -57,10 +61,10 @@ class ReachableSets:
                 sets.caps[name] = np.where(held[:, None], 0.0, sets.caps.get(name, [np.inf] * 2))
         return sets
 
-    def moving_only(self, block: Block) -> "ReachableSets":
+    def moving_only(self, *blocks: Block) -> "ReachableSets":
         """The same rows, with every other block held still."""
         sets = copy.copy(self)
-        sets.blocks = (block,)
+        sets.blocks = blocks
         return sets
 
     @cached_property
@@ -85,9 +89,15 @@ class ReachableSets:
         return np.asarray(self.violations == "")
 
     def held(self) -> Iterator[tuple[Block, Bools]]:
-        """Each constrained block that can move, and the rows in which a missing value holds it."""
-        for block in (block for block in self.blocks if block.spec.constraints):
-            yield block, np.asarray(np.isnan(self.starts[:, block.columns]).any(axis=1))
+        """Each tied block that can move, and the rows in which a blank cell holds it still."""
+        for block in (block for block in self.blocks if block.spec.ties):
+            yield block, np.asarray(block.spec.blanks(self.starts[:, block.columns]).any(axis=1))
+
+    def afford(self, rows: Ints, points: Floats) -> Bools:
+        """Whether row `rows[i]` keeps to the budgets at `points[i]`, by the plain checker."""
+        if not self.spec.quotas:
+            return np.ones(len(rows), dtype=bool)
+        return checker.affords(self.spec, self.starts[rows], points)
 
     def origins(self, rows: Ints, block: Block | None = None) -> Origins:
         """Of these rows, in one block or in the whole action set."""
@@ -108,9 +118,14 @@ class ReachableSets:
         for at in range(0, len(rows), _STARTS_AT_ONCE):
             yield from block.parts(self.origins(rows[at : at + _STARTS_AT_ONCE], block), quick)
 
-    def parts_of(self, row: int) -> list[tuple[Ints, Part]]:
-        """Each block's columns and set, for one valid row."""
-        return [(b.columns, next(self.parts(b, np.array([row])))) for b in self.blocks]
+    def parts_of(self, row: int) -> Parts:
+        """For one valid row: each block's set, or under budgets one for them all."""
+        rows = np.array([row])
+        parts = [(block.columns, next(self.parts(block, rows))) for block in self.blocks]
+        if not self.spec.quotas:
+            return [*parts]
+        whole = Budgeted(self.origins(rows), parts, MAX_EDGES)
+        return [(whole.columns, whole)]
 
     def _block_sizes(
         self, stop: Callable[[], bool] = bool
@@ -125,6 +140,14 @@ class ReachableSets:
 
         Counting ends once `stop()` is true.
         """
+        totals, total_of = (self._budgeted_sizes if self.spec.quotas else self._products)(stop)
+        result = np.full(len(self), None, dtype=object)
+        result[self.valid] = np.array(totals, dtype=object)[total_of]
+        plain = self.valid.all() and all(isinstance(n, int) and n < 2**63 for n in totals)
+        return pd.Series(result, self.table.index, np.int64 if plain else object, "reachable")
+
+    def _products(self, stop: Callable[[], bool]) -> tuple[list[int | float | None], Ints]:
+        """The distinct sizes, and which each valid row has."""
         totals: list[int | float | None] = [1]
         total_of = np.zeros(self.valid.sum(), dtype=np.int64)
         for _, sizes, kinds in self._block_sizes(stop):
@@ -134,10 +157,27 @@ class ReachableSets:
             total_of, pairs = pd.factorize(total_of * len(distinct) + size_of)
             pair_list = (divmod(pair, len(distinct)) for pair in pairs.tolist())
             totals = [product_of([totals[before], distinct[new]]) for before, new in pair_list]
-        result = np.full(len(self), None, dtype=object)
-        result[self.valid] = np.array(totals, dtype=object)[total_of]
-        plain = self.valid.all() and all(isinstance(n, int) and n < 2**63 for n in totals)
-        return pd.Series(result, self.table.index, np.int64 if plain else object, "reachable")
+        return totals, total_of
+
+    def _budgeted_sizes(self, stop: Callable[[], bool]) -> tuple[list[int | float | None], Ints]:
+        rows = np.flatnonzero(self.valid)
+        shapes = (self._shapes(block, rows) for block in self.blocks)
+        first, kinds = distinct_rows((column for shape in shapes for column in shape), len(rows))
+        most = int(np.clip(_EDGES_TO_COUNT // (len(first) + 1), _FEWEST_EDGES_TO_COUNT, MAX_EDGES))
+        rows, sizes = rows[first], []
+        parts = [(block.columns, self.parts(block, rows)) for block in self.blocks]
+        for row in rows[:, None]:
+            if stop():
+                break
+            own = [(columns, next(each)) for columns, each in parts]
+            sizes.append(Budgeted(self.origins(row), own, most).size)
+        return [*sizes, *[None] * (len(rows) - len(sizes))], kinds
+
+    def _shapes(self, block: Block, rows: Ints) -> Iterable[Any]:
+        """Columns that are equal for two rows only if their own actions in the block are."""
+        if block.is_free:
+            return self.origins(rows, block).own_range(0)
+        return [self.distinct_starts(block, rows)[1]]
 
     def block_summary(self) -> pd.DataFrame:
         """For each block that can move: its distinct starts, and its smallest and largest set."""
@@ -161,3 +201,12 @@ class ReachableSets:
 
     def __iter__(self) -> Iterator[ReachableSet]:
         return (self[row] for row in range(len(self)))
+
+
+def _within_budgets(spec: Spec, caps: Mapping[str, Floats], count: int) -> Mapping[str, Floats]:
+    """With each feature's range cut to what the budgets would buy of it alone."""
+    caps = dict(caps)
+    for at, (name, feature) in enumerate(spec.features.items() if spec.quotas else ()):
+        if (furthest := min(quota.furthest(at, feature.unit) for quota in spec.quotas)) < np.inf:
+            caps[name] = np.minimum(caps.get(name, np.inf), np.broadcast_to(furthest, (count, 2)))
+    return caps

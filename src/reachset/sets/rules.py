@@ -12,6 +12,7 @@ import numpy as np
 
 from reachset.actions import (
     TOLERANCE,
+    Budget,
     Condition,
     Constraint,
     IfThen,
@@ -25,6 +26,9 @@ from reachset.actions import (
 )
 from reachset.actions.features import FLOAT64_PRECISION
 from reachset.actions.fields import closed
+from reachset.actions.formulas import Follower
+from reachset.actions.quotas import Quota
+from reachset.arrays import Floats
 
 INF = math.inf
 
@@ -67,16 +71,29 @@ class Problem(NamedTuple):
     rules: tuple[Rule, ...]
     bypassed: tuple[int, ...] = ()
     """The targets that hold a special code, which linkages pass by."""
+    followers: tuple[Follower, ...] = ()
+    """The formulas whose inputs can move. The rules take each one's change for its own action."""
+    start: tuple[float, ...] = ()
+    """Given only with those, since it keeps starts from sharing a problem."""
+    quotas: tuple[Quota, ...] = ()
+    """Only a whole row's problem has them."""
 
     @property
     def continuous(self) -> bool:
-        return any(u == 0 and lo < hi for lo, hi, u in zip(*self[:3], strict=True))
+        followed = {one.at for one in self.followers}
+        ranges = enumerate(zip(*self[:3], strict=True))
+        return any(u == 0 and lo < hi and at not in followed for at, (lo, hi, u) in ranges)
 
 
 def problems_of(origins: Origins) -> list[Problem]:
     """One problem for each start. Starts must be valid and have no missing value."""
     spec, starts, _ = origins
-    ranges = map(origins.own_range, range(len(spec.features)))
+    ranges = [origins.own_range(at) for at in range(len(spec.features))]
+    following = np.zeros(starts.shape, dtype=bool)
+    for at, inputs, _ in spec.formulas:
+        ranges[at] = _changes_of(origins, at)
+        following[:, at] = np.any([np.ptp(origins.end_range(k), axis=0) > 0 for k in inputs], 0)
+        following[:, at] &= ~spec.features[spec.names[at]].is_special(starts[:, at])
     lows, highs = (np.column_stack(side).tolist() for side in zip(*ranges, strict=True))
     unit = tuple(feature.unit for feature in spec.features.values())
     roundings = np.column_stack(np.broadcast_arrays(starts[:, 0], *spec.roundings(starts, starts)))
@@ -91,8 +108,22 @@ def problems_of(origins: Origins) -> list[Problem]:
             while rewriter.narrow_ranges(rules, unit):
                 rules = [rewriter.simplified(rule) for rule in rules]
             kept = tuple(dict.fromkeys(rule for rule in rules if () not in rule))
-            problems[row] = Problem(tuple(low), tuple(high), unit, kept, bypassed)
+            followers = tuple(one for one in spec.formulas if following[row, one.at])
+            problems[row] = Problem(
+                tuple(low),
+                tuple(high),
+                unit,
+                kept,
+                bypassed,
+                followers,
+                tuple(start) * bool(followers),
+            )
     return [problems[row] for row in range(len(starts))]
+
+
+def _changes_of(origins: Origins, at: int) -> tuple[Floats, Floats]:
+    low, high = origins.end_range(at) - origins.points[:, at]
+    return low, high
 
 
 class _Rewriter(NamedTuple):
@@ -109,7 +140,8 @@ class _Rewriter(NamedTuple):
         terms: dict[int, float] = {}
         for name, weight in weights.items():
             column = self.spec.column[name]
-            for at, scale in [(column, 1.0)] if own else self.effects[column]:
+            acts = [] if self.spec.features[name].formula else [(column, 1.0)]
+            for at, scale in acts if own else self.effects[column]:
                 terms[at] = terms.get(at, 0.0) + weight * scale
         return Span(tuple((at, w) for at, w in sorted(terms.items()) if w), low, high)
 
@@ -137,8 +169,8 @@ class _Rewriter(NamedTuple):
 
     def rewritten(self, constraint: Constraint) -> Iterator[Rule]:
         match constraint:
-            case Linkage():
-                return  # it is in the effects
+            case Linkage() | Budget():
+                return  # one is in the effects, the other in the quotas
             case IfThen():
                 yield from self.implication(constraint)
             case Reachability():
@@ -210,6 +242,8 @@ class _Rewriter(NamedTuple):
             if len(span.terms) != 1 or span.strict:
                 continue
             ((at, weight),) = span.terms
+            if self.spec.features[self.spec.names[at]].formula:
+                continue  # Its range only encloses it.
             ends = span.accepted if unit[at] else (span.low, span.high)
             low, high = sorted(end / weight for end in ends)
             low, high = max(low, self.low[at]), min(high, self.high[at])

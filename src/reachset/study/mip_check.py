@@ -53,8 +53,11 @@ def _one_path_each(own: Floats, change: Floats) -> Diagram:
 def summary(
     X: pd.DataFrame, actions: ActionSet, solver: str
 ) -> tuple["pd.Series[Any]", pd.DataFrame]:
-    """The `sizes` and `block_summary` of X's sets, with every distinct block found by the MIP."""
-    blocks = tuple(_EnumeratedBlock(b.spec, b.columns, solver=solver) for b in actions.blocks)
+    """The `sizes` and `block_summary` of X's sets, with the MIP finding each block it can state."""
+    blocks = tuple(
+        b if b.spec.formulas else _EnumeratedBlock(b.spec, b.columns, solver=solver)
+        for b in actions.blocks
+    )
     sets = ReachableSets(actions.spec, blocks, X)
     return sets.sizes(), sets.block_summary()
 
@@ -65,12 +68,12 @@ def cross_check(
     """Compare the two generators on `sample` distinct block sets; raise if they differ.
 
     Blocks take turns, so that a small sample still meets every kind of constraint. Those with a
-    continuous feature or over 100,000 points are passed over. Returns a line per set: its
-    `features`, their `start`, its `points`, and how many of them were `compared`.
+    continuous feature, a formula or over 100,000 points are passed over. Returns a line per set:
+    its `features`, their `start`, its `points`, and how many of them were `compared`.
     """
     sets, rng = actions.reachable_sets(X), np.random.default_rng(seed)
     turns = []
-    for block in sets.blocks:
+    for block in (block for block in sets.blocks if not block.spec.formulas):
         rows, _ = sets.distinct_starts(block, np.flatnonzero(sets.valid))
         origins = sets.origins(rng.permutation(rows), block)
         each = (origins.only(slice(at, at + 1)) for at in range(len(rows)))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from reachset.actions import checker
 from reachset.binding.cells import match_names, type_columns
 from reachset.cli import terminal
 from reachset.cli.requests import Reading
@@ -53,11 +54,10 @@ def run(reading: Reading, path: Path) -> None:
     for block, held in sets.held():
         if block.moves and held.any():
             where = counted(int(held.sum()), "row")
-            terminal.say(
-                f"A missing value holds {listing(block.names)} still in {where}.", "yellow"
-            )
+            blank = "A missing value or a code" if block.spec.formulas else "A missing value"
+            terminal.say(f"{blank} holds {listing(block.names)} still in {where}.", "yellow")
 
-    for doubt in _about_codes(sets):
+    for doubt in (*_about_codes(sets), *_about_formulas(sets)):
         terminal.say(doubt, "yellow")
 
     faults = actions.violations(table)
@@ -99,4 +99,18 @@ def _about_codes(sets: ReachableSets) -> Iterator[str]:
                 f"{name} holds {listing(map(number, codes))}, which may be codes. As quantities, "
                 f"{counted(leave, 'row')} could leave one, {enter:,} could enter one, and "
                 f"{outside:,} are out of bounds. If they are codes, list them under 'special'."
+            )
+
+
+def _about_formulas(sets: ReachableSets) -> Iterator[str]:
+    """Counted apart, since a row's first fault may be another."""
+    for one in sets.spec.formulas:
+        name, cells = sets.spec.names[one.at], sets.starts[:, one.at]
+        if (wrong := ~checker.fits_formula(one, sets.spec, sets.starts)).any():
+            expected = one.formula.value(sets.starts[wrong][:, one.inputs])[0]
+            gives = "is undefined" if np.isnan(expected) else f"gives {number(expected)}"
+            yield (
+                f"{name} disagrees with its formula in {counted(int(wrong.sum()), 'row')}. The "
+                f"first has {number(cells[wrong][0])}, where the formula {gives}. If the column "
+                "is rounded, give 'decimals'."
             )

@@ -9,6 +9,7 @@ from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.boxes.goals import Goal, Trials
 from reachset.engines.boxes.sight import Outlook, Sight
 from reachset.engines.boxes.space import HIGH, LOW, RowBoxes
+from reachset.engines.boxes.spending import Climb, affordable_top
 from reachset.engines.boxes.splitting import halves
 from reachset.reasons import Note, Reason
 
@@ -105,6 +106,9 @@ class BoxSearch:
             return waiting.only(alive)
         boxes, unsettled, is_root = boxes.only(alive), unsettled[alive], is_root[alive]
         outlook = self.sight.of(boxes)
+        if space.quotas:
+            top = affordable_top(space, boxes, outlook.middle, outlook.slopes)
+            outlook = outlook._replace(top=np.minimum(outlook.top, top))
         promise = np.minimum(goal.promise(boxes, outlook), waiting.promise[alive])
         # A row's first box is tried even if it is closed, for the sake of the checks on proofs.
         at = np.flatnonzero(goal.is_worth(boxes.row, promise) | (is_root & (promise > -np.inf)))
@@ -145,10 +149,15 @@ class BoxSearch:
         space, goal, count = self.space, self.goal, len(promise)
         width = boxes.ends[:, HIGH] - boxes.ends[:, LOW]
         gains = np.divide(outlook.lean, width, out=self._lean[boxes.row], where=outlook.lean != 0)
-        wanted = np.concatenate(goal.wanted(boxes, gains @ space.effect, outlook, promise))
+        gains = space.through_formulas(boxes, gains @ space.effect)
+        wanted = np.concatenate(goal.wanted(boxes, gains, outlook, promise))
         box = np.arange(len(wanted)) % count
+        for quota in space.quotas:
+            climb = Climb(space, boxes.only(box), gains[box], quota, wanted)
+            wanted = climb.point_within(quota.most)
         ends, allowed = space.points_near(boxes.only(box), wanted, outlook.blame[box])
         astray = ends[:count] - space.starts[boxes.row] - wanted[:count] @ space.effect.T
+        astray[:, space.is_formula] = 0.0
         is_troubled = ~allowed[:count] | (np.abs(astray) > 0.01 * width + TOLERANCE).any(axis=1)
         lessons = _Lessons(np.zeros(count, dtype=bool), is_troubled, np.zeros(count, dtype=bool))
         box, ends = box[allowed], ends[allowed]

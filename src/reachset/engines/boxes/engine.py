@@ -55,7 +55,9 @@ def approves(job: Job, rows: Ints, points: Floats) -> Bools:
 
 
 def suits(job: Job) -> bool:
-    """Whether the model is one that the MIP cannot state."""
+    """Whether the model or the action set is one that the MIP cannot state."""
+    if job.sets.spec.has_moving_formula:
+        return True
     if (
         isinstance(model := job.structure, LinearModel)
         and model.inputs.curved[model.weights != 0].any()

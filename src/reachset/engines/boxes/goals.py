@@ -7,8 +7,8 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.boxes.sight import Outlook
-from reachset.engines.boxes.space import HIGH, LOW, RowBoxes, Space
-from reachset.engines.boxes.spending import Climb
+from reachset.engines.boxes.space import HIGH, LOW, RowBoxes, Space, within
+from reachset.engines.boxes.spending import Climb, height_at_corner
 from reachset.engines.tolerance import COST_SHARE, cost_slack
 
 _MARGIN_TOLERANCE = 1e-6
@@ -92,17 +92,17 @@ class Cheapest(Goal):
         super().__init__(space)
         self.merit = -to_beat
         own = np.clip(space.roots.own, -1, 1)  # Unlike a solver, it loses nothing to a wide range.
-        self._slack = cost_slack(space.price, own[:, LOW], own[:, HIGH], space.unit)
+        self._slack = cost_slack(
+            np.array(space.tariff.prices), own[:, LOW], own[:, HIGH], space.unit
+        )
 
     def limited(self, boxes: RowBoxes) -> RowBoxes:
-        return self.space.within_cost(boxes, self._most(boxes.row))
+        return boxes._replace(own=within(boxes.own, self.space.tariff, self._most(boxes.row)))
 
     def promise(self, boxes: RowBoxes, outlook: Outlook) -> Floats:
         space = self.space
-        climb = Climb(space, boxes, outlook.slopes @ space.effect)
-        offsets = space.starts[boxes.row] - boxes.ends.mean(axis=1) + climb.corner @ space.effect.T
-        at_corner = outlook.middle + (outlook.slopes * offsets).sum(axis=1)
-        costs = climb.least_cost(-np.nan_to_num(at_corner, nan=np.inf))
+        climb = Climb(space, boxes, outlook.slopes @ space.effect, space.tariff)
+        costs = climb.least_cost(-height_at_corner(space, boxes, outlook.middle, outlook.slopes))
         return np.where(outlook.top < 0, -np.inf, -costs)
 
     def is_worth(self, row: Ints, promise: Floats) -> Bools:
@@ -112,12 +112,13 @@ class Cheapest(Goal):
         self, boxes: RowBoxes, gains: Floats, outlook: Outlook, promise: Floats
     ) -> list[Floats]:
         space, least = self.space, -promise
-        dearest = space.costs(np.abs(boxes.own).max(axis=1)).sum(axis=1)
+        dearest = space.tariff.charges(np.abs(boxes.own).max(axis=1)).sum(axis=1)
         bolder = least + _BOLDER_SHARE * (np.minimum(dearest, self._most(boxes.row)) - least)
         just_over = least + (least - self._below(boxes.row, least)) / 4
+        on_plane = space.through_formulas(boxes, outlook.slopes @ space.effect)
         return [
-            Climb(space, boxes, outlook.slopes @ space.effect).point_for(just_over),
-            Climb(space, boxes, gains).point_for(bolder),
+            Climb(space, boxes, on_plane, space.tariff).point_for(just_over),
+            Climb(space, boxes, gains, space.tariff).point_for(bolder),
         ]
 
     def take(self, trials: Trials) -> None:

@@ -4,14 +4,17 @@ A box limits each feature's own action and its end value. The rules speak of the
 model of the second, and under a linkage neither follows from the other.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from reachset.actions import TOLERANCE
 from reachset.actions.lattice import moved, tidied, with_side_effects
+from reachset.actions.quotas import Quota
 from reachset.arrays import Bools, Floats, Ints
 from reachset.engines.boxes import propagation
+from reachset.engines.boxes.following import followings_of
 from reachset.engines.boxes.passing import Passing
 from reachset.engines.job import Job
 from reachset.sets.rules import Rule
@@ -42,13 +45,21 @@ class Space:
         starts = sets.starts[np.ix_(rows, self.columns)]
         self.effect = sets.spec.effect_at(sets.starts[rows[0]])[np.ix_(self.columns, self.columns)]
         self.unit = np.array([one.unit for one in self.features], dtype=float)
-        self.price = np.array([one.cost for one in self.features], dtype=float)
+        self.is_formula = np.array([bool(one.formula) for one in self.features], dtype=bool)
+        self.followings = followings_of(sets.spec, self.columns, self.effect, starts)
+        prices = tuple(one.cost * one.actionable for one in self.features)
+        self.tariff = Quota(prices, tuple(bool(one.values) for one in self.features), np.inf)
+        self.quotas = [quota.over(self.columns) for quota in sets.spec.quotas]
         self.is_whole = np.array([one.type != "real" for one in self.features], dtype=bool)
-        self.is_category = np.array([bool(one.values) for one in self.features], dtype=bool)
         self.is_target = np.count_nonzero(self.effect, axis=1) > 1
+        flat = [np.multiply(one.prices, one.is_flat) for one in self.quotas]
+        self.is_counted = np.any(flat, axis=0) & ~self.is_target
+        """Features for which a quota charges the shortest move as much as the longest."""
         self.is_missing = np.isnan(starts)
         self.starts = np.nan_to_num(np.where(self.is_whole, np.rint(starts), starts))
         low, high = np.array([one.limits for one in self.features]).reshape(-1, 2).T
+        # Unlike a step, a formula's value does not land on a bound that it nearly meets.
+        low, high = low - TOLERANCE * self.is_formula, high + TOLERANCE * self.is_formula
         low = np.minimum(np.where(self.is_whole, np.ceil(low - TOLERANCE), low), self.starts)
         high = np.maximum(np.where(self.is_whole, np.floor(high + TOLERANCE), high), self.starts)
         self._limits = np.stack([low, high], axis=1)
@@ -70,15 +81,25 @@ class Space:
             ends[:, :, k], _ = gate.narrowed(row, ends[:, :, k])
         changes = self._changes(row, ends)
         own = self._on_steps(_overlap(boxes.own, np.where(self.is_target, boxes.own, changes)))
-        alive = (own[:, LOW] <= own[:, HIGH]).all(axis=1)
-        unsettled = np.zeros_like(own[:, LOW], dtype=bool)
+        alive, unsettled = np.ones(len(row), dtype=bool), np.zeros_like(own[:, LOW], dtype=bool)
+        if self.quotas:
+            own, alive, unsettled = self._affordable(row, own, ends)
+        for one in self.followings:
+            one.narrow(row, self.starts[row], followed := ends.copy())
+            at = one.follower.at
+            own[:, :, at] = _overlap(own, self._changes(row, followed))[:, :, at]
+        alive &= (own[:, LOW] <= own[:, HIGH]).all(axis=1)
         if self.rules.is_tied.any():
             own, linked = np.ascontiguousarray(own), np.compress(self.is_target, changes, axis=2)
-            allowed, unsettled = propagation.narrow(
+            allowed, is_open = propagation.narrow(
                 self.rules, row, own, np.ascontiguousarray(linked)
             )
-            alive &= allowed
+            alive, unsettled = alive & allowed, unsettled | is_open
         ends = _overlap(ends, self._ends_of(row, own))
+        for one in self.followings:
+            alive &= ends[:, LOW, one.follower.at] <= ends[:, HIGH, one.follower.at]
+            is_open = one.narrow(row, self.starts[row], ends) | unsettled[:, one.follower.at]
+            unsettled[:, one.follower.inputs] |= is_open[:, None]
         for k, gate in self._gates.items():
             ends[:, :, k], has_gap = gate.narrowed(row, ends[:, :, k])
             unsettled[:, k] |= has_gap
@@ -96,13 +117,12 @@ class Space:
             own, order = np.array(wanted, order="C"), np.argsort(-urgency, axis=1, kind="stable")
             sides = np.ascontiguousarray(boxes.own), np.ascontiguousarray(changes)
             propagation.dive(self.rules, row, *sides, own, np.ascontiguousarray(order))
-        ends = moved(self.starts[row], with_side_effects(own, self.effect) if is_tied else own)
-        # Rounding must not take a continuous value back over the breakpoint that ends its box.
-        inside = np.clip(ends, boxes.ends[:, LOW], boxes.ends[:, HIGH])
-        limited = np.clip(ends, self._limits[row, LOW], self._limits[row, HIGH])
-        ends = np.where(self.is_continuous[row], inside, limited)
+        for one in self.followings:
+            aim = boxes.ends[:, :, one.follower.at]
+            own = one.steered(own, boxes.own, aim, self.unit, partial(self._ends_at, boxes))
+        ends = self._ends_at(boxes, own)
         allowed = np.ones(len(row), dtype=bool)
-        if is_tied or self._gates:
+        if is_tied or self._gates or self.quotas:
             rows, points = self.rows[row], self.points(row, ends)
             allowed = self.job.sets.origins(rows).allow(points)
             allowed &= self.job.gates.clear(rows, points)
@@ -114,17 +134,43 @@ class Space:
         points[:, self.columns] = np.where(ends == self.starts[row], points[:, self.columns], ends)
         return points
 
-    def costs(self, own: Floats) -> Floats:
-        """Feature by feature."""
-        return np.asarray(self.price * np.where(self.is_category, np.abs(own) > 0.5, np.abs(own)))
+    def through_formulas(self, boxes: RowBoxes, gains: Floats) -> Floats:
+        """What a unit of each own action adds, with about what it adds by way of formulas."""
+        direct, gains = gains, gains * ~self.is_formula
+        for one in self.followings:
+            slopes = one.slopes(boxes.own, partial(self._ends_at, boxes))
+            gains[:, one.drivers] += direct[:, [one.follower.at]] * slopes
+        return np.asarray(gains)
 
-    def within_cost(self, boxes: RowBoxes, most: Floats) -> RowBoxes:
-        """Less the own actions that cost too much even if all others are as cheap as can be."""
-        least = self.costs(cheapest_corner(boxes))
-        spare = np.maximum(most[:, None] - (least.sum(axis=1, keepdims=True) - least), 0)
-        reach = np.divide(spare, self.price, out=np.full_like(spare, np.inf), where=self.price > 0)
-        reach = np.where(self.is_category & (reach >= 1), np.inf, reach)
-        return boxes._replace(own=_overlap(boxes.own, np.stack([-reach, reach], axis=1)))
+    def _ends_at(self, boxes: RowBoxes, own: Floats) -> Floats:
+        row, starts = boxes.row, self.starts[boxes.row]
+        ends = moved(starts, with_side_effects(own, self.effect) if self.is_target.any() else own)
+        # Rounding must not take a continuous value back over the breakpoint that ends its box.
+        inside = np.clip(ends, boxes.ends[:, LOW], boxes.ends[:, HIGH])
+        limited = np.clip(ends, self._limits[row, LOW], self._limits[row, HIGH])
+        ends = np.where(self.is_continuous[row], inside, limited)
+        for follower, _, is_coded in self.followings:
+            at = follower.at
+            ends[:, at] = np.where(is_coded[row], starts[:, at], follower.end(starts, ends))
+        return ends
+
+    def _affordable(self, row: Ints, own: Floats, ends: Floats) -> tuple[Floats, Bools, Bools]:
+        """As `narrowed`, for the quotas."""
+        # The rounding allowed for must not hide whether a box moves a feature.
+        away = np.sign(ends - self.starts[row, None]) * np.finfo(float).tiny
+        signs = np.where(away * [[-1], [1]] > 0, [[-np.inf], [np.inf]], away)
+        own = self._on_steps(
+            np.where(self.is_counted & (self.unit == 0), _overlap(own, signs), own)
+        )
+        alive, unsettled = np.ones(len(row), dtype=bool), np.zeros_like(own[:, LOW], dtype=bool)
+        for quota in self.quotas:
+            blur = np.dot(np.spacing(np.abs(ends).max(axis=1)), quota.prices)
+            most = quota.most + TOLERANCE + 2 * blur * (not quota.counts)
+            alive &= quota.charges(np.clip(0.0, own[:, LOW], own[:, HIGH])).sum(axis=1) <= most
+            own = self._on_steps(within(own, quota, most))
+            is_open = quota.charges(np.abs(own).max(axis=1)).sum(axis=1) > most
+            unsettled |= is_open[:, None] & (np.array(quota.prices) > 0)
+        return own, alive, unsettled
 
     def _ranges_and_rules(self, starts: Floats) -> tuple[Floats, propagation.Rules]:
         sets, own = self.job.sets, np.zeros((len(starts), 2, len(self.columns)))
@@ -156,6 +202,10 @@ class Space:
             changes = tidied(own @ helps + own[:, ::-1] @ harms, sizes)
         limits = self._limits[row]
         ends = moved(self.starts[row, None], changes)
+        if self.followings:  # A formula's change has lost the last digits of its value.
+            blur = 64 * np.spacing(np.abs(ends) + np.abs(self.starts[row, None])) + 2e-12
+            moves = self.is_formula & ~self.is_whole & own.any(axis=1, keepdims=True)
+            ends = ends + blur * moves * [[-1], [1]]
         return np.asarray(np.clip(ends, limits[:, [LOW]], limits[:, [HIGH]]))
 
     def _changes(self, row: Ints, ends: Floats) -> Floats:
@@ -180,6 +230,15 @@ class Space:
 
 def cheapest_corner(boxes: RowBoxes) -> Floats:
     return np.asarray(np.clip(0.0, boxes.own[:, LOW], boxes.own[:, HIGH]))
+
+
+def within(own: Floats, quota: Quota, most: Floats) -> Floats:
+    """Less the own actions that are charged too much even if all others are as cheap as can be."""
+    least, prices = quota.charges(np.clip(0.0, own[:, LOW], own[:, HIGH])), np.array(quota.prices)
+    spare = np.maximum(most[:, None] - (least.sum(axis=1, keepdims=True) - least), 0)
+    reach = np.divide(spare, prices, out=np.full_like(spare, np.inf), where=prices > 0)
+    reach = np.where(quota.is_flat, np.where(reach >= 1, np.inf, 0), reach)
+    return _overlap(own, np.stack([-reach, reach], axis=1))
 
 
 def _overlap(one: Floats, other: Floats) -> Floats:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from reachset.actions import TOLERANCE
+from reachset.actions.quotas import Quota
 from reachset.arrays import Floats
 from reachset.engines.boxes.space import HIGH, LOW, RowBoxes, Space, cheapest_corner
 
@@ -11,21 +13,26 @@ _PART_OF_A_STEP = 0.01
 class Climb:
     """From each box's cheapest corner, as if every feature were continuous and under no rule."""
 
-    def __init__(self, space: Space, boxes: RowBoxes, gains: Floats) -> None:
-        """`gains` is what a unit of each own action adds."""
-        self._space, self._boxes = space, boxes
+    def __init__(
+        self, space: Space, boxes: RowBoxes, gains: Floats, tariff: Quota, aim: Floats | None = None
+    ) -> None:
+        """`gains` is what a unit of each own action adds. By default, it aims for the most."""
+        self._space, self._boxes, self._tariff = space, boxes, tariff
         self.corner = cheapest_corner(boxes)
-        self.corner_cost = space.costs(self.corner).sum(axis=1)
-        self._moves = (np.where(gains > 0, boxes.own[:, HIGH], boxes.own[:, LOW]) - self.corner) * (
-            gains != 0
-        )
-        self._gains = gains * self._moves
-        # A category costs the same however far it moves.
-        self._costs = space.costs(self.corner + self._moves) - space.costs(self.corner)
+        at_corner = tariff.charges(self.corner)
+        self.corner_cost = at_corner.sum(axis=1)
+        if aim is None:
+            aim = np.select(
+                [gains > 0, gains < 0], [boxes.own[:, HIGH], boxes.own[:, LOW]], self.corner
+            )
+        self._moves = aim - self.corner
+        self._gains = np.maximum(gains * self._moves, 0)
+        # A flat charge is the same however far the move goes.
+        self._costs = tariff.charges(aim) - at_corner
         rates = np.divide(
             self._costs, self._gains, out=np.full_like(gains, np.inf), where=self._gains > 0
         )
-        self._order = np.argsort(rates, axis=1, kind="stable")
+        self._order = np.argsort(np.where(self._costs > 0, rates, 0), axis=1, kind="stable")
 
     def least_cost(self, shortfall: Floats) -> Floats:
         """Of gaining this much, or of gaining all that there is."""
@@ -33,13 +40,23 @@ class Climb:
             self.corner_cost + (self._shares(self._gains, shortfall) * self._costs).sum(axis=1)
         )
 
+    def most_gain(self, cost: float) -> Floats:
+        shares = self._shares(self._costs, np.maximum(cost - self.corner_cost, 0))
+        return np.asarray((shares * self._gains).sum(axis=1))
+
     def point_for(self, cost: Floats) -> Floats:
         """The own actions that gain most for this cost, with a part of a step made a whole one."""
-        moves, unit = (
-            self._shares(self._costs, cost - self.corner_cost) * self._moves,
-            self._space.unit,
-        )
-        steps = np.ceil(np.abs(moves) / np.where(unit > 0, unit, 1) - _PART_OF_A_STEP)
+        return self._point(self._shares(self._costs, cost - self.corner_cost), _PART_OF_A_STEP)
+
+    def point_within(self, cost: float) -> Floats:
+        """The same, with a part of a step, or of a flat charge, left out."""
+        shares = self._shares(self._costs, np.maximum(cost - self.corner_cost, 0))
+        is_partial = np.array(self._tariff.is_flat) & (shares < 1 - TOLERANCE)
+        return self._point(shares * ~is_partial, 1 - TOLERANCE)
+
+    def _point(self, shares: Floats, dropped: float) -> Floats:
+        moves, unit = shares * self._moves, self._space.unit
+        steps = np.ceil(np.abs(moves) / np.where(unit > 0, unit, 1) - dropped)
         on_steps = (
             np.rint(self.corner / np.where(unit > 0, unit, 1) + np.sign(moves) * steps) * unit
         )
@@ -54,3 +71,21 @@ class Climb:
         made = np.divide(left, ranked, out=(left >= 0).astype(float), where=ranked > 0)
         np.put_along_axis(shares, self._order, np.clip(made, 0, 1), axis=1)
         return shares
+
+
+def height_at_corner(space: Space, boxes: RowBoxes, middle: Floats, slopes: Floats) -> Floats:
+    """Of a plane that has this height at each box's centre; infinite if it has none."""
+    changes = cheapest_corner(boxes) @ space.effect.T
+    offsets = space.starts[boxes.row] - boxes.ends.mean(axis=1) + changes
+    height = middle + (slopes * offsets).sum(axis=1)
+    return np.where(np.isnan(height), np.inf, height)
+
+
+def affordable_top(space: Space, boxes: RowBoxes, middle: Floats, slopes: Floats) -> Floats:
+    """The highest that the plane can be under each quota by itself."""
+    gains, start = slopes @ space.effect, height_at_corner(space, boxes, middle, slopes)
+    climbs = (
+        Climb(space, boxes, gains, one).most_gain(one.most + TOLERANCE) for one in space.quotas
+    )
+    size = (np.abs(slopes) * np.abs(boxes.ends).sum(axis=1)).sum(axis=1)
+    return np.asarray(start + np.min(list(climbs), axis=0) + 1e-14 * size)

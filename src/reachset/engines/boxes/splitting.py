@@ -14,6 +14,16 @@ _THINNEST = 2.0**-44
 def halves(sight: Sight, boxes: RowBoxes, urgency: Floats) -> tuple[RowBoxes, Ints, Bools]:
     """The halves, the box that each comes from, and which of the boxes could not be cut."""
     cuts, is_divisible = _cuts(sight, boxes)
+    for one in reversed(sight.space.followings):
+        # Between its breakpoints, it narrows as its inputs do.
+        follower, inputs, _ = one.follower
+        width, reach = (
+            np.diff(e[:, :, inputs], axis=1)[:, 0]
+            for e in (boxes.ends, sight.space.roots.ends[boxes.row])
+        )
+        shares = np.divide(width, reach, out=np.zeros_like(width), where=reach > 0)
+        shares /= np.maximum(shares.max(axis=1, keepdims=True), 1e-300)
+        urgency[:, inputs] += (urgency * ~is_divisible)[:, [follower]] * shares
     urgency = np.where(is_divisible, urgency, 0.0)
     is_uncut = np.asarray(~(urgency > 0).any(axis=1))
     at = np.flatnonzero(~is_uncut)
@@ -35,11 +45,18 @@ def _cuts(sight: Sight, boxes: RowBoxes) -> tuple[Floats, Bools]:
     is_divisible = (high - low > _THINNEST * reach) | (
         ~space.is_continuous[boxes.row] & (low < high)
     )
+    is_divisible &= ~space.is_formula | space.is_whole
     for k in np.flatnonzero((low < high).any(axis=0)).tolist():
         breakpoints = sight.breakpoints(k)
         first, stop = breakpoints.searchsorted(low[:, k]), breakpoints.searchsorted(high[:, k])
         at = np.flatnonzero(first < stop)
         cuts[at, k], is_divisible[at, k] = breakpoints[(first + stop)[at] // 2], True
+        if space.is_counted[k]:  # First part staying from moving.
+            start = space.starts[boxes.row, k]
+            at = np.flatnonzero(
+                (low[:, k] <= start) & (start <= high[:, k]) & (low[:, k] < high[:, k])
+            )
+            cuts[at, k], is_divisible[at, k] = start[at], True
         if space.is_whole[k]:
             cuts[:, k] = np.clip(np.floor(cuts[:, k]), low[:, k], high[:, k] - 1)
         elif space.unit[k] and not space.is_target[k]:

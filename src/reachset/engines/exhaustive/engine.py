@@ -120,7 +120,7 @@ class _Tour:
             count = min(max(256, drawn), self.at_once, allowance[at] - self.asked[at])
             parts, start = self.job.sets.parts_of(self.rows[at]), self.findings.points[at]
             try:
-                points = draw(start, parts, count, np.random.default_rng(drawn))
+                points = draw(self.job.sets.spec, start, parts, count, np.random.default_rng(drawn))
             except TooThinToSample:
                 points = np.empty((0, len(start)))
             self.open[at] = len(points) > 0
@@ -136,7 +136,7 @@ class _Tour:
             return Reason.OUT_OF_TIME.note()
         counted = self.listed[at] and self.sizes[at] < _EXACT_RANKS
         size = f"{self.sizes[at]:,.0f} points" if counted else "this set"
-        if not samples:
+        if not samples or self.job.sets.spec.quotas:  # Those samples need not be uniform.
             return Reason.NONE_TRIED_APPROVED.note(self.budget, size, int(self.asked[at]))
         # Clopper–Pearson's upper limit, which has this closed form when nothing succeeds.
         share = 1 - 0.05 ** (1 / samples)
@@ -154,7 +154,7 @@ class _Tour:
             return self._points(at, paths)
 
         def keep_cheapest(owners: Ints, points: Floats) -> None:
-            approved = self.job.approves(self.rows[owners], points)
+            approved = self._approved(owners, points)
             owners, points = owners[approved], points[approved]
             costs = self.job.sets.spec.costs(self.job.sets.starts[self.rows[owners]], points)
             best = _first_of_each(owners, np.argsort(costs, kind="stable"))
@@ -175,6 +175,7 @@ class _Tour:
             scores = self.job.predictor.scores(self.job.frame(self.rows[owners], points))
             assert scores is not None
             scores = scores * self.job.predictor.direction
+            scores[~self.job.sets.afford(self.rows[owners], points)] = -np.inf
             best = _first_of_each(owners, np.argsort(-scores, kind="stable"))
             best = best[scores[best] > highest[owners[best]]]
             self._record(owners[best], points[best])
@@ -220,11 +221,18 @@ class _Tour:
         return self._points(at, paths)
 
     def _stop_at_approval(self, owners: Ints, points: Floats) -> None:
-        approved = np.flatnonzero(self.job.approves(self.rows[owners], points))
+        approved = np.flatnonzero(self._approved(owners, points))
         first = _first_of_each(owners, approved)
         self._record(owners[first], points[first])
         self.open[owners[first]] = False
         self.job.advance(len(first))
+
+    def _approved(self, owners: Ints, points: Floats) -> Bools:
+        """A graph may hold points that break a budget, which the model is not asked about."""
+        approved = self.job.sets.afford(self.rows[owners], points)
+        asked = slice(None) if approved.all() else approved.copy()
+        approved[asked] = self.job.approves(self.rows[owners[asked]], points[asked])
+        return approved
 
     def _record(self, at: Ints, points: Floats) -> None:
         self.findings.outcome[at], self.findings.points[at] = Outcome.FOUND, points

@@ -23,7 +23,7 @@ _WHOLE_UP_TO_FOR_LEAST_COST = 256
 def search(job: Job, rows: Ints, to_beat: Floats) -> Iterator[tuple[Ints, Findings]]:
     budget, model = job.budget or DEFAULT_BUDGET, job.structure
     assert isinstance(model, LinearModel)
-    for at, graph, partly_listed, has_no_diagram in _graphs(job, rows):
+    for at, graph, partly_listed, has_no_diagram, *_ in _graphs(job, rows):
         graph, gain, base, error_bound = _margins(job, graph, rows[at])
         best = np.zeros((len(at), len(graph.features)), dtype=np.int32)
         run = partial(
@@ -49,7 +49,7 @@ def search(job: Job, rows: Ints, to_beat: Floats) -> Iterator[tuple[Ints, Findin
 
 def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
     points, proved = job.sets.starts[rows], np.zeros(len(rows), dtype=bool)
-    for at, graph, _, has_no_diagram in _graphs(job, rows):
+    for at, graph, _, has_no_diagram, *_ in _graphs(job, rows):
         graph, gain, _, _ = _margins(job, graph, rows[at])
         points[at], proved[at] = graph.points(points[at], best_paths(graph, gain)), ~has_no_diagram
     return points, proved

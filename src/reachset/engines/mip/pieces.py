@@ -134,7 +134,7 @@ def _columns(
     problem: Problem,
 ) -> list[Column]:
     spec = job.sets.spec
-    encoding = Encoding(problem._replace(rules=()), spec.features.values(), leeway=1)
+    encoding = Encoding(problem._replace(rules=(), quotas=()), spec.features.values(), leeway=1)
     columns, effect = [], spec.effect_at(start)
     for at, read in inputs.items():
         causes = [c for c in np.flatnonzero(effect[at]).tolist() if c in encoding.variables]

@@ -34,6 +34,12 @@ class RowProgram(ABC):
         for position, column in enumerate(pieces.columns):
             if not column.passes.all():
                 self.program.require(self.by_piece(position, ~column.passes), high=0)
+            acts = self.encoding.acts.get(column.at)
+            if acts is not None and not any(column.at == at for _, at, _ in spec.links):
+                # A piece may begin nearer to the start than a solver can tell.
+                start = pieces.start[column.at]
+                is_away = (column.ends[:, 0] > start) | (column.ends[:, 1] < start)
+                self.program.require(self.by_piece(position, is_away) | {acts: -1}, high=0)
 
     def _ladder(self, column: Column) -> list[int]:
         ladder = [self.one]

@@ -72,7 +72,9 @@ def _tasks(
         _FORESTS[model] = forest_of(model)
     forest, (effects, influence, depth) = _FORESTS[model]
     up_to_level = np.concatenate([[0.0], np.cumsum(effects)])
-    for at, graph, _, has_no_diagram in pack(job, rows, Listing(_WHOLE_UP_TO, model.breakpoints)):
+    for at, graph, _, has_no_diagram, *_ in pack(
+        job, rows, Listing(_WHOLE_UP_TO, model.breakpoints)
+    ):
         view = edge_view(job, graph, rows[at], model.levels)
         keep = graph.unrepeated(views.effects(graph, view))
         graph, view = graph.kept(keep), view._replace(value_index=view.value_index[keep])

@@ -1,0 +1,148 @@
+"""A feature that follows others: its formula, parsed, and its value at a point or over a box."""
+
+import ast
+import re
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from reachset.actions.fields import LARGEST_NUMBER
+from reachset.arrays import Floats
+
+_LONGEST = 500
+_TOKEN = re.compile(r"`([^`]*)`|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|([^\W\d][\w.]*)(\s*\()?")
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+_AT_A_POINT: dict[str, Callable[[Any, Any], Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": lambda one, other: one / np.where(other == 0, np.nan, other),
+    "min": np.minimum,
+    "max": np.maximum,
+}
+_HUGE = 1e150
+_SYNTAX = (
+    "Use features, numbers, + - * /, brackets, min and max. "
+    "Put a name with a space or a sign in backticks."
+)
+
+_Value = TypeVar("_Value")
+
+
+class Formula(NamedTuple):
+    """It is undefined, NaN, where it divides by zero or passes the largest number."""
+
+    names: tuple[str, ...]
+    steps: tuple[tuple[str, float], ...]
+    """In postfix order: an "input" by its place in `names`, a "number", or an operator."""
+    decimals: int | None
+
+    @classmethod
+    def parsed(cls, text: str, decimals: int | None) -> "Formula":
+        if len(text) > _LONGEST:
+            raise ValueError(f"the formula is over {_LONGEST} characters. Split it in two.")
+        names: dict[str, int] = {}
+
+        def plain(token: re.Match[str]) -> str:
+            if token[3]:
+                return token[0].lower()
+            if (name := token[1] or token[2]) is None:
+                return f" {float(token[0])!r} " if token[1] is None else "`"
+            return f" _{names.setdefault(name, len(names))} "
+
+        try:
+            tree = ast.parse(
+                " ".join(_TOKEN.sub(plain, text).replace("#", "`").split()), "", "eval"
+            )
+            steps = tuple(_postfix(tree.body))
+        except SyntaxError:
+            raise ValueError(f"the formula {text!r} cannot be read. {_SYNTAX}") from None
+        if not names:
+            raise ValueError(f"the formula {text!r} names no feature.")
+        return cls(tuple(names), steps, decimals)
+
+    def exact(self, inputs: Floats) -> Floats:
+        """Before rounding. `inputs` has a column for each name."""
+        value = self._run(inputs.T, np.float64, lambda sign, *sides: _AT_A_POINT[sign](*sides))
+        return np.where(np.abs(value) <= LARGEST_NUMBER, value, np.nan)
+
+    def value(self, inputs: Floats) -> Floats:
+        return self.rounded(self.exact(inputs))
+
+    def extent(self, low: Floats, high: Floats) -> Floats:
+        """Two lines that enclose every `exact` value in each box; NaN if it has none."""
+        ranges = list(np.stack([low.T, high.T], axis=1))
+        ends = self._run(ranges, lambda number: np.full((2, len(low)), number), _over_ranges)
+        is_beyond = (ends[0] > LARGEST_NUMBER) | (ends[1] < -LARGEST_NUMBER)
+        return np.where(is_beyond, np.nan, np.clip(ends, -LARGEST_NUMBER, LARGEST_NUMBER))
+
+    def rounded(self, exact: Floats) -> Floats:
+        """To its decimals, or else rid of noise: 7 / 100 * 100 is 7, not 7.000000000000001."""
+        if self.decimals is not None:
+            return np.round(exact, self.decimals) + 0.0
+        size = np.maximum(np.abs(exact), 1e-8)
+        scale = 10.0 ** np.maximum(9 - np.floor(np.log10(size)), 0)
+        short = np.rint(exact * scale) / scale
+        return np.where(np.abs(short - exact) <= np.minimum(1e-12 * size, 1e-9), short, exact) + 0.0
+
+    def is_whole(self, inputs: Sequence[bool]) -> bool:
+        """Whether its value is always a whole number, given which inputs are."""
+        whole = self._run(inputs, float.is_integer, lambda sign, *sides: sign != "/" and all(sides))
+        return whole or (self.decimals is not None and self.decimals <= 0)
+
+    def _run(
+        self, inputs: Any, number: Callable[[float], _Value], apply: Callable[..., _Value]
+    ) -> _Value:
+        stack: list[_Value] = []
+        with np.errstate(all="ignore"):
+            for kind, detail in self.steps:
+                if kind in _AT_A_POINT:
+                    stack[-2:] = [apply(kind, *stack[-2:])]
+                else:
+                    stack.append(inputs[int(detail)] if kind == "input" else number(detail))
+        return stack[0]
+
+
+class Follower(NamedTuple):
+    """A formula with its places among some features."""
+
+    at: int
+    inputs: tuple[int, ...]
+    formula: Formula
+
+    def end(self, start: Floats, ends: Floats) -> Floats:
+        """Its own cell while its inputs are untouched, and else the formula."""
+        inputs = ends[:, self.inputs]
+        touched = (np.abs(inputs - start[..., self.inputs]) > 0).any(axis=1)
+        return np.where(touched, self.formula.value(inputs), start[..., self.at])
+
+
+def _postfix(node: ast.expr) -> list[tuple[str, float]]:
+    match node:
+        case ast.Name(id=name) if name[1:].isdigit():
+            return [("input", int(name[1:]))]
+        case ast.Constant(value=float(number)) if number <= LARGEST_NUMBER:
+            return [("number", number)]
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+            sign_step = ("-" if isinstance(sign, ast.USub) else "+", 0)
+            return [("number", 0.0), *_postfix(operand), sign_step]
+        case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
+            return [*_postfix(left), *_postfix(right), (_OPERATORS[type(sign)], 0)]
+        case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_], keywords=[]):
+            return reduce(lambda one, other: [*one, *other, (name, 0)], map(_postfix, node.args))
+    raise SyntaxError
+
+
+def _over_ranges(sign: str, one: Floats, other: Floats) -> Floats:
+    """Each operator is monotone on either side, so the corners decide, unless it divides by 0."""
+    if sign != "/":
+        corners = _AT_A_POINT[sign](one[:, None], other[None]).reshape(4, -1)
+    else:
+        low, high = other
+        inward = np.where(other == 0, [[1 / _HUGE**2], [-1 / _HUGE**2]], other)
+        corners = (one[:, None] / inward[None]).reshape(4, -1)
+        corners[:2, (low < 0) & (high > 0) & (np.abs(one) > 0).any(axis=0)] = [[-_HUGE], [_HUGE]]
+        corners[:, (low == 0) & (high == 0)] = np.nan
+    return np.asarray(np.clip([corners.min(axis=0), corners.max(axis=0)], -_HUGE, _HUGE))
