@@ -7,7 +7,7 @@ from typing import Any
 _MOST_LINES, _MOST_CHARACTERS = 30, 160
 
 
-def table(caption: str, header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
+def html_table(caption: str, header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
     """Every cell stays text. MathJax would take two dollar signs for a formula."""
     every = list(lines)
     body = "".join(_line("td", line) for line in every[:_MOST_LINES])
@@ -32,10 +32,10 @@ def action_set_tables(mapping: Mapping[str, Any]) -> str:
         for name, keys in features
     ]
     caption = mapping.get("description") or "Action set"
-    shown = table(caption, ["feature", "type", "actionable", "further keys"], lines)
+    shown = html_table(caption, ["feature", "type", "actionable", "further keys"], lines)
     if constraints := mapping.get("constraints"):
         rules = [(at, one["kind"], _keys(one, "kind")) for at, one in enumerate(constraints, 1)]
-        shown += table("Constraints", ["number", "kind", "keys"], rules)
+        shown += html_table("Constraints", ["number", "kind", "keys"], rules)
     return shown
 
 

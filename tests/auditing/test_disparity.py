@@ -70,7 +70,7 @@ def test_missing_groups_and_groups_with_nobody_denied():
 
 def test_a_reference_that_is_no_group():
     result = audited(pd.DataFrame({"level": [0, 9], "group": ["north", "south"]}))
-    with pytest.raises(DataError, match="'nort'.*north"):
+    with pytest.raises(DataError, match=r"'nort'.*north"):
         result.disparity("group", "nort")
     with pytest.raises(DataError, match="The groups are 0, 9"):
         result.disparity("level", [4])

@@ -41,7 +41,7 @@ def _position(counts: pd.DataFrame, reference: Hashable | None) -> int:
         return int(counts["rows"].to_numpy().argmax())
     names = counts.index.tolist()
     if isinstance(reference, Hashable):
-        is_missing = pd.api.types.is_scalar(reference) and pd.isna(reference)  # type: ignore[call-overload]
+        is_missing = pd.api.types.is_scalar(reference) and pd.isna(reference)
         for at, missing in enumerate(counts.index.isna()):
             if missing == is_missing and (missing or names[at] == reference):
                 return at
@@ -56,7 +56,7 @@ def _compared(locked: Ints, rows: Ints, base: int, rate: Floats) -> dict[str, Fl
     share, others = locked / rows, np.flatnonzero(np.arange(len(rows)) != base)
     lines = np.column_stack([locked, rows - locked])
     p_value, adjusted = np.full((2, len(rows)), np.nan)
-    p_value[others] = [fisher_exact(lines[[at, base]]).pvalue for at in others]
+    p_value[others] = [fisher_exact([lines[at], lines[base]]).pvalue for at in others]
     adjusted[others] = _holm(p_value[others])
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = share / share[base]

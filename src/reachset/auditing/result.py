@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,17 +13,15 @@ from reachset.arrays import Floats, Ints
 from reachset.auditing import alternatives, lifting, responsiveness, summary
 from reachset.auditing.cutoffs import cutoff_curve
 from reachset.auditing.disparity import disparity
-from reachset.auditing.scores import Scores
 from reachset.auditing.options import clock_for
 from reachset.auditing.run import Run
+from reachset.auditing.scores import Scores
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
 from reachset.binding.encoding import as_table, encode
 from reachset.engines.job import Job
 from reachset.errors import DataError, ReachsetError
+from reachset.regions import Regions, proved_regions
 from reachset.sets import ActionSet
-
-if TYPE_CHECKING:
-    from reachset.regions import Regions
 
 Positions: TypeAlias = Sequence[int] | Ints | None
 
@@ -198,13 +196,11 @@ class AuditResult:
         with self._timed(budget) as job:
             return lifting.lockout_causes(self.actions, job, people, observed, progress)
 
-    def regions(self, limit: int = 10) -> "Regions":
+    def regions(self, limit: int = 10) -> Regions:
         """Up to `limit` plain rules, those that add most locked-out rows first.
 
         It is proved that every valid applicant in a region, seen or not, is locked out.
         """
-        from reachset.regions import proved_regions
-
         if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:
             raise ReachsetError(f"limit is {limit!r}. Give a whole number of at least 1.")
         with self._timed(None) as job:

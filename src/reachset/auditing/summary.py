@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reachset import notebook
 from reachset.arrays import Floats, Ints
 from reachset.auditing.verdicts import VERDICTS
 from reachset.errors import DataError, did_you_mean
+from reachset.notebook import html_table
 
 _Z_95 = 1.959963984540054
 
@@ -66,7 +66,7 @@ def as_html(codes: Ints, approval: str, warnings: Sequence[str]) -> str:
         for name, count in counts.items()
     ]
     caption = " Check the input: ".join([f"Approval means: {approval}", *warnings])
-    return notebook.table(caption, ["verdict", "rows", "of all", "of the denied"], lines)
+    return html_table(caption, ["verdict", "rows", "of all", "of the denied"], lines)
 
 
 def _share(count: int, of: int) -> str:

@@ -120,8 +120,15 @@ def compare(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write everyone who changed, as CSV.")
     ] = None,
+    fail_above: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=0, help="Exit with 3 if more than N may be newly locked out."
+        ),
+    ] = None,
 ) -> None:
     """Show who is newly locked out, or freed, from one audit to the next."""
     from reachset.cli.commands.compare import run
 
-    run(old, new, out)
+    if not run(old, new, out, fail_above):
+        raise typer.Exit(GATE_FAILED)

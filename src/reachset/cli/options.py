@@ -179,7 +179,10 @@ FailAbove = Annotated[
 Why = Annotated[
     bool,
     _option(
-        _RESULT, "--why/--no-why", " ", "Work out best scores, responsiveness and lock-out causes."
+        _RESULT,
+        "--why/--no-why",
+        " ",
+        "Work out regions, causes, best scores, other cut-offs and responsiveness.",
     ),
 ]
 Person = Annotated[

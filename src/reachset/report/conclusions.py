@@ -1,39 +1,40 @@
 """What an audit comes to, in a few sentences. One that the data does not support is left out."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from reachset.auditing import AuditResult
 from reachset.report import gaps, scales, sections
 from reachset.report.explanations import Explanations
 from reachset.report.wording import counted, listing, percent, percent_range
 
-_LEAST_SHARE_OF_A_MAIN_CAUSE = 0.25
-
-
-class Conclusion(NamedTuple):
-    topic: str
-    text: str
+TOPICS = {
+    "approval": "Approval means",
+    "locked_out": "Locked out",
+    "who": "Who they are",
+    "groups": "Groups",
+    "cause": "Why",
+    "remedy": "What would change it",
+}
+_TELLING_SHARE = 0.25
+"""Of the locked out: what a main cause, or the regions together, must account for."""
 
 
 def conclusions(
     result: AuditResult, explanations: Explanations | None, groups: Sequence[dict[str, Any]]
-) -> list[Conclusion]:
-    """`groups` holds what `gaps.compared` gives."""
+) -> dict[str, str]:
+    """The sentences on each topic. `groups` holds what `gaps.compared` gives."""
     total = result.summary().to_dict("records")[0]
     why = explanations if total["no_recourse"] else None
-    found = [
-        Conclusion("Approval means", _approval(result, total, explanations)),
-        Conclusion("Locked out", _locked_out(total)),
-        Conclusion("Who they are", _who(why) if why else ""),
-        Conclusion("Groups", _joined(*map(gaps.in_words, groups))),
-        Conclusion("Cause", _cause(result, total, why) if why else ""),
-        Conclusion(
-            "What would help",
-            _joined(_looser_cutoff(result, why), _review(total, why)) if why else "",
-        ),
-    ]
-    return [one for one in found if one.text]
+    found = {
+        "approval": _approval(result, total, explanations),
+        "locked_out": _locked_out(total),
+        "who": _who(why) if why else "",
+        "groups": _joined(*map(gaps.in_words, groups)),
+        "cause": _cause(result, total, why) if why else "",
+        "remedy": _joined(_looser_cutoff(result, why), _review(total, why)) if why else "",
+    }
+    return {topic: words for topic, words in found.items() if words}
 
 
 def _joined(*sentences: str) -> str:
@@ -59,7 +60,9 @@ def _locked_out(total: dict[Any, Any]) -> str:
     if not total["denied"]:
         return ""
     if not locked + open_:
-        return "Nobody: for each person denied, the model has confirmed a change that wins approval."
+        return (
+            "Nobody: for each person denied, the model has confirmed a change that wins approval."
+        )
     proved = (
         f"It is proved that {_people(locked)} would still be denied after every change open to "
         f"them: {percent(locked / total['denied'])} of the denied, and "
@@ -82,6 +85,11 @@ def _who(why: Explanations) -> str:
     if not (regions := why.regions):
         return ""
     first, locked = regions[0], regions.locked_out
+    if regions.covered < _TELLING_SHARE * locked:
+        return (
+            f"No few profiles were found to describe them: those proved account for "
+            f"{regions.covered:,} of the {locked:,}."
+        )
     words = (
         f"{first} That is proved also for applicants not yet seen, and accounts for "
         f"{first.adds:,} of the {locked:,}"
@@ -109,13 +117,16 @@ def _cause(result: AuditResult, total: dict[Any, Any], why: Explanations) -> str
             for line in causes["lines"]
             if line is not top and not line["backwards"]
         )
-        if top["freed"] < _LEAST_SHARE_OF_A_MAIN_CAUSE * tested:
+        if top["freed"] < _TELLING_SHARE * tested:
             lead = f"No main cause {'stands out' if is_certain else 'was found'}. The largest"
         else:
             lead = "The main cause" + " found" * (not is_certain)
         words = f"{lead} is the rule “{top['rule']}”: without it, {freed(top)} would have recourse"
         ties = sum(line["freed"] == top["freed"] for line in rest)
-        words += f", and lifting {'any of ' * (ties > 1)}{counted(ties, 'other')} frees as many" * bool(ties)
+        words += (
+            f", and lifting {'any of ' * (ties > 1)}{counted(ties, 'other')} frees as many"
+            * bool(ties)
+        )
         words += "."
     elif causes["harmless"] and not causes["untested"] and not causes["lines"]:
         words = f"No one rule is the cause: lifted alone, none frees any of {whom}."
@@ -147,12 +158,13 @@ def _looser_cutoff(result: AuditResult, why: Explanations) -> str:
     return (
         f"Moving the cut-off from {today['name']} to {line['name']} would leave "
         f"{f'{least:,} to ' * (least < most)}{most:,} locked out in place of "
-        f"{today['no_recourse']:,}, and approve {today['denied'] - line['denied']:,} more as they are."
+        f"{today['no_recourse']:,}, and approve {today['denied'] - line['denied']:,} more people "
+        "as they are."
     )
 
 
 def _review(total: dict[Any, Any], why: Explanations) -> str:
-    if not (regions := why.regions):
+    if not (regions := why.regions) or regions.covered < _TELLING_SHARE * regions.locked_out:
         return ""
     which = "that profile" if len(regions) == 1 else f"those {len(regions)} profiles"
     return (

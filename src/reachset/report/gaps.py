@@ -33,6 +33,7 @@ def compared(result: AuditResult, group: "pd.Series[Any]") -> dict[str, Any]:
         line["share"] = percent_range(line["locked_out_share"], line["locked_out_share_high"])
     return {
         "name": "group" if group.name is None else str(group.name),
+        "table": table,
         "lines": lines,
         "reference": base,
         "widest": table["locked_out_share_high"].max(),

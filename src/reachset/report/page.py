@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from reachset.auditing import AuditResult
 from reachset.report import gaps, scales, sections, wording
-from reachset.report.conclusions import conclusions
+from reachset.report.conclusions import TOPICS, conclusions
 from reachset.report.explanations import Explanations
 from reachset.report.people import people
 
@@ -82,6 +82,7 @@ def html_report(
         total=sections.records(result.summary())[0],
         verdict_names=sections.VERDICT_NAMES,
         conclusions=conclusions(result, explanations, compared),
+        topics=TOPICS,
         groups=compared,
         regions=explanations and explanations.regions,
         cutoffs=explanations and scales.other_cutoffs(result, explanations),

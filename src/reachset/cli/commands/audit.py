@@ -10,7 +10,8 @@ from reachset.auditing.verdicts import VERDICTS
 from reachset.cli import folder, records, terminal
 from reachset.cli.inputs import Inputs, load
 from reachset.cli.requests import Request
-from reachset.report import Explanations, explain
+from reachset.report import Explanations, explain, gaps
+from reachset.report.conclusions import TOPICS, conclusions
 from reachset.report.sections import records as lines_of
 from reachset.report.sections import undecided_reasons
 from reachset.report.wording import counted, percent, percent_range
@@ -48,6 +49,10 @@ def run(request: Request, out: Path) -> bool:
         terminal.say(f"No-recourse rate: {rate} of {total['denied']:,} denied.", "bold")
     else:
         terminal.say("The model denies nobody.", "bold")
+    compared = [gaps.compared(result, group) for group in inputs.groups]
+    for topic, words in conclusions(result, why, compared).items():
+        if topic not in ("approval", "locked_out"):  # Those stand above.
+            terminal.say(f"{TOPICS[topic]}: {words}")
     if not total["approved"] + total["recourse"]:
         terminal.note(
             "The model was never seen to approve. Check "

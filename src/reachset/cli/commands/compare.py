@@ -22,6 +22,7 @@ _CHANGES = {
     "undecided, locked out before": (["no_recourse"], _UNDECIDED),
     "undecided, not locked out before": (_OPEN, _UNDECIDED),
 }
+_PERHAPS_NEW = ["locked out, undecided before", "undecided, not locked out before"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class _Audit:
     rate: str
 
 
-def run(old_folder: Path, new_folder: Path, out: Path | None) -> None:
+def run(old_folder: Path, new_folder: Path, out: Path | None, fail_above: int | None) -> bool:
+    """Whether the gate, if there is one, is passed."""
     old, new = _read(old_folder), _read(new_folder)
     before, after = _aligned(old, new)
     both = pd.concat({"old": before, "new": after}, axis=1, join="inner")
@@ -66,6 +68,21 @@ def run(old_folder: Path, new_folder: Path, out: Path | None) -> None:
             terminal.say(f"  {listing(people, most=_MOST_NAMED)}")
     still = (both["old"] == "no_recourse") & (both["new"] == "no_recourse")
     terminal.say(f"\nLocked out in both: {still.sum():,}")
+    return fail_above is None or _passes(both["change"], fail_above)
+
+
+def _passes(changes: pd.Series, limit: int) -> bool:
+    """As in `audit`, the gate uses the upper end, so a search that is cut short cannot pass it."""
+    proved, perhaps = (changes == "newly locked out").sum(), changes.isin(_PERHAPS_NEW).sum()
+    passed = bool(proved + perhaps <= limit)
+    outcome, relation = ("passed", "within") if passed else ("failed", "above")
+    doubt = f", or {proved + perhaps:,} with those undecided in one audit" * bool(perhaps)
+    terminal.say(
+        f"Release gate {outcome}. The number newly locked out, {proved:,}{doubt}, is {relation} "
+        f"the limit of {limit:,}.",
+        "green" if passed else "bold red",
+    )
+    return passed
 
 
 def _read(path: Path) -> _Audit:
