@@ -13,10 +13,11 @@ from reachset.arrays import Floats, Ints
 from reachset.auditing import alternatives, lifting, responsiveness, summary
 from reachset.auditing.cutoffs import cutoff_curve
 from reachset.auditing.disparity import disparity
+from reachset.auditing.handicaps import handicaps
 from reachset.auditing.options import clock_for
 from reachset.auditing.run import Run
 from reachset.auditing.scores import Scores
-from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
+from reachset.auditing.verdicts import APPROVED, NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
 from reachset.binding.encoding import as_table, encode
 from reachset.engines.job import Job
 from reachset.errors import DataError, ReachsetError
@@ -146,6 +147,20 @@ class AuditResult:
         with self._timed(budget) as job:
             points = self._scores.closest(job, self._run.entry[distinct])
         return job.sets.decoder.frame(chosen, points[kinds]).set_axis(self.table.index[chosen])
+
+    def handicaps(self, *, rows: Positions = None, budget: int | None = None) -> pd.DataFrame:
+        """For each locked-out row, the `column` that it cannot act on and that costs it most.
+
+        With what is `typical` of the approved in place of its `value`, its best point would have
+        this `score`. The line is empty where no such column helps, or there is no best score.
+        """
+        chosen, distinct, kinds = self._rows_with([NO_RECOURSE], rows)
+        found, at = self._scores, self._run.entry[distinct]
+        with self._timed(budget) as job:
+            found.seek_best(job, at)
+            approved = self._codes == APPROVED
+            table = handicaps(job, distinct, found.points[at], found.best[at], approved)
+        return self._on_scale(table.iloc[kinds].set_axis(self.table.index[chosen]))
 
     def cutoff_curve(
         self, cutoffs: Iterable[float] | None = None, *, budget: int | None = None

@@ -87,7 +87,7 @@ def _who(why: Explanations) -> str:
     first, locked = regions[0], regions.locked_out
     if regions.covered < _TELLING_SHARE * locked:
         return (
-            f"No few profiles were found to describe them: those proved account for "
+            f"No short description was found: the profiles that were proved account for only "
             f"{regions.covered:,} of the {locked:,}."
         )
     words = (
@@ -133,7 +133,7 @@ def _cause(result: AuditResult, total: dict[Any, Any], why: Explanations) -> str
     for line in [line for line in freeing if line["backwards"]][:1]:
         words = _joined(
             words,
-            f"The model rewards a perverse move: {freed(line)} would be approved if they could "
+            f"The model rewards a perverse move: {freed(line)} would have recourse if they could "
             f"{line['backwards']}.",
         )
     return words
@@ -155,12 +155,18 @@ def _looser_cutoff(result: AuditResult, why: Explanations) -> str:
         )
     if most >= today["no_recourse"] + today["unknown"]:
         return ""
+    more = today["denied"] - line["denied"]
     return (
         f"Moving the cut-off from {today['name']} to {line['name']} would leave "
-        f"{f'{least:,} to ' * (least < most)}{most:,} locked out in place of "
-        f"{today['no_recourse']:,}, and approve {today['denied'] - line['denied']:,} more people "
-        "as they are."
+        f"{_locked_range(line)} locked out in place of {_locked_range(today)}"
+        + f", and approve {more:,} more as they are" * bool(more)
+        + "."
     )
+
+
+def _locked_range(line: dict[str, Any]) -> str:
+    most = line["no_recourse"] + line["unknown"]
+    return f"{line['no_recourse']:,}" + f" to {most:,}" * bool(line["unknown"])
 
 
 def _review(total: dict[Any, Any], why: Explanations) -> str:

@@ -18,6 +18,7 @@ SHARED_BUDGET, LEAST_BUDGET = 400_000, 20_000
 """For each lifted rule, and each row's least share. What they cut short is shown as undecided."""
 LEAST_BUDGET_FOR_THE_CURVE = 100
 """It needs the best score of nearly everyone, and not only of the locked out."""
+MOST_HANDICAPS = 10_000
 REGIONS = 5
 
 
@@ -33,6 +34,8 @@ class Explanations:
     recourse_rows: Ints
     """Positions of the rows with recourse behind `lockout_causes`."""
     closest_points: pd.DataFrame | None = None
+    handicaps: pd.DataFrame | None = None
+    """Of the first rows of `best_scores`."""
     cutoff_curve: pd.DataFrame | None = None
     """None where there is no cut-off to vary."""
     regions: Regions | None = None
@@ -62,8 +65,10 @@ def explain(
     # With nobody locked out there is no cause to look for.
     both = np.union1d(locked, helped) if len(locked) else locked
     # Scoring every point of a set costs no more than the proof did.
-    scores = result.best_scores(budget=None if is_exhaustive else budget)
-    closest = result.closest_points(budget=None if is_exhaustive else budget)
+    for_best = None if is_exhaustive else budget
+    scores, closest = result.best_scores(budget=for_best), result.closest_points(budget=for_best)
+    first = np.flatnonzero(result.verdicts["verdict"] == "no_recourse")[:MOST_HANDICAPS]
+    handicaps = result.handicaps(rows=first, budget=for_best)
     shares = result.responsiveness(rows=drawn(sample, "recourse", "no_recourse", "unknown"))
     curve = regions = None
     if len(result.table) > 1:  # Both are about a population.
@@ -76,4 +81,4 @@ def explain(
         rows=both, budget=budget, population=population, progress=progress
     )
     helped = np.intersect1d(helped, both)
-    return Explanations(scores, shares, causes, locked, helped, closest, curve, regions)
+    return Explanations(scores, shares, causes, locked, helped, closest, handicaps, curve, regions)

@@ -1,6 +1,6 @@
 """The page's list of people."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from reachset.arrays import Bools
 from reachset.auditing import AuditResult
 from reachset.report.changes import describe_actions, in_words
 from reachset.report.explanations import Explanations
+from reachset.report.rules import called
 from reachset.report.sections import VERDICT_NAMES, best_score_words
-from reachset.report.wording import cell, cost, listing
+from reachset.report.wording import cell, cost, score
 
 MAX_PEOPLE = 200_000
 
@@ -57,13 +58,27 @@ def people(
 
 
 def _why(result: AuditResult, locked: Bools, explanations: Explanations) -> Any:
-    """The first region that holds each locked-out row. A knock-out is already in its note."""
-    has_note = result.verdicts["note"].to_numpy()[locked] != ""
-    words = np.where(has_note, "", "Why: no allowed change is enough.").astype(object)
-    for number, region in reversed(list(enumerate(explanations.regions or (), start=1))):
-        inside = region.contains(result.table[locked]).to_numpy()
-        words[inside] = f"Why: {listing(region.phrases) or 'everyone is'} (profile {number})."
+    """Each locked-out row's handicap, and its first region. A knock-out is in its note."""
+    words = np.full(locked.sum(), "", dtype=object)
+    if (table := explanations.handicaps) is not None:
+        lines = table.itertuples(index=False)
+        words[: len(table)] = [handicap_words(result, line, table.attrs) for line in lines]
+    left = np.ones(len(words), dtype=bool)
+    for number, region in enumerate(explanations.regions or (), start=1):
+        inside = left & region.contains(result.table[locked]).to_numpy()
+        words[inside] = [f"Fits profile {number}. {more}".strip() for more in words[inside]]
+        left &= ~inside
     return words
+
+
+def handicap_words(result: AuditResult, line: Any, scale: Mapping[Any, Any]) -> str:
+    if line.column is None:
+        return ""
+    return (
+        f"Held back most by {called(line.column, result.actions.features)}, which is "
+        f"{cell(line.value)}. With {cell(line.typical)}, typical of the approved, they would "
+        f"reach {score(line.score, scale)}."
+    )
 
 
 def _closest(result: AuditResult, locked: Bools, explanations: Explanations) -> list[str]:
