@@ -6,12 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from reachset.arrays import Bools
-from reachset.converted import LinearModel, Unconvertible
+from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.engines.job import Job
 from reachset.regions.factors import Kept, Space, space_of
 from reachset.regions.growing import Grower, People
 from reachset.regions.region import Region, Regions, in_scope
 from reachset.regions.sums import Sum, linear_sum
+from reachset.regions.bounded import BoundedSearch
+from reachset.regions.trees import TreeSearch
 from reachset.regions.trial import try_out
 
 SMALLEST_SHARE = 0.005
@@ -21,6 +23,7 @@ MOST_CONDITIONS = 16
 
 _THRIFTS = (5.0, 20.0, 2.0, 60.0)
 _MOST_IDLE_ROUNDS = 3
+_PEOPLE_AVERAGED = 8
 _MOST_ROWS_WEIGHED = 3_000
 
 
@@ -37,12 +40,14 @@ def proved_regions(job: Job, locked: Bools, limit: int) -> Regions:
         return Regions([], count, note)
     try:
         space = space_of(job, locked)
-        guide, proves = _prover(job, space)
     except Unconvertible as reason:
         return Regions([], count, f"No region can be proved: {reason}.")
     cells = {name: axis.locate(job.sets.table) for name, axis in space.axes.items()}
     is_covered = job.sets.valid & in_scope(cells)
     wanted, others = (People(cells, np.flatnonzero(is_covered & one)) for one in (locked, ~locked))
+    if not len(wanted.rows):
+        return Regions([], count, "No locked-out row lies in the scope of a proof.")
+    guide, proves = _prover(job, space, wanted)
     grower = Grower(space.axes, guide, lambda kept: not others.inside(kept).any() and proves(kept))
     fewest = math.ceil(SMALLEST_SHARE * count)
     found = _candidates(job, grower, wanted, limit, fewest)
@@ -62,11 +67,16 @@ def proved_regions(job: Job, locked: Bools, limit: int) -> Regions:
     return Regions(regions, count, note)
 
 
-def _prover(job: Job, space: Space) -> tuple[Sum, Callable[[Kept], bool]]:
+def _prover(job: Job, space: Space, wanted: People) -> tuple[Sum, Callable[[Kept], bool]]:
     if isinstance(space.model, LinearModel):
         bound = linear_sum(space)
         return bound, bound.is_negative
-    raise Unconvertible("the model is not linear")
+    people = [
+        {name: np.arange(len(space.axes[name])) == cell[at] for name, cell in wanted.cells.items()}
+        for at in np.linspace(0, len(wanted.rows) - 1, _PEOPLE_AVERAGED).astype(int)
+    ]
+    search = (TreeSearch if isinstance(space.model, TreeModel) else BoundedSearch)(job, space, people)
+    return search.guide, search.proves
 
 
 def _candidates(

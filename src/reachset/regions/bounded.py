@@ -1,0 +1,110 @@
+"""Proves regions of a model that is known by its bounds, by halving lists of options."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reachset.arrays import Bools, Floats, Ints
+from reachset.converted import BoundedModel
+from reachset.converted.bounds import TRACE, Boxes
+from reachset.engines.job import Job
+from reachset.regions.factors import Ends, Kept, Space
+from reachset.regions.layers import Layer, column_layer, layers_of
+from reachset.regions.moves import Starts
+from reachset.regions.searches import Search
+
+DEFAULT_BUDGET = 1_000
+_BOXES_AT_ONCE = 32
+
+
+class BoundedSearch(Search):
+    """A box is a mask over the options of all layers, laid end to end."""
+
+    def __init__(self, job: Job, space: Space, people: Sequence[Kept]) -> None:
+        assert isinstance(space.model, BoundedModel)
+        self.job, self.model = job, space.model
+        super().__init__(list(layers_of(space.factors, _layer)), space.shown, people)
+        edges = np.cumsum([0, *(len(layer.passes) for layer in self.layers)]).tolist()
+        self._runs = list(map(slice, edges[:-1], edges[1:]))
+        self._owner = {
+            k: (run, layer.shown[:, :, at].sum(axis=1))
+            for layer, run in zip(self.layers, self._runs, strict=True)
+            for at, k in enumerate(layer.inputs.tolist())
+        }
+
+    def margins(self, points: Floats) -> Floats:
+        return self._ceilings(points)[0]
+
+    def denies_all(self, options: list[Ints]) -> bool:
+        waiting = np.zeros((1, self._runs[-1].stop), dtype=bool)
+        for run, open_ in zip(self._runs, options, strict=True):
+            waiting[0, run.start + open_] = True
+        budget = min(self.job.budget or DEFAULT_BUDGET, DEFAULT_BUDGET)
+        while len(waiting):
+            boxes, waiting = waiting[-_BOXES_AT_ONCE:], waiting[:-_BOXES_AT_ONCE]
+            budget -= len(boxes)
+            if budget < 0 or self.job.halt[0]:
+                return False
+            ranges = self._ranges(boxes)
+            top, blame = self._ceilings(ranges)
+            order = np.argsort(top)
+            order = order[top[order] >= 0]
+            if not len(order):
+                continue
+            if self._meets_obstacle(boxes[order]):
+                return False
+            halves = list(map(self._halves, boxes[order], blame[order]))
+            if not all(map(len, halves)):
+                return False
+            waiting = np.concatenate([waiting, *halves])
+        return True
+
+    def _ranges(self, boxes: Bools) -> Floats:
+        """An input that is missing in only a part of a box ranges from NaN to a number."""
+        ranges = np.tile(self.usual, (len(boxes), 2, 1))
+        for layer, run in zip(self.layers, self._runs, strict=True):
+            inside = boxes[:, run, None]
+            low = np.where(inside, layer.shown.min(axis=1), np.inf)
+            ranges[:, 0, layer.inputs] = low.min(axis=1)
+            high = np.where(inside, np.fmax.reduce(layer.shown, axis=1), np.nan)
+            ranges[:, 1, layer.inputs] = np.fmax.reduce(high, axis=1)
+        return ranges
+
+    def _ceilings(self, ranges: Floats) -> tuple[Floats, Floats]:
+        low, high = (np.ascontiguousarray(ranges[:, side, :-1]) for side in (0, 1))
+        # A bound takes an input to be missing everywhere in a box or nowhere.
+        mixed = np.isnan(low) != np.isnan(high)
+        low[mixed] = high[mixed] = np.nan
+        with np.errstate(invalid="ignore", over="ignore"):
+            ceiling = self.model.bound.above(Boxes.between(low, high), 1.0)
+        top = np.where(mixed.any(axis=1) | np.isnan(ceiling.top), np.inf, ceiling.top)
+        blame = np.nan_to_num(ceiling.blame, nan=1.0, posinf=1.0) + TRACE * (low < high)
+        return top, np.where(mixed.any(axis=1, keepdims=True), mixed, blame)
+
+    def _meets_obstacle(self, boxes: Bools) -> bool:
+        """Tries the most promising point of each box."""
+        points = np.tile(self.usual, (len(boxes), 2, 1))
+        chosen = np.empty((len(boxes), len(self.layers)), dtype=np.int64)
+        for at, (layer, run) in enumerate(zip(self.layers, self._runs, strict=True)):
+            chosen[:, at] = np.where(boxes[:, run], self.gains[at], -np.inf).argmax(axis=1)
+            points[:, :, layer.inputs] = layer.shown[chosen[:, at]]
+        obstacles = chosen[self.margins(points) >= 0]
+        self.obstacles.extend(obstacles[:1])
+        return bool(len(obstacles))
+
+    def _halves(self, box: Bools, blame: Floats) -> Bools:
+        """Parted on the input most to blame, among those in which its options differ."""
+        for k in np.argsort(-blame, kind="stable").tolist():
+            run, middles = self._owner.get(k, (slice(0), np.zeros(0)))
+            middles = np.nan_to_num(middles, nan=np.inf)
+            if len(distinct := np.unique(middles[box[run]])) > 1:
+                is_lower = middles < distinct[len(distinct) // 2]
+                halves = np.stack([box, box])
+                halves[:, run] &= [is_lower, ~is_lower]
+                return halves
+        return np.zeros((0, len(box)), dtype=bool)
+
+
+def _layer(starts: dict[str, Starts], ends: Ends) -> Layer:
+    """Such a margin may peak between two marks, so the gap is an option too."""
+    return column_layer(starts, ends, ends.shown, with_gaps=True)

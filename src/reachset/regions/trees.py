@@ -1,0 +1,126 @@
+"""Proves regions of tree models, with the trees engine's own branch and bound."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from reachset.arrays import Bools, Floats, Ints
+from reachset.converted import TreeModel, descent
+from reachset.engines.candidates import FINISHED, Candidates
+from reachset.engines.graph import Graph
+from reachset.engines.job import Job
+from reachset.engines.trees.branching import ANY, TreeTask, search_rows
+from reachset.engines.trees.forests import forest_of
+from reachset.engines.views import EdgeView
+from reachset.regions.factors import Ends, Kept, Space
+from reachset.regions.layers import Layer, column_layer, layers_of
+from reachset.regions.moves import Starts
+from reachset.regions.searches import Search
+
+import os
+DEFAULT_BUDGET = int(os.environ.get("B", 2_000))
+_MOST_TIES = 1_000
+
+
+class TreeSearch(Search):
+    """Here an input is its level. The last, what a cut-off adds, is in the margin's own units."""
+
+    def __init__(self, job: Job, space: Space, people: Sequence[Kept]) -> None:
+        assert isinstance(space.model, TreeModel)
+        self.job, self.space, self.model = job, space, space.model
+        layers = list(layers_of(space.factors, self._layer))
+        super().__init__(layers, self._levels(space.shown[None])[0], people)
+        self._lay_out()
+
+    def margins(self, points: Floats) -> Floats:
+        return self.model.margins_at(points[:, 0, :-1].astype(np.int32)) + points[:, 0, -1]
+
+    def denies_all(self, options: list[Ints]) -> bool:
+        layer = np.arange(len(options)).repeat(list(map(len, options)))
+        option = np.concatenate(options)
+        nodes = np.arange(len(options) + 1)
+        graph = Graph(
+            pieces=nodes[None, :-1],
+            piece_nodes=nodes,
+            first=layer.searchsorted(nodes),
+            target=np.ones_like(option),
+            value=option.astype(float),
+            cost=np.zeros(len(option)),
+            layer=layer,
+            features=nodes[:-1],
+        )
+        shift = self.usual[-1]
+        for at, shifts in self._shifts.items():
+            shift = shifts[options[at]].max()
+        task = TreeTask(
+            graph, self._view._replace(value_index=option), self._start, self._forest, self._depth,
+            self._tests, np.array([self.model.intercept + shift]), float(self.model.error_bound),
+            ANY, np.array([np.inf]), min(self.job.budget or DEFAULT_BUDGET, DEFAULT_BUDGET),
+            self.job.halt,
+        )  # fmt: skip
+        found = Candidates.with_room(1, _MOST_TIES, len(options))
+        self.job.in_parallel(lambda _: search_rows(task, np.zeros(1, np.int64), found), 1, 1)
+        points = option[found.paths[0, : 1 + found.ties[0]]]
+        if found.clear[0]:
+            self.obstacles.append(points[0])
+            return False
+        approved = points[1:][self._may_approve(points[1:])]
+        self.obstacles.extend(approved[:1])
+        return found.ending[0] == FINISHED and not len(approved)
+
+    def _may_approve(self, ties: Ints) -> Bools:
+        """Points in the same leaves get the same answer, unless their cut-offs differ."""
+        if not len(ties) or self.model.shift:
+            return np.ones(len(ties), dtype=bool)
+        table = self.space.example.iloc[[0] * len(ties)].reset_index(drop=True)
+        for layer, option in zip(self.layers, ties.T, strict=True):
+            for name, values in layer.values.items():
+                axis = self.space.axes[name]
+                table[axis.column] = axis.written(values[option])
+        predictor = self.job.predictor
+        answers = predictor.answers(table)
+        return np.all([predictor.holds(one, answers) for one in predictor.approval.on_model], 0)
+
+    def _levels(self, shown: Floats) -> Floats:
+        values, model = np.ascontiguousarray(shown[:, :-1]), self.model
+        levels = descent.levels(values, model.first_test, model.thresholds)
+        return np.column_stack([levels, shown[:, -1]])
+
+    def _layer(self, starts: dict[str, Starts], ends: Ends) -> Layer:
+        shown = np.tile(self.space.shown, (len(ends.shown), 1))
+        shown[:, ends.inputs] = ends.shown
+        return column_layer(starts, ends, self._levels(shown)[:, ends.inputs])
+
+    def _lay_out(self) -> None:
+        """The kernel takes an input to be always missing or never, so missing becomes a level.
+
+        It is the highest. The splits that send it left read a copy, in which it is the lowest.
+        """
+        model, count, tests = self.model, len(self.usual) - 1, len(self.model.thresholds)
+        shown = np.tile(self.usual, (max(len(layer.passes) for layer in self.layers), 1))
+        input_layer = np.full(count + 1, -1)
+        self._shifts: dict[int, Floats] = {}
+        for at, layer in enumerate(self.layers):
+            shown[: len(layer.passes), layer.inputs] = layer.shown[:, 0]
+            input_layer[layer.inputs] = at
+            if count in layer.inputs:
+                self._shifts[at] = shown[:, count]
+        levels, input_layer = shown[:, :-1].astype(np.int32), input_layer[:-1]
+        blanks = np.flatnonzero((levels < 0).any(axis=0))
+        copies = np.where(levels < 0, model.first_test[:-1], levels)[:, blanks] + tests
+        levels = np.hstack([np.where(levels < 0, model.first_test[1:], levels), copies])
+        is_copied = model.node_missing_left & np.isin(model.node_input, blanks)
+        inputs = np.where(is_copied, count + blanks.searchsorted(model.node_input), model.node_input)
+        # Of the copies' thresholds, only their number is read.
+        copied = replace(
+            model,
+            node_input=inputs,
+            node_test=model.node_test + tests * is_copied,
+            thresholds=np.tile(model.thresholds, 1 + bool(len(blanks))),
+        )
+        self._forest, survey = forest_of(copied)
+        self._depth, self._tests = survey.depth, len(copied.thresholds)
+        levels = np.ascontiguousarray(levels, dtype=np.int32)
+        self._view = EdgeView(levels, np.zeros(0, int), np.append(input_layer, input_layer[blanks]))
+        self._start = levels[:1].copy()
