@@ -76,3 +76,25 @@ def test_init_and_check_point_out_codes(reachset):
 def test_mistakes_get_a_message(reachset, old, new, message):
     Path("actions.yaml").write_text(ACTIONS.replace(old, new))
     assert message in reachset(AUDIT, code=2).err
+
+
+def test_formulas_and_budgets(reachset, verdicts):
+    Path("people.csv").write_text("debt,pay,dti\n30,100,0.3\n50,100,0.5\n10,30,0.33\n10,50,20\n")
+    Path("actions.yaml").write_text(
+        """features:
+  debt: {type: integer, actionable: true, direction: down, max_decrease: 10}
+  pay: {type: integer, actionable: true, direction: up, max_increase: 50, step: 50}
+  dti: {type: real, formula: debt / pay, decimals: 2, label: Debt to income}
+constraints:
+  - {kind: budget, max_changes: 1}
+"""
+    )
+    Path("lender.py").write_text("def decide(t):\n    return (t.dti <= 0.28).astype(int)\n")
+    said = " ".join(reachset("check people.csv --actions actions.yaml").out.split())
+    assert "dti disagrees with its formula in 1 row. The first has 20" in said
+    reachset(AUDIT)
+    assert verdicts()["verdict"].tolist() == ["recourse", "no_recourse", "recourse", "invalid"]
+    assert verdicts()["action"][0] == "debt 30 → 28; Debt to income becomes 0.28"
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert "which is debt / pay to 2 decimals" in page
+    assert "An action may change at most 1 feature" in page

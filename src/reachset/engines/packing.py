@@ -37,6 +37,8 @@ class Listing(NamedTuple):
     """Longer ranges keep their ends, their start, and the values on either side of these."""
     is_flat: Callable[[Hashable], bool] = lambda _: False
     """Whether those are as good as all of the column's values, even for a least cost."""
+    can_hand_on: bool = True
+    """Whether another engine takes the rows that have no diagram."""
 
 
 class Packed(NamedTuple):
@@ -126,7 +128,9 @@ def _pack(job: Job, rows: Ints, at: Ints, listing: Listing, room: float, quick: 
         examples, kinds = job.gates.distinct_starts(block, rows[at])
         group_of = [group for group in groups if number in group.blocks]
         if not block.is_free:
-            parts = in_time(sets.parts(block, examples, quick))
+            # Rows share no diagram of a formula, and boxes are quicker than a large one.
+            prefers_boxes = bool(block.spec.formulas and listing.can_hand_on and not group_of)
+            parts = in_time(sets.parts(block, examples, quick or prefers_boxes))
             new = _diagrams(job, block, examples, parts, room)
             has_no_diagram |= new.partial[kinds]
             if group_of and new.partial.any() and not quick:

@@ -71,6 +71,8 @@ class Block:
     def _diagram(self, problem: Problem, quick: bool) -> Diagram | None:
         if problem.continuous:
             return None
+        if quick and problem.followers:  # The answer must not depend on what is remembered.
+            return build_diagram(problem, self.effect_in(problem), _QUICK_EDGES)
         if problem in self._diagrams:
             return self._diagrams[problem]
         if self._edges > _REMEMBERED_EDGES:

@@ -127,12 +127,16 @@ class ReachableSets:
         whole = Budgeted(self.origins(rows), parts, MAX_EDGES)
         return [(whole.columns, whole)]
 
+    def _parts_to_count(self, block: Block, rows: Ints) -> Iterator[Part]:
+        """Rows share no diagram of a formula, so a long table gets no large ones."""
+        return self.parts(block, rows, bool(block.spec.formulas) and len(rows) > _STARTS_AT_ONCE)
+
     def _block_sizes(
         self, stop: Callable[[], bool] = bool
     ) -> Iterator[tuple[Block, list[int | float | None], Ints]]:
         for block in self.blocks:
             examples, kinds = self.distinct_starts(block, np.flatnonzero(self.valid))
-            parts = self.parts(block, examples)
+            parts = self._parts_to_count(block, examples)
             yield block, [None if stop() else next(parts).size for _ in examples], kinds
 
     def sizes(self, stop: Callable[[], bool] = bool) -> "pd.Series[Any]":
@@ -165,7 +169,7 @@ class ReachableSets:
         first, kinds = distinct_rows((column for shape in shapes for column in shape), len(rows))
         most = int(np.clip(_EDGES_TO_COUNT // (len(first) + 1), _FEWEST_EDGES_TO_COUNT, MAX_EDGES))
         rows, sizes = rows[first], []
-        parts = [(block.columns, self.parts(block, rows)) for block in self.blocks]
+        parts = [(block.columns, self._parts_to_count(block, rows)) for block in self.blocks]
         for row in rows[:, None]:
             if stop():
                 break

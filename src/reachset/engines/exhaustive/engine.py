@@ -57,7 +57,7 @@ def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
 
 def _graphs(job: Job, rows: Ints) -> Iterator[Packed]:
     whole_up_to = min(job.budget or DEFAULT_BUDGET, _LONGEST_LISTED_RANGE)
-    return pack(job, rows, Listing(whole_up_to, lambda _: np.zeros(0)))
+    return pack(job, rows, Listing(whole_up_to, lambda _: np.zeros(0), can_hand_on=False))
 
 
 class _Tour:

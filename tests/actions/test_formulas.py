@@ -1,0 +1,113 @@
+"""Formulas: how they are written, what they give, and which rows they make invalid."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from reachset import ActionSet, ActionSetError, audit
+from reachset.actions.formulas import Formula
+
+AMOUNT = {"type": "real", "bounds": [0, 10], "actionable": True, "step": 1}
+TEXTS = [
+    "a / b",
+    "-a - -b * 2.5e-1",
+    "(a - 3) / (b - 2)",
+    "a / (a + b) * 100",
+    "min(a, b, 4) / max(a - b, 0)",
+    "a * a - 2 * a * b",
+]
+
+
+def with_formula(formula, constraints=(), **keys):
+    ratio = {"type": "real", "formula": formula, **keys}
+    home = {"type": "category", "values": ["rent", "own"]}
+    features = {"a": AMOUNT, "b": AMOUNT | {"special": [-1]}, "home": home, "r": ratio}
+    return ActionSet.from_dict({"features": features, "constraints": list(constraints)})
+
+
+@pytest.mark.parametrize("text", TEXTS)
+def test_values_are_pythons_and_ranges_enclose_them(text):
+    rng, formula = np.random.default_rng(0), Formula.parsed(text, None)
+    low, high = np.sort(rng.integers(-4, 6, (2, 3000, 2)).astype(float), axis=0)
+    points = low + (high - low) * rng.uniform(-0.3, 1.3, low.shape).clip(0, 1)
+    expected = []
+    for a, b in points.tolist():
+        try:
+            expected.append(eval(text, {"a": a, "b": b}))
+        except ZeroDivisionError:
+            expected.append(np.nan)
+    np.testing.assert_array_equal(formula.exact(points), expected)
+    least, most = formula.extent(low, high)
+    assert ((least <= expected) & (expected <= most) | np.isnan(expected)).all()
+    np.testing.assert_array_equal(formula.extent(points, points), [expected] * 2)
+
+
+def test_names_as_people_write_them():
+    formula = Formula.parsed("MIN(`monthly debt` / in.come,\n class) + `a-1` - 007", None)
+    assert formula.names == ("monthly debt", "in.come", "class", "a-1")
+    assert formula.value(np.array([[6.0, 3, 5, 1]])).tolist() == [-4]
+
+
+@pytest.mark.parametrize(
+    ("formula", "keys", "words"),
+    [
+        ("a ** 2", {}, "cannot be read"),
+        ("a b", {}, "backticks"),
+        ("a / b # ratio", {}, "cannot be read"),
+        ("open('x')", {}, "cannot be read"),
+        ("min(a)", {}, "cannot be read"),
+        ("(" * 240 + "a" + ")" * 240, {}, "cannot be read"),
+        ("a + " * 200 + "a", {}, "over 500 characters"),
+        ("1 + 2", {}, "names no feature"),
+        ("a / income", {}, "unknown feature 'income'"),
+        ("a + home", {}, "is a category"),
+        ("a + r", {}, "form a cycle"),
+        ("a / b", {"type": "integer"}, "decimals: 0"),
+        ("a / b", {"actionable": True}, "'actionable' does not apply"),
+        (None, {"decimals": 2}, "rounds a formula"),
+    ],
+)
+def test_bad_formulas(formula, keys, words):
+    with pytest.raises(ActionSetError, match=f"feature 'r'.*{words}"):
+        with_formula(formula, **keys)
+
+
+def test_a_linkage_cannot_name_a_formula():
+    with pytest.raises(ActionSetError, match="'r' follows a formula"):
+        with_formula("a / b", [{"kind": "linkage", "source": "a", "targets": {"r": 1}}])
+
+
+def test_rows_that_disagree_are_invalid_and_blank_inputs_hold_the_block():
+    X = pd.DataFrame(
+        [(1, 3, 0.33), (1, 3, 1 / 3), (1, 3, 0.34), (1, 0, 0), (1, -1, 7), (np.nan, 3, 1)],
+        columns=["a", "b", "r"],
+    ).assign(home="rent")
+    actions = with_formula("a / b", decimals=2)
+    result = audit(lambda table: table["r"] > 9, X, actions)
+    assert (
+        result.verdicts["verdict"].tolist() == ["recourse"] * 2 + ["invalid"] * 2 + ["unknown"] * 2
+    )
+    notes = result.verdicts["note"]
+    assert notes[2] == "'r' disagrees with its formula"
+    assert notes[4].startswith("a special code") and notes[5].startswith("a missing value")
+    points = actions.reachable_set(X.iloc[1]).to_frame().set_index(["a", "b"])["r"]
+    assert (points[1, 3], points[2, 6], len(points)) == (1 / 3, 0.33, 11 * 10)
+
+
+def test_it_stays_in_separable_and_simple_and_in_a_saved_file():
+    actions = with_formula("a / b", [{"kind": "limit", "features": ["a"], "max": 5}], decimals=1)
+    for other in (actions.separable(), actions.simple(), ActionSet.from_dict(actions.to_dict())):
+        assert [block.names for block in other.blocks] == [("a", "b", "r"), ("home",)]
+        assert other.features["r"].decimals == 1
+
+
+def test_a_value_is_compared_as_it_prints_and_widens_a_whole_column():
+    X = pd.DataFrame({"a": [8], "b": [100], "home": "own", "r": [8]})
+    features = with_formula("a / b * 100").to_dict()["features"]
+    features["a"]["max_decrease"], features["b"] = 1, {"type": "integer"}
+    actions = ActionSet.from_dict({"features": features})
+    result = audit(lambda table: table["a"] > 0, X, actions, approve="r <= 7")
+    assert result.counterfactuals["r"].tolist() == [7]
+    assert (
+        4 / 3 in with_formula("a / b").reachable_set(X.assign(b=1).iloc[0]).to_frame()["r"].values
+    )
