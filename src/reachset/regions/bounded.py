@@ -1,16 +1,13 @@
 """Proves regions of a model that is known by its bounds, by halving lists of options."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from reachset.arrays import Bools, Floats, Ints
+from reachset.arrays import Bools, Floats
 from reachset.converted import BoundedModel
 from reachset.converted.bounds import TRACE, Boxes
 from reachset.engines.job import Job
-from reachset.regions.factors import Ends, Kept, Space
-from reachset.regions.layers import Layer, column_layer, layers_of
-from reachset.regions.moves import Starts
+from reachset.regions.factors import Space
+from reachset.regions.layers import layers_of
 from reachset.regions.searches import Search
 
 DEFAULT_BUDGET = 1_000
@@ -20,10 +17,12 @@ _BOXES_AT_ONCE = 32
 class BoundedSearch(Search):
     """A box is a mask over the options of all layers, laid end to end."""
 
-    def __init__(self, job: Job, space: Space, people: Sequence[Kept]) -> None:
+    def __init__(self, job: Job, space: Space) -> None:
         assert isinstance(space.model, BoundedModel)
         self.job, self.model = job, space.model
-        super().__init__(list(layers_of(space.factors, _layer)), space.shown, people)
+        # Such a margin may peak between two marks.
+        layers = list(layers_of(space.factors, lambda ends: ends.shown, with_gaps=True))
+        super().__init__(layers, space.shown, space.tokens)
         edges = np.cumsum([0, *(len(layer.passes) for layer in self.layers)]).tolist()
         self._runs = list(map(slice, edges[:-1], edges[1:]))
         self._owner = {
@@ -35,29 +34,36 @@ class BoundedSearch(Search):
     def margins(self, points: Floats) -> Floats:
         return self._ceilings(points)[0]
 
-    def denies_all(self, options: list[Ints]) -> bool:
-        waiting = np.zeros((1, self._runs[-1].stop), dtype=bool)
-        for run, open_ in zip(self._runs, options, strict=True):
-            waiting[0, run.start + open_] = True
+    def denies_all(self, fares: list[Floats]) -> bool:
+        fare = np.concatenate(fares)
+        waiting = np.isfinite(fare)[None]
         budget = min(self.job.budget or DEFAULT_BUDGET, DEFAULT_BUDGET)
         while len(waiting):
             boxes, waiting = waiting[-_BOXES_AT_ONCE:], waiting[:-_BOXES_AT_ONCE]
             budget -= len(boxes)
             if budget < 0 or self.job.halt[0]:
                 return False
-            ranges = self._ranges(boxes)
-            top, blame = self._ceilings(ranges)
+            if not len(boxes := self._affordable(boxes, fare)):
+                continue
+            top, blame = self._ceilings(self._ranges(boxes))
             order = np.argsort(top)
             order = order[top[order] >= 0]
             if not len(order):
                 continue
-            if self._meets_obstacle(boxes[order]):
+            if self._meets_obstacle(boxes[order], fare):
                 return False
             halves = list(map(self._halves, boxes[order], blame[order]))
             if not all(map(len, halves)):
                 return False
             waiting = np.concatenate([waiting, *halves])
         return True
+
+    def _affordable(self, boxes: Bools, fare: Floats) -> Bools:
+        firsts = [run.start for run in self._runs]
+        least = np.minimum.reduceat(np.where(boxes, fare, np.inf), firsts, axis=1)
+        spare = self.tokens - least.sum(axis=1, keepdims=True)
+        dearest = (least + spare).repeat(np.diff([*firsts, len(fare)]), axis=1)
+        return np.asarray((boxes & (fare <= dearest))[spare[:, 0] >= 0])
 
     def _ranges(self, boxes: Bools) -> Floats:
         """An input that is missing in only a part of a box ranges from NaN to a number."""
@@ -81,14 +87,15 @@ class BoundedSearch(Search):
         blame = np.nan_to_num(ceiling.blame, nan=1.0, posinf=1.0) + TRACE * (low < high)
         return top, np.where(mixed.any(axis=1, keepdims=True), mixed, blame)
 
-    def _meets_obstacle(self, boxes: Bools) -> bool:
+    def _meets_obstacle(self, boxes: Bools, fare: Floats) -> bool:
         """Tries the most promising point of each box."""
         points = np.tile(self.usual, (len(boxes), 2, 1))
         chosen = np.empty((len(boxes), len(self.layers)), dtype=np.int64)
         for at, (layer, run) in enumerate(zip(self.layers, self._runs, strict=True)):
             chosen[:, at] = np.where(boxes[:, run], self.gains[at], -np.inf).argmax(axis=1)
             points[:, :, layer.inputs] = layer.shown[chosen[:, at]]
-        obstacles = chosen[self.margins(points) >= 0]
+        used = fare[chosen + [run.start for run in self._runs]].sum(axis=1)
+        obstacles = chosen[(self.margins(points) >= 0) & (used <= self.tokens)]
         self.obstacles.extend(obstacles[:1])
         return bool(len(obstacles))
 
@@ -103,8 +110,3 @@ class BoundedSearch(Search):
                 halves[:, run] &= [is_lower, ~is_lower]
                 return halves
         return np.zeros((0, len(box)), dtype=bool)
-
-
-def _layer(starts: dict[str, Starts], ends: Ends) -> Layer:
-    """Such a margin may peak between two marks, so the gap is an option too."""
-    return column_layer(starts, ends, ends.shown, with_gaps=True)

@@ -8,11 +8,11 @@ import numpy as np
 from reachset.arrays import Bools
 from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.engines.job import Job
+from reachset.regions.bounded import BoundedSearch
 from reachset.regions.factors import Kept, Space, space_of
 from reachset.regions.growing import Grower, People
 from reachset.regions.region import Region, Regions, in_scope
-from reachset.regions.sums import Sum, linear_sum
-from reachset.regions.bounded import BoundedSearch
+from reachset.regions.sums import linear_sum
 from reachset.regions.trees import TreeSearch
 from reachset.regions.trial import try_out
 
@@ -47,15 +47,14 @@ def proved_regions(job: Job, locked: Bools, limit: int) -> Regions:
     wanted, others = (People(cells, np.flatnonzero(is_covered & one)) for one in (locked, ~locked))
     if not len(wanted.rows):
         return Regions([], count, "No locked-out row lies in the scope of a proof.")
-    guide, proves = _prover(job, space, wanted)
-    grower = Grower(space.axes, guide, lambda kept: not others.inside(kept).any() and proves(kept))
+    grower = _grower(job, space, wanted, others)
     fewest = math.ceil(SMALLEST_SHARE * count)
     found = _candidates(job, grower, wanted, limit, fewest)
     regions, left = [], np.ones(len(wanted.rows), dtype=bool)
     for kept, inside in _greedily(found, len(left), limit, fewest):
         rows = job.sets.table.index[wanted.rows[inside]]
         regions.append(Region(job.sets.spec, space.axes, kept, rows, int((left & inside).sum())))
-        try_out(job, space, guide, kept, regions[-1])
+        try_out(job, space, grower.guide, kept, regions[-1])
         left &= ~inside
     note = ""
     if len(regions) < limit and sum(region.adds for region in regions) < count:
@@ -67,16 +66,25 @@ def proved_regions(job: Job, locked: Bools, limit: int) -> Regions:
     return Regions(regions, count, note)
 
 
-def _prover(job: Job, space: Space, wanted: People) -> tuple[Sum, Callable[[Kept], bool]]:
-    if isinstance(space.model, LinearModel):
-        bound = linear_sum(space)
-        return bound, bound.is_negative
+def _grower(job: Job, space: Space, wanted: People, others: People) -> Grower:
+    """`others` are not locked out, so any one of them refutes a region at once."""
     people = [
         {name: np.arange(len(space.axes[name])) == cell[at] for name, cell in wanted.cells.items()}
         for at in np.linspace(0, len(wanted.rows) - 1, _PEOPLE_AVERAGED).astype(int)
     ]
-    search = (TreeSearch if isinstance(space.model, TreeModel) else BoundedSearch)(job, space, people)
-    return search.guide, search.proves
+    proves: Callable[[Kept], bool]
+    if is_linear := isinstance(space.model, LinearModel):
+        guide = linear_sum(space)
+        proves = guide.is_negative
+    else:
+        search = (TreeSearch if isinstance(space.model, TreeModel) else BoundedSearch)(job, space)
+        guide, proves = search.guide(people), search.proves
+    return Grower(
+        space.axes,
+        guide.without_budget(people),
+        lambda kept: not others.inside(kept).any() and proves(kept),
+        is_bound=is_linear,
+    )
 
 
 def _candidates(

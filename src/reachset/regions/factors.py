@@ -1,4 +1,4 @@
-"""Everything that a proof needs, as factors: each group's moves, and what the model sees of them."""
+"""All that a proof needs, as factors: each group's moves, and what the model sees of them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from reachset.regions.axes import Axis, holds
 from reachset.regions.marks import Marks, marks_of, other_column, shown_at, varied
 from reachset.regions.moves import Starts, list_moves
 from reachset.regions.scope import axes_of, is_narrow
+from reachset.regions.spending import Spending
 
 _MOST_CELLS_COMPARED = 300
 
@@ -38,6 +39,7 @@ class Ends(NamedTuple):
 class Factor(NamedTuple):
     starts: dict[str, Starts]
     ends: list[Ends]
+    tokens: Ints
 
 
 def open_lines(starts: Mapping[str, Starts], kept: Kept) -> Bools:
@@ -56,7 +58,11 @@ class Space:
     model: Structure
     axes: dict[str, Axis]
     factors: list[Factor]
+    tokens: int
+    """The most that one line of each factor may use in all."""
+    row: int
     example: pd.DataFrame
+    """That row of the table, as the model takes it."""
     shown: Floats
     """The example's inputs, which serve for those that no column sets."""
 
@@ -87,10 +93,14 @@ def space_of(job: Job, locked: Bools) -> Space:
     model = _with_every_cutoff(job, example, axes, marks)
     shown = shown_at(model, example)[0]
     factors = [
-        Factor(moves.starts, [_ends(model, example, axes[n], marks[n], shown) for n in moves.ends])
+        Factor(
+            moves.starts,
+            [_ends(model, example, axes[n], marks[n], shown) for n in moves.ends],
+            moves.tokens,
+        )
         for moves in tables
     ]
-    return Space(model, axes, factors, example, shown)
+    return Space(model, axes, factors, Spending(sets.spec).tokens, int(row[0]), example, shown)
 
 
 def _require_same_precision(axis: Axis, marks: Marks, example: pd.DataFrame) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.regions.axes import Axis
-from reachset.regions.factors import Kept, open_lines
+from reachset.regions.factors import Kept
 from reachset.regions.sums import Sum
 
 _MOST_LABELS_TRIED = 64
@@ -27,7 +27,11 @@ class People:
 
 
 class Grower:
-    def __init__(self, axes: Mapping[str, Axis], guide: Sum, proves: Callable[[Kept], bool]):
+    def __init__(
+        self, axes: Mapping[str, Axis], guide: Sum, proves: Callable[[Kept], bool], is_bound: bool
+    ):
+        """With `is_bound`, a region is proved wherever the guide is negative."""
+        self.is_bound = is_bound
         self.axes, self.guide, self.proves = axes, guide, proves
 
     def grow(self, seed: Mapping[str, int], wanted: People, thrift: float) -> Kept | None:
@@ -52,12 +56,12 @@ class Grower:
         axes, guide = self.axes, self.guide
         choices = {name: self._conditions(name, cell) for name, cell in seed.items()}
         choices = {name: found for name, found in choices.items() if len(found)}
-        own_cells = {name: found.all(axis=0) for name, found in choices.items()}
+        own_cells = {name: np.asarray(found.all(axis=0)) for name, found in choices.items()}
         kept: dict[str, Bools] = {}
         drops: dict[str, Floats] = {}
         inside = np.ones(len(wanted.rows), dtype=bool)
         yield {}
-        while not (guide.is_bound and guide.is_negative(kept)):
+        while not (self.is_bound and guide.is_negative(kept)):
             excess = sum(guide.bests(kept)) + guide.base
             best, total = (0.0, "", 0), inside.sum()
             for name, found in choices.items():
@@ -96,7 +100,7 @@ class Grower:
         drops = np.zeros(len(conditions))
         for at in self.guide.terms_of.get(name, ()):
             term = self.guide.terms[at]
-            best = term.best_by_cell(name, open_lines(term.starts, kept), conditions.shape[1])
+            best = term.best_by_cell(name, kept, conditions.shape[1])
             best = np.where(kept.get(name, True), np.maximum(best, -_HUGE), -_HUGE)
             drops += best.max() - np.where(conditions, best, -_HUGE).max(axis=1)
         return drops
@@ -109,8 +113,7 @@ class Grower:
         if axis.labels is not None:
             best = np.zeros(len(axis))
             for term in (self.guide.terms[k] for k in self.guide.terms_of.get(name, ())):
-                is_open = open_lines(term.starts, {})
-                best += term.best_by_cell(name, is_open, len(axis))
+                best += term.best_by_cell(name, {}, len(axis))
             levels = np.unique(best[best >= best[cell]])
             found = [best <= level for level in levels[:: 1 + len(levels) // _MOST_LABELS_TRIED]]
             found.append(at == cell)

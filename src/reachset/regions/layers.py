@@ -1,144 +1,112 @@
 """For a model that is no sum: each factor as a list of options, of which an end point takes one."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.regions.factors import Ends, Factor, Kept, open_lines
-from reachset.regions.moves import Starts
-from reachset.regions.sums import Sum, Term, highest_between
+from reachset.regions.moves import Starts, starts_of
 from reachset.sets.distinct import distinct_rows
 
 _MOST_OPTIONS, _MOST_LINES = 4_000, 400_000
-_OPTIONS_AT_ONCE = 1_024
+
+
+class Lines(NamedTuple):
+    """Each leads to the options from `first` to `last`."""
+
+    starts: dict[str, Starts]
+    tokens: Ints
+    first: Ints
+    last: Ints
+
+    def only(self, chosen: Ints | Bools) -> "Lines":
+        return Lines(starts_of(self.starts, chosen), *(one[chosen] for one in self[1:]))
+
+    def distinct(self) -> "Lines":
+        columns = [*self[1:], *(one.run for one in self.starts.values())]
+        return self.only(distinct_rows(columns, len(self.first))[0])
 
 
 class Layer(NamedTuple):
-    starts: dict[str, Starts]
-    first: Ints
-    last: Ints
-    """Each line leads to the options from `first` to `last`."""
+    lines: Lines
     passes: Bools
     inputs: Ints
-    shown: np.ndarray[Any, Any]
+    shown: Floats
     """Options by (least, greatest) by those inputs."""
     values: dict[str, Floats]
     """For each column and option, a mark that shows the model the same."""
 
-    def open_options(self, kept: Kept) -> Ints:
-        is_open, size = open_lines(self.starts, kept), len(self.passes) + 1
-        begun = np.bincount(self.first[is_open], minlength=size)
-        ended = np.bincount(self.last[is_open] + 1, minlength=size)
-        return np.flatnonzero((np.cumsum(begun - ended)[:-1] > 0) & self.passes)
-
-
-def column_layer(
-    starts: dict[str, Starts], ends: Ends, shown: np.ndarray[Any, Any], with_gaps: bool = False
-) -> Layer:
-    """`shown` is marks by inputs. Neighbours that the model cannot tell apart are one option."""
-    values, passes, first, last = ends.marks
-    both = np.stack([shown, shown], axis=1)
-    if with_gaps and ends.axis.labels is None:
-        above = ends.axis.around(values).reshape(3, -1)[2]
-        has_gap = np.append(above[:-1] < values[1:], False)
-        mark = np.arange(len(values)).repeat(1 + has_gap)
-        following = mark + np.append(False, mark[1:] == mark[:-1])
-        both = np.sort(np.stack([shown[mark], shown[following]], axis=1), axis=1)
-        values, passes = values[mark], passes[mark] & passes[following]
-        first, last = np.where(first <= last, mark.searchsorted([first, last]), [[1], [0]])
-    differs = (both[1:] != both[:-1]).any(axis=(1, 2)) | (passes[1:] != passes[:-1])
-    is_new = np.append(True, differs)[: len(values)]
-    option, lines = np.cumsum(is_new) - 1, np.flatnonzero(first <= last)
-    examples = {ends.axis.name: values[is_new]}
-    first, last, starts = option[first[lines]], option[last[lines]], _taken(starts, lines)
-    return Layer(starts, first, last, passes[is_new], ends.inputs, both[is_new], examples)
+    def fares(self, kept: Kept) -> Floats:
+        """The fewest tokens that take somebody in the region to each option; inf if none do."""
+        (starts, tokens, first, last), size = self.lines, len(self.passes) + 1
+        is_open, fares = open_lines(starts, kept), np.full(size - 1, np.inf)
+        for fare in np.flatnonzero(np.bincount(tokens[is_open]))[::-1]:
+            some = is_open & (tokens == fare)
+            begun = np.bincount(first[some], minlength=size)
+            ended = np.bincount(last[some] + 1, minlength=size)
+            fares[(np.cumsum(begun - ended)[:-1] > 0) & self.passes] = fare
+        return fares
 
 
 def layers_of(
-    factors: Iterable[Factor], of_column: Callable[[dict[str, Starts], Ends], Layer]
+    factors: Iterable[Factor], see: Callable[[Ends], Floats], with_gaps: bool
 ) -> Iterator[Layer]:
-    """A group with too many joint options gets a layer for each column, which allows more."""
-    for starts, columns in factors:
+    """`see` gives a column's marks by inputs. `with_gaps` makes options of what lies between.
+
+    A group with too many joint options gets a layer for each column, which allows more.
+    """
+    for starts, columns, tokens in factors:
         possible = np.all([one.marks.first <= one.marks.last for one in columns], axis=0)
-        starts, parts = _taken(starts, possible), []
+        parts = []
         for one in columns:
-            first, last = one.marks.first[possible], one.marks.last[possible]
-            marks = one.marks._replace(first=first, last=last)
-            parts.append(of_column(starts, one._replace(marks=marks)))
+            lines = Lines(starts, tokens * (not parts), one.marks.first, one.marks.last)
+            parts.append(_column_layer(lines.only(possible), one, see(one), with_gaps))
         joined = _joined(parts) if len(parts) > 1 else None
-        yield from map(_without_repeats, [joined] if joined else parts)
+        for layer in [joined] if joined else parts:
+            yield layer._replace(lines=layer.lines.distinct())
+
+
+def _column_layer(lines: Lines, ends: Ends, shown: Floats, with_gaps: bool) -> Layer:
+    """Neighbours that the model cannot tell apart are one option."""
+    values, passes = ends.marks.values, ends.marks.passes
+    has_gap = np.zeros(len(values), dtype=bool)
+    if with_gaps and ends.axis.labels is None:
+        has_gap[:-1] = ends.axis.around(values).reshape(3, -1)[2, :-1] < values[1:]
+    mark = np.arange(len(values)).repeat(1 + has_gap)
+    following = mark + (np.diff(mark, prepend=-1) == 0)
+    both = np.sort(np.stack([shown[mark], shown[following]], axis=1), axis=1)
+    passes = passes[mark] & passes[following]
+    is_new = np.ones(len(mark), dtype=bool)
+    is_new[1:] = (both[1:] != both[:-1]).any(axis=(1, 2)) | (passes[1:] != passes[:-1])
+    option = (np.cumsum(is_new) - 1)[following == mark]
+    lines = lines._replace(first=option[lines.first], last=option[lines.last])
+    examples = {ends.axis.name: values[mark[is_new]]}
+    return Layer(lines, passes[is_new], ends.inputs, both[is_new], examples)
 
 
 def _joined(parts: Sequence[Layer]) -> Layer | None:
-    if np.prod([one.last - one.first + 1.0 for one in parts], axis=0).sum() > _MOST_LINES:
+    widths = [part.lines.last - part.lines.first + 1 for part in parts]
+    if np.prod(widths, axis=0, dtype=float).sum() > _MOST_LINES:
         return None
-    lines = np.arange(len(parts[0].first))
-    chosen = np.zeros((len(lines), 0), dtype=np.int64)
-    for part in parts:
-        counts = (part.last - part.first + 1)[lines]
-        copy = np.arange(len(lines)).repeat(counts)
-        option = part.first[lines[copy]] + np.arange(len(copy)) - (counts.cumsum() - counts)[copy]
+    line = np.arange(len(widths[0]))
+    chosen = np.zeros((len(line), 0), dtype=np.int64)
+    for part, width in zip(parts, widths, strict=True):
+        counts = width[line]
+        copy = np.arange(len(line)).repeat(counts)
+        within = np.arange(len(copy)) - (counts.cumsum() - counts)[copy]
+        option = part.lines.first[line[copy]] + within
         passes = part.passes[option]
-        lines, chosen = lines[copy][passes], np.column_stack([chosen[copy], option])[passes]
-    examples, option = distinct_rows(chosen.T, len(lines))
+        line, chosen = line[copy][passes], np.column_stack([chosen[copy], option])[passes]
+    examples, option = distinct_rows(chosen.T, len(line))
     if not 0 < len(examples) <= _MOST_OPTIONS:
         return None
     own = list(zip(parts, chosen[examples].T, strict=True))
     return Layer(
-        _taken(parts[0].starts, lines),
-        option,
-        option,
+        parts[0].lines.only(line)._replace(first=option, last=option),
         np.ones(len(examples), dtype=bool),
         np.concatenate([part.inputs for part in parts]),
         np.concatenate([part.shown[at] for part, at in own], axis=2),
         {name: values[at] for part, at in own for name, values in part.values.items()},
     )
-
-
-def _without_repeats(layer: Layer) -> Layer:
-    columns = [layer.first, layer.last, *(one.run for one in layer.starts.values())]
-    lines, _ = distinct_rows(columns, len(layer.first))
-    first, last = layer.first[lines], layer.last[lines]
-    return layer._replace(starts=_taken(layer.starts, lines), first=first, last=last)
-
-
-def _taken(starts: dict[str, Starts], lines: Ints | Bools) -> dict[str, Starts]:
-    return {name: one._replace(run=one.run[lines]) for name, one in starts.items()}
-
-
-def average_gains(
-    layers: Sequence[Layer],
-    usual: np.ndarray[Any, Any],
-    margins: Callable[[np.ndarray[Any, Any]], Floats],
-    people: Sequence[Kept],
-) -> tuple[list[Floats], float]:
-    """What each option adds to the margin at some of these people's end points, and their mean.
-
-    `margins` takes points by (least, greatest) by inputs.
-    """
-    rng = np.random.default_rng(0)
-    points = np.tile(usual, (len(people), 2, 1))
-    for person, point in zip(people, points, strict=True):
-        for layer in layers:
-            if len(options := layer.open_options(person)):
-                point[:, layer.inputs] = layer.shown[rng.choice(options)]
-    before, gains = np.nan_to_num(margins(points), posinf=0, neginf=0), []
-    for layer in layers:
-        gain = np.full(len(layer.passes), -np.inf)
-        options = np.flatnonzero(layer.passes)
-        for at in range(0, len(options), _OPTIONS_AT_ONCE):
-            some = options[at : at + _OPTIONS_AT_ONCE]
-            tried = np.tile(points, (len(some), 1, 1))
-            tried[:, :, layer.inputs] = layer.shown[some].repeat(len(points), axis=0)
-            after = np.nan_to_num(margins(tried), nan=1e9, posinf=1e9, neginf=-1e9)
-            gain[some] = (after.reshape(len(some), -1) - before).mean(axis=1)
-        gains.append(gain)
-    return gains, float(before.mean())
-
-
-def guide_of(layers: Sequence[Layer], gains: Sequence[Floats], base: float) -> Sum:
-    pairs = zip(layers, gains, strict=True)
-    terms = [Term.of(one.starts, highest_between(gain, one.first, one.last)) for one, gain in pairs]
-    return Sum(terms, base, is_bound=False)

@@ -6,18 +6,22 @@ import numpy as np
 
 from reachset.actions import TOLERANCE, Spec
 from reachset.actions.features import WAYS
+from reachset.actions.formulas import Formula
 from reachset.actions.lattice import landed, moved, tidied
 from reachset.arrays import Bools, Floats, Ints
 from reachset.regions.axes import Axis
 from reachset.regions.intervals import Interval, Move, weighted
+from reachset.regions.spending import Spending
 from reachset.sets.blocks import split_into_blocks
 
-_ANY = Interval(-np.inf, np.inf)
+_ANY, _STILL, _NONE = Interval(-np.inf, np.inf), Interval(0.0, 0.0), Interval(np.nan, np.nan)
 
 
 class Motion:
     def __init__(self, spec: Spec, axes: Mapping[str, Axis]) -> None:
         self.spec, self._axes = spec, axes
+        self.spending = Spending(spec)
+        self.formulas = {spec.names[one.at]: one.formula for one in spec.formulas}
         self._sources: dict[str, list[tuple[str, float]]] = {}
         for source, target, scale in spec.links:
             self._sources.setdefault(spec.names[target], []).append((spec.names[source], scale))
@@ -43,8 +47,6 @@ class Motion:
     def pieces(self, name: str, most: int) -> tuple[Floats, Floats]:
         """Intervals that cover all own actions: staying put, and up to so many each way."""
         feature, own = self._axes[name].feature, self.widest[name].own
-        if not most:
-            return np.array([own.low]), np.array([own.high])
         lows, highs = [np.zeros(1)], [np.zeros(1)]
         for sign, furthest in ((-1, -float(own.low)), (1, float(own.high))):
             if feature.unit:
@@ -72,6 +74,7 @@ class Motion:
             if column := feature.limit_column(way):
                 cap = moves[column].start
                 most = np.minimum(most, np.where(self._is_held(column, cap), 0.0, cap.high))
+            most = np.minimum(most, self.spending.furthest(name, leeway))
             if feature.unit:
                 most = np.floor((most + 2 * TOLERANCE + leeway) / feature.unit) * feature.unit
             furthest.append(np.where(is_free & (feature.direction != barred) & (most > 0), most, 0))
@@ -79,18 +82,57 @@ class Motion:
         return Interval(np.maximum(-fall, within.low), np.minimum(rise, within.high), leeway)
 
     def move(self, name: str, own: Interval, known: Mapping[str, Move]) -> tuple[Move, Bools]:
-        """With the side effects of its sources, and whether it can end within its bounds."""
+        """With what others do to it, and whether it is possible.
+
+        A feature that is not among the `known` may make any move.
+        """
         feature, start = self._axes[name].feature, known[name].start
-        is_held = self._is_held(name, start)
-        change = self._change(name, own, known)
-        change = Interval(*(np.where(is_held, 0.0, end) for end in change[:2]), start.leeway)
-        end = self._end(name, start, change)
-        is_allowed = Interval(
-            start.low + change.low, start.high + change.high, start.leeway
-        ).may_be(feature.limits)
+        if name in self.formulas:
+            change, end = self._followed(name, start, known)
+        else:
+            change = self._change(name, own, known)
+            end = Interval(moved(start.low, change.low), moved(start.high, change.high))
+        is_allowed = end._replace(leeway=start.leeway).may_be(feature.limits)
+        end = self._within_bounds(name, end)
         is_allowed &= ~((end.low == end.high) & feature.is_special(end.low))
-        end = Interval(*np.where(is_held, start[:2], end[:2]), start.leeway)
-        return Move(start, own, change, end), (own.low <= own.high) & (is_held | is_allowed)
+        is_held = self._is_held(name, start)
+        move = Move(start, own, _either(is_held, _STILL, change), _either(is_held, start, end))
+        move = Move._make(one._replace(leeway=start.leeway) for one in move)
+        return move, (own.low <= own.high) & (is_held | is_allowed)
+
+    def may_fit(self, name: str, known: Mapping[str, Move]) -> Bools:
+        """Whether a cell that has a formula could agree with it at the start."""
+        formula, cell = self.formulas[name], known[name].start
+        inputs = [known.get(one, self.widest[one]).start for one in formula.names]
+        is_exempt = self._is_held(name, cell)
+        for one, (low, high, _) in zip(formula.names, inputs, strict=True):
+            axis = self._axes[one]
+            for code in axis.low[axis.ordered :] if axis.labels is None else axis.feature.special:
+                is_exempt = is_exempt | ((low <= code) & (code <= high))
+            is_exempt = is_exempt | np.isnan(low)
+        blurred = [Interval(low - leeway, high + leeway) for low, high, leeway in inputs]
+        least, most = _extent(formula, blurred)
+        half = 0.0 if formula.decimals is None else 10.0**-formula.decimals / 2
+        return np.asarray(is_exempt | cell.may_be((least - half, most + half)))
+
+    def _followed(
+        self, name: str, start: Interval, known: Mapping[str, Move]
+    ) -> tuple[Interval, Interval]:
+        """The change and the end: its own cell while its inputs are untouched, else the formula."""
+        formula = self.formulas[name]
+        inputs = [known.get(one, self.widest[one]) for one in formula.names]
+        may_stay, may_move = np.array(True), np.array(False)
+        for one in inputs:
+            may_stay = may_stay & one.change.may_be((0, 0))
+            may_move = may_move | (one.change.low != 0) | (one.change.high != 0)
+        value = Interval(*formula.rounded(_extent(formula, [one.end for one in inputs])))
+        change = Interval(value.low - start.high, value.high - start.low)
+
+        def hull(staying: Interval, moving: Interval) -> Interval:
+            one, other = _either(may_stay, staying, _NONE), _either(may_move, moving, _NONE)
+            return Interval(np.fmin(one.low, other.low), np.fmax(one.high, other.high))
+
+        return hull(_STILL, change), hull(start, value)
 
     def _change(self, name: str, own: Interval, known: Mapping[str, Move]) -> Interval:
         terms = [(1.0, own)]
@@ -102,35 +144,53 @@ class Motion:
         size = sum(abs(w) * np.maximum(np.abs(one.low), np.abs(one.high)) for w, one in terms)
         return Interval(tidied(low, np.asarray(size)), tidied(high, np.asarray(size)), leeway)
 
-    def _end(self, name: str, start: Interval, change: Interval) -> Interval:
-        feature = self._axes[name].feature
-        low, high = moved(start.low, change.low), moved(start.high, change.high)
+    def _within_bounds(self, name: str, end: Interval) -> Interval:
+        feature, (low, high, _) = self._axes[name].feature, end
         least, most = feature.limits
         if feature.type != "real":
             least, most = np.ceil(least - TOLERANCE), np.floor(most + TOLERANCE)
             low, high = np.rint(low), np.rint(high)
-        elif name in self._sources and not feature.unit:  # It may pass a bound and not land on it.
-            least, most = least - TOLERANCE - start.leeway, most + TOLERANCE + start.leeway
+        elif not feature.unit and (name in self._sources or name in self.formulas):
+            # It may pass a bound by the tolerance, and not land on it.
+            slack = TOLERANCE + self.widest[name].end.leeway
+            least, most = least - slack, most + slack
         low, high = np.minimum(low, landed(feature, low)), np.maximum(high, landed(feature, high))
-        return Interval(np.clip(low, least, most), np.clip(high, least, most), start.leeway)
+        return Interval(np.clip(low, least, most), np.clip(high, least, most))
 
     def _is_held(self, name: str, start: Interval) -> Bools:
         is_code = (start.low == start.high) & self._axes[name].feature.is_special(start.low)
         return np.asarray(np.isnan(start.low) | is_code)
 
     def _widest(self, name: str) -> Move:
+        """The checker's leeway grows with a value's size, and with that of those that move it."""
         feature, start = self._axes[name].feature, self.widest[name].start
-        own = self.own(name, self.widest, _ANY)
-        change = self._change(name, own, {})
-        size = np.abs([start.low + change.low, start.high + change.high]).max()
-        # The checker allows for the rounding of a value, and of those that move it.
-        leeway = 2 * float(feature.rounding(size)) + change.leeway
-        start = start._replace(leeway=leeway)
-        own = self.own(name, self.widest | {name: Move.staying(start)}, _ANY)
-        change = self._change(name, own, {})._replace(leeway=leeway)
-        low, high, _ = self._end(name, start, change)
-        end = Interval(min(low, start.low), max(high, start.high), leeway)
-        return Move(start, own, change, end)
+        inherited = sum(
+            abs(w) * self.widest[one].end.leeway for one, w in self._sources.get(name, ())
+        )
+        for _ in range(2):
+            known = {name: Move.staying(start)}
+            move, _ = self.move(name, self.own(name, self.widest | known, _ANY), known)
+            low, high = (
+                np.fmin(move.end.low, start.low).min(),
+                np.fmax(move.end.high, start.high).max(),
+            )
+            start = start._replace(leeway=2 * float(feature.rounding(max(-low, high))) + inherited)
+        change = Interval(np.fmin(move.change.low, 0).min(), np.fmax(move.change.high, 0).max())
+        ranges = (start, move.own, change, Interval(low, high))
+        return Move._make(one._replace(leeway=start.leeway) for one in ranges)
+
+
+def _either(is_first: Bools, first: Interval, second: Interval) -> Interval:
+    return Interval(
+        np.where(is_first, first.low, second.low), np.where(is_first, first.high, second.high)
+    )
+
+
+def _extent(formula: Formula, inputs: list[Interval]) -> Floats:
+    sides = np.broadcast_arrays(*(np.atleast_1d(end) for one in inputs for end in one[:2]))
+    low, high = np.column_stack(sides[::2]), np.column_stack(sides[1::2])
+    hair = 1e-12 * (low < high)  # Sums of side effects may round either way.
+    return formula.extent(low - hair * np.abs(low), high + hair * np.abs(high))
 
 
 def _hull(axis: Axis) -> Interval:

@@ -5,14 +5,14 @@ than the action set does, and never allow less.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from reachset.actions import Constraint, Linkage, Spec
 from reachset.actions.features import WAYS
-from reachset.arrays import Ints
+from reachset.arrays import Bools, Ints
 from reachset.clock import Clock
 from reachset.converted import Unconvertible
 from reachset.regions.axes import Axis
@@ -21,8 +21,8 @@ from reachset.regions.motion import Motion
 from reachset.sets.blocks import split_into_blocks
 
 _MOST_LINES = 200_000
-_GRAINS = ((256, 16), (32, 8), (16, 4), (8, 2), (3, 1))
-"""The most cells to start from, and pieces of an own action each way. The first that fits serves."""
+_GRAINS = ((256, 16), (64, 8), (32, 4), (24, 2), (16, 2), (8, 2), (3, 1))
+"""The most cells to start from, and pieces of an own action each way: the first that fit."""
 
 
 class Starts(NamedTuple):
@@ -33,10 +33,25 @@ class Starts(NamedTuple):
     run: Ints
 
 
+def starts_of(starts: Mapping[str, Starts], lines: Ints | Bools) -> dict[str, Starts]:
+    return {name: one._replace(run=one.run[lines]) for name, one in starts.items()}
+
+
 class Moves(NamedTuple):
     starts: dict[str, Starts]
     """Also of the columns that set a limit or a knock-out for the group."""
     ends: dict[str, Interval]
+    tokens: Ints
+    """How many of the budget's each line uses."""
+
+
+class _Follows(NamedTuple):
+    """A formula, as one more rule that ties features: its own, and then its inputs."""
+
+    names: tuple[str, ...]
+
+
+_Rules: TypeAlias = Sequence[Constraint | _Follows]
 
 
 class _TooMany(Exception):
@@ -49,7 +64,7 @@ def list_moves(
     """`compared` names, for some columns, those that a knock-out compares them with."""
     motion = Motion(spec, axes)
 
-    def tables(names: Sequence[str], rules: Sequence[Constraint]) -> Iterator[Moves]:
+    def tables(names: Sequence[str], rules: _Rules) -> Iterator[Moves]:
         limits = (axes[name].feature.limit_column(way) for name in names for way in WAYS)
         others = (other for name in names for other in compared.get(name, ()))
         read = list(dict.fromkeys([*names, *filter(None, limits), *others]))
@@ -65,7 +80,8 @@ def list_moves(
                 continue
         if not rules:
             raise Unconvertible(f"{names[0]!r} has too many values and limits to list its moves")
-        # Without a constraint there are only more moves. A linkage still acts, from outside.
+        # Without a constraint there are only more moves. A linkage or a formula still acts,
+        # as if the features outside the group could make any move.
         rules = sorted(rules, key=lambda rule: sum(np.log(len(axes[n])) for n in rule.names))[:-1]
         groups = DisjointSet(names)
         for rule in rules:
@@ -76,7 +92,10 @@ def list_moves(
             yield from tables([name for name in names if groups[name] == root], inside)
 
     for block in split_into_blocks(spec):
-        yield from tables(block.names, block.spec.constraints)
+        followers = (
+            (name, *motion.formulas[name].names) for name in block.names if name in motion.formulas
+        )
+        yield from tables(block.names, [*block.spec.constraints, *map(_Follows, followers)])
     for name in axes:
         if name not in spec.features:
             yield from tables([name], ())
@@ -85,7 +104,7 @@ def list_moves(
 class _Listing:
     """Adds a feature at a time, and drops each line as soon as it must break a constraint."""
 
-    def __init__(self, motion: Motion, names: Sequence[str], rules: Sequence[Constraint]) -> None:
+    def __init__(self, motion: Motion, names: Sequence[str], rules: _Rules) -> None:
         self.motion, self.names, self.rules = motion, names, rules
         self.count = 1
         self.starts: dict[str, Starts] = {}
@@ -99,20 +118,30 @@ class _Listing:
             run = self._times(len(firsts))
             self.starts[name] = Starts(firsts, run)
             self.moves[name] = Move.staying(Interval(low[run], high[run], leeway))
-            self._prune(name, anywhere | self.moves)
+            self._keep(self._may_hold(name, anywhere | self.moves))
+            if name in motion.formulas and name in self.names:
+                self._keep(motion.may_fit(name, self.moves))
         waiting = [name for name in self.names if motion.can_move(name)]
         while waiting:
             name = waiting.pop(0)
-            is_alone = not self.rules and len(read) > 1
-            low, high = motion.pieces(name, 0 if is_alone and pieces < 16 else pieces)
+            low, high = motion.pieces(name, pieces)
             piece = self._times(len(low))
-            known = {other: self.moves[other] for other in self.names}
             own = motion.own(name, self.moves, Interval(low[piece], high[piece]))
-            self.moves[name], possible = motion.move(name, own, known)
-            self._take(np.flatnonzero(possible))
+            self.moves[name], is_possible = motion.move(name, own, self._inside)
+            self._keep(is_possible & motion.spending.may_afford(self._owns, self.count))
             unknown = {n: motion.widest[n]._replace(start=self.moves[n].start) for n in waiting}
-            self._prune(name, self.moves | unknown)
-        return Moves(self.starts, {name: self.moves[name].end for name in self.names})
+            self._keep(self._may_hold(name, self.moves | unknown))
+        ends = {name: move.end for name, move in self._inside.items()}
+        return Moves(self.starts, ends, motion.spending.tokens_used(self._owns, self.count))
+
+    @property
+    def _inside(self) -> dict[str, Move]:
+        """Without the columns of which only the start is listed."""
+        return {name: self.moves[name] for name in self.names}
+
+    @property
+    def _owns(self) -> dict[str, Interval]:
+        return {name: self.moves[name].own for name in self.names if self.motion.can_move(name)}
 
     def _times(self, ways: int) -> Ints:
         """Repeat each line, and say which of the ways each copy is."""
@@ -122,17 +151,22 @@ class _Listing:
         self._take(lines)
         return way
 
-    def _prune(self, name: str, moves: Mapping[str, Move]) -> None:
+    def _may_hold(self, name: str, moves: Mapping[str, Move]) -> Bools:
         holds = np.ones(self.count, dtype=bool)
         for rule in self.rules:
-            if name in rule.names:
+            if name in rule.names and not isinstance(rule, _Follows):
                 holds &= may_hold(rule, self.motion.spec, moves)
-        self._take(np.flatnonzero(holds))
+        return holds
+
+    def _keep(self, chosen: Bools) -> None:
+        if not chosen.all():
+            self._take(np.flatnonzero(chosen))
 
     def _take(self, lines: Ints) -> None:
         def taken(one: Interval) -> Interval:
-            return Interval(*(e[lines] if np.ndim(e) else e for e in one[:2]), one.leeway)
+            low, high = (end[lines] if np.ndim(end) else end for end in one[:2])
+            return Interval(low, high, one.leeway)
 
         self.count = len(lines)
-        self.starts = {name: one._replace(run=one.run[lines]) for name, one in self.starts.items()}
+        self.starts = starts_of(self.starts, lines)
         self.moves = {name: Move._make(map(taken, one)) for name, one in self.moves.items()}

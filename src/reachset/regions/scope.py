@@ -42,14 +42,16 @@ class _Column:
         self.is_listed = name in spec.features
         self.moves = self.is_listed and bool(spec.movable[spec.column[name]])
         self.feature = feature = spec.features.get(name, Feature(type="real"))
-        self.has_codes = self.is_listed or name in spec.limit_columns or holds_numbers(self.cells)
+        self.is_encoded = self.is_listed or name in spec.limit_columns or holds_numbers(self.cells)
         self.values = np.zeros(len(rows))
-        if self.has_codes:
+        if self.is_encoded:
             self.values = encode(Spec({name: feature}), sets.table)[:, 0]
         blank = self.cells.isna().to_numpy()
         self.is_known = ~blank & sets.valid
-        # A row whose block is held still by a missing value is undecided, not locked out.
+        # A row is undecided, not locked out, if a missing value or a code holds its block still.
         holds_still = any(name in block.names for block, _ in sets.held())
+        is_input = any(name in one.formula.names for one in spec.formulas)
+        self.codes = np.unique(() if holds_still and is_input else feature.special)
         blanks = self.cells[blank & sets.valid]
         self.blank = blanks.iloc[: 0 if holds_still else 1]
 
@@ -60,7 +62,7 @@ class _Column:
             lowest, labels = decoder.labels[self.column]
             return self._of_labels(pd.Series(labels), lowest + np.arange(len(labels), dtype=float))
         are_numbers = holds_numbers(self.cells) or (
-            self.has_codes and self.cells.dtype == object and feature.type != "binary"
+            self.is_encoded and self.cells.dtype == object and feature.type != "binary"
         )
         if self.moves:
             return self._of_numbers(locked)
@@ -121,7 +123,7 @@ class _Column:
                 (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
             )
             low, high = max(low, least), min(high, most)
-        codes = np.unique(feature.special)
+        codes, special = self.codes, np.array(feature.special)
         if feature.start is not None:
             low = high = feature.first_value
             codes = codes[codes == low]
@@ -132,7 +134,7 @@ class _Column:
             wanted = self.values[is_quantity & locked]
             cuts = np.append(self._cuts(seen, wanted, is_whole, low, high), [low, high])
             if is_whole:
-                cuts = np.concatenate([np.rint(cuts), codes - 1, codes + 1])
+                cuts = np.concatenate([np.rint(cuts), special - 1, special + 1])
             cuts = np.unique(cuts[(low <= cuts) & (cuts <= high) & ~feature.is_special(cuts)])
         # Cuts and gaps alternate. A gap between reals takes in its ends, as every range does.
         lows, highs = cuts.repeat(2)[:-1], cuts.repeat(2)[1:]

@@ -1,47 +1,57 @@
 """A margin that is a sum over factors: exact for a linear model, and a guide for any other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from reachset.arrays import Bools, Floats, Ints
+from reachset.arrays import Floats, Ints
 from reachset.converted import LinearModel
 from reachset.regions.factors import Ends, Kept, Space, open_lines
-from reachset.regions.moves import Starts
+from reachset.regions.moves import Starts, starts_of
 from reachset.sets.distinct import distinct_rows
 
 UNBOUNDED = 1e100
 """The gain where an input is no finite number, so that nothing is proved there."""
 
+_MOST_PRICES = 64
+
 
 class Term(NamedTuple):
-    """A factor's distinct starts, and the most that each can add to the margin."""
+    """A factor's distinct starts and uses of the budget, and the most that each adds."""
 
     starts: dict[str, Starts]
+    tokens: Ints
     gain: Floats
     """-inf where no move passes the knock-outs."""
 
     @classmethod
-    def of(cls, starts: Mapping[str, Starts], gain: Floats) -> "Term":
-        first, kinds = distinct_rows((one.run for one in starts.values()), len(gain))
-        best = np.full(len(first), -np.inf)
-        np.maximum.at(best, kinds, gain)
-        return cls({name: one._replace(run=one.run[first]) for name, one in starts.items()}, best)
+    def of(cls, starts: Mapping[str, Starts], tokens: Ints, gain: Floats) -> "Term":
+        first, kinds = distinct_rows([tokens, *(one.run for one in starts.values())], len(gain))
+        best = _greatest(kinds, gain, len(first))
+        return cls(starts_of(starts, first), tokens[first], best)
 
     def best(self, kept: Kept) -> float:
         return float(self.gain[open_lines(self.starts, kept)].max(initial=-np.inf))
 
-    def best_by_cell(self, name: str, is_open: Bools, cells: int) -> Floats:
-        firsts, run = self.starts[name]
-        best = np.full(len(firsts), -np.inf)
-        np.maximum.at(best, run[is_open], self.gain[is_open])
+    def best_by_cell(self, name: str, kept: Kept, cells: int) -> Floats:
+        (firsts, run), is_open = self.starts[name], open_lines(self.starts, kept)
+        best = _greatest(run[is_open], self.gain[is_open], len(firsts))
         return best[firsts.searchsorted(np.arange(cells), "right") - 1]
+
+    def best_by_tokens(self, kept: Kept, most: int) -> Floats:
+        is_open = open_lines(self.starts, kept)
+        return _greatest(self.tokens[is_open], self.gain[is_open], most + 1)
+
+    def priced(self, price: float) -> "Term":
+        return self._replace(gain=self.gain - price * self.tokens)
 
 
 class Sum:
-    def __init__(self, terms: list[Term], base: float, is_bound: bool) -> None:
-        self.terms, self.base, self.is_bound = terms, base, is_bound
+    """The base, and the gain of one line of each term. Together they use at most `tokens`."""
+
+    def __init__(self, terms: list[Term], base: float, tokens: int = 0) -> None:
+        self.terms, self.base, self.tokens = terms, base, tokens
         self._widest = [term.best({}) for term in terms]
         self.terms_of: dict[str, list[int]] = {}
         for at, term in enumerate(terms):
@@ -49,13 +59,45 @@ class Sum:
                 self.terms_of.setdefault(name, []).append(at)
 
     def bests(self, kept: Kept) -> list[float]:
+        """Of each term by itself."""
         bests = list(self._widest)
         for at in {at for name in kept for at in self.terms_of.get(name, ())}:
             bests[at] = self.terms[at].best(kept)
         return bests
 
     def is_negative(self, kept: Kept) -> bool:
-        return sum(self.bests(kept)) + self.base < 0
+        if not self.tokens:
+            return sum(self.bests(kept)) + self.base < 0
+        used = np.arange(self.tokens + 1)
+        before = used[:, None] - used
+        best = np.zeros(len(used))  # For each number of tokens, with at most so many.
+        for term in self.terms:
+            sums = best[before] + term.best_by_tokens(kept, self.tokens)
+            best = np.where(before >= 0, sums, -np.inf).max(axis=1)
+        return bool(best[-1] + self.base < 0)
+
+    def without_budget(self, people: Sequence[Kept]) -> "Sum":
+        """A greater sum in which tokens are bought, at the price that suits these people best."""
+        if not self.tokens:
+            return self
+        gains = np.array(
+            [[t.best_by_tokens(one, self.tokens) for t in self.terms] for one in people]
+        )
+        gains = np.clip(gains, -UNBOUNDED, None)
+        rises = np.diff(np.maximum.accumulate(gains, axis=2))
+        prices = np.unique(np.append(rises[rises < 1e-9 * UNBOUNDED], 0.0))
+        prices = prices[:: 1 + len(prices) // _MOST_PRICES]
+        gains = gains[(np.abs(gains.max(axis=2)) < 1e-9 * UNBOUNDED).all(axis=1)]
+        charges = prices[:, None, None, None] * np.arange(self.tokens + 1)
+        totals = (gains - charges).max(axis=3).sum(axis=(1, 2)) + len(gains) * prices * self.tokens
+        price = float(prices[totals.argmin()])
+        return Sum([term.priced(price) for term in self.terms], self.base + price * self.tokens)
+
+
+def _greatest(kinds: Ints, values: Floats, count: int) -> Floats:
+    greatest = np.full(count, -np.inf)
+    np.maximum.at(greatest, kinds, values)
+    return greatest
 
 
 def linear_sum(space: Space) -> Sum:
@@ -78,14 +120,14 @@ def linear_sum(space: Space) -> Sum:
         return np.where(ends.marks.passes, np.where(np.isfinite(gain), gain, UNBOUNDED), -np.inf)
 
     terms, is_constant = [], np.ones(len(weights), dtype=bool)
-    for starts, columns in space.factors:
+    for starts, columns, tokens in space.factors:
         parts = [highest_between(gains(one), one.marks.first, one.marks.last) for one in columns]
-        terms.append(Term.of(starts, np.sum(parts, axis=0)))
+        terms.append(Term.of(starts, tokens, np.sum(parts, axis=0)))
         for one in columns:
             is_constant[one.inputs] = False
     constants = np.append((space.shown * weights)[is_constant], model.intercept)
     base = constants.sum() + error * np.abs(constants).sum() + model.absolute_error
-    return Sum(terms, float(base), is_bound=True)
+    return Sum(terms, float(base), space.tokens)
 
 
 def highest_between(values: Floats, first: Ints, last: Ints) -> Floats:

@@ -1,6 +1,5 @@
 """Proves regions of tree models, with the trees engine's own branch and bound."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,53 +12,39 @@ from reachset.engines.job import Job
 from reachset.engines.trees.branching import ANY, TreeTask, search_rows
 from reachset.engines.trees.forests import forest_of
 from reachset.engines.views import EdgeView
-from reachset.regions.factors import Ends, Kept, Space
-from reachset.regions.layers import Layer, column_layer, layers_of
-from reachset.regions.moves import Starts
+from reachset.regions.factors import Ends, Space
+from reachset.regions.layers import layers_of
 from reachset.regions.searches import Search
 
-import os
-DEFAULT_BUDGET = int(os.environ.get("B", 2_000))
+DEFAULT_BUDGET = 2_000
 _MOST_TIES = 1_000
 
 
 class TreeSearch(Search):
     """Here an input is its level. The last, what a cut-off adds, is in the margin's own units."""
 
-    def __init__(self, job: Job, space: Space, people: Sequence[Kept]) -> None:
+    def __init__(self, job: Job, space: Space) -> None:
         assert isinstance(space.model, TreeModel)
         self.job, self.space, self.model = job, space, space.model
-        layers = list(layers_of(space.factors, self._layer))
-        super().__init__(layers, self._levels(space.shown[None])[0], people)
+        layers = list(layers_of(space.factors, self._see, with_gaps=False))
+        super().__init__(layers, self._levels(space.shown[None])[0], space.tokens)
         self._lay_out()
 
     def margins(self, points: Floats) -> Floats:
         return self.model.margins_at(points[:, 0, :-1].astype(np.int32)) + points[:, 0, -1]
 
-    def denies_all(self, options: list[Ints]) -> bool:
-        layer = np.arange(len(options)).repeat(list(map(len, options)))
-        option = np.concatenate(options)
-        nodes = np.arange(len(options) + 1)
-        graph = Graph(
-            pieces=nodes[None, :-1],
-            piece_nodes=nodes,
-            first=layer.searchsorted(nodes),
-            target=np.ones_like(option),
-            value=option.astype(float),
-            cost=np.zeros(len(option)),
-            layer=layer,
-            features=nodes[:-1],
-        )
+    def denies_all(self, fares: list[Floats]) -> bool:
+        graph, option = _graph(fares, self.tokens)
         shift = self.usual[-1]
         for at, shifts in self._shifts.items():
-            shift = shifts[options[at]].max()
+            shift = shifts[np.flatnonzero(np.isfinite(fares[at]))].max()
         task = TreeTask(
             graph, self._view._replace(value_index=option), self._start, self._forest, self._depth,
             self._tests, np.array([self.model.intercept + shift]), float(self.model.error_bound),
             ANY, np.array([np.inf]), min(self.job.budget or DEFAULT_BUDGET, DEFAULT_BUDGET),
             self.job.halt,
         )  # fmt: skip
-        found = Candidates.with_room(1, _MOST_TIES, len(options))
+        found = Candidates.with_room(1, _MOST_TIES, len(fares))
         self.job.in_parallel(lambda _: search_rows(task, np.zeros(1, np.int64), found), 1, 1)
         points = option[found.paths[0, : 1 + found.ties[0]]]
         if found.clear[0]:
@@ -87,10 +72,10 @@ class TreeSearch(Search):
         levels = descent.levels(values, model.first_test, model.thresholds)
         return np.column_stack([levels, shown[:, -1]])
 
-    def _layer(self, starts: dict[str, Starts], ends: Ends) -> Layer:
+    def _see(self, ends: Ends) -> Floats:
         shown = np.tile(self.space.shown, (len(ends.shown), 1))
         shown[:, ends.inputs] = ends.shown
-        return column_layer(starts, ends, self._levels(shown)[:, ends.inputs])
+        return self._levels(shown)[:, ends.inputs]
 
     def _lay_out(self) -> None:
         """The kernel takes an input to be always missing or never, so missing becomes a level.
@@ -111,7 +96,9 @@ class TreeSearch(Search):
         copies = np.where(levels < 0, model.first_test[:-1], levels)[:, blanks] + tests
         levels = np.hstack([np.where(levels < 0, model.first_test[1:], levels), copies])
         is_copied = model.node_missing_left & np.isin(model.node_input, blanks)
-        inputs = np.where(is_copied, count + blanks.searchsorted(model.node_input), model.node_input)
+        inputs = np.where(
+            is_copied, count + blanks.searchsorted(model.node_input), model.node_input
+        )
         # Of the copies' thresholds, only their number is read.
         copied = replace(
             model,
@@ -124,3 +111,26 @@ class TreeSearch(Search):
         levels = np.ascontiguousarray(levels, dtype=np.int32)
         self._view = EdgeView(levels, np.zeros(0, int), np.append(input_layer, input_layer[blanks]))
         self._start = levels[:1].copy()
+
+
+def _graph(fares: list[Floats], tokens: int) -> tuple[Graph, Ints]:
+    """One row's chain, whose nodes count the tokens used so far, and each edge's option."""
+    width, edges = tokens + 1, []
+    for at, fare in enumerate(fares):
+        used, option = np.nonzero(np.arange(width)[:, None] + fare <= tokens)
+        after = (used + fare[option].astype(np.int64)) * (at < len(fares) - 1)
+        edges.append([at * width + used, (at + 1) * width + after, option])
+    source, target, option = np.concatenate(edges, axis=1)
+    nodes, free = len(fares) * width, np.zeros(len(option))
+    graph = Graph(
+        pieces=np.zeros((1, 1), dtype=np.int64),
+        piece_nodes=np.array([0, nodes]),
+        first=source.searchsorted(np.arange(nodes + 1)),
+        target=target,
+        value=free,
+        own=free,
+        cost=free,
+        layer=source // width,
+        features=np.arange(len(fares)),
+    )
+    return graph, option

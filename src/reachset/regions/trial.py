@@ -1,14 +1,18 @@
 """The last check on every region: random applicants and their actions, on the real model."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Ints
+from reachset.binding.encoding import encode
 from reachset.engines.job import Job
 from reachset.errors import DataError, ModelError, ProofError
 from reachset.models import Predictor
 from reachset.regions.axes import Axis
 from reachset.regions.factors import Kept, Space, open_lines
+from reachset.regions.moves import Starts
 from reachset.regions.region import Region
 from reachset.regions.sums import Sum
 from reachset.sets import ReachableSets
@@ -33,7 +37,8 @@ def try_out(job: Job, space: Space, guide: Sum, kept: Kept, region: Region) -> N
     ends = sets.decoder.frame(rows, points, job.predictor.columns)
     for at in np.flatnonzero(_approves(job.predictor, ends))[:1]:
         read = [axis.column for axis in space.axes.values()]
-        start, end = table[read].iloc[[rows[at]]], ends[ends.columns.intersection(read)].iloc[[at]]
+        start = table[read].iloc[[rows[at]]]
+        end = ends[[column for column in read if column in ends]].iloc[[at]]
         raise ProofError(
             f"A region was proved: “{region}” Yet the model approves {start.to_dict('records')[0]} "
             f"after a move to {end.to_dict('records')[0]}, which the action set allows. So all "
@@ -54,22 +59,33 @@ def _approves(predictor: Predictor, table: pd.DataFrame) -> Bools:
 
 
 def _applicants(job: Job, space: Space, guide: Sum, kept: Kept) -> pd.DataFrame:
-    """From anywhere in the region at first, and then ever more from its most promising starts."""
-    rng = np.random.default_rng(0)
-    table = job.sets.table.iloc[np.zeros(APPLICANTS, dtype=int)].reset_index(drop=True)
-    columns = {column: space.example[column].iloc[[0] * APPLICANTS] for column in space.example}
+    """Half are from anywhere in the region, and half from among its most promising starts."""
+    rng, half = np.random.default_rng(0), APPLICANTS // 2
+    cells = {name: np.zeros(APPLICANTS, dtype=np.int64) for name in space.axes}
+
+    def draw(starts: Mapping[str, Starts], lines: Ints) -> None:
+        for name, (firsts, run) in starts.items():
+            count = len(space.axes[name])
+            open_ = np.flatnonzero(kept[name]) if name in kept else np.arange(count)
+            first, stop = open_.searchsorted(np.append(firsts, count)[run[lines] + [[0], [1]]])
+            cells[name][: len(lines)] = open_[rng.integers(first, stop)]
+
+    for factor in space.factors:
+        draw(factor.starts, rng.choice(np.flatnonzero(open_lines(factor.starts, kept)), APPLICANTS))
     for term in guide.terms:
-        lines = np.flatnonzero(open_lines(term.starts, kept))
-        lines = lines[np.argsort(-term.gain[lines], kind="stable")]
-        drawn = rng.random(APPLICANTS) ** np.geomspace(1, 1000, APPLICANTS)
-        lines = lines[(drawn * len(lines)).astype(int)]
-        for name, (firsts, run) in term.starts.items():
-            axis = space.axes[name]
-            cells = np.flatnonzero(kept.get(name, np.ones(len(axis), dtype=bool)))
-            first, stop = cells.searchsorted(np.append(firsts, len(axis))[run[lines] + [[0], [1]]])
-            columns[axis.column] = _values_in(axis, cells[rng.integers(first, stop)], rng)
-    for column, values in columns.items():
-        table[column] = values.reset_index(drop=True)
+        if len(lines := np.flatnonzero(open_lines(term.starts, kept))):
+            ranks = rng.random(half) ** np.geomspace(2, 1000, half) * len(lines)
+            draw(term.starts, lines[np.argsort(-term.gain[lines], kind="stable")][ranks.astype(int)])
+    table = job.sets.table.iloc[[space.row] * APPLICANTS].reset_index(drop=True)
+    for name, axis in space.axes.items():
+        table[axis.column] = _values_in(axis, cells[name], rng)
+    spec = job.sets.spec
+    for at, inputs, formula in spec.formulas:  # Drawn by itself, such a cell would be invalid.
+        axis, points = space.axes[spec.names[at]], encode(spec, table)
+        values = formula.value(points[:, inputs])
+        stays = np.isnan(values + points[:, at]) | axis.feature.is_special(points[:, at])
+        if axis.labels is None:
+            table[axis.column] = axis.written(np.where(stays, points[:, at], values))
     return table
 
 

@@ -1,0 +1,142 @@
+"""Every valid applicant of small random worlds, seen or not, against all that each can reach."""
+
+import functools
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from reachset import audit
+from reachset.actions import checker
+from tests.approval.test_against_brute_force import Policy
+from tests.engines.test_against_brute_force import fitted
+from tests.personal_worlds import COLUMNS, PersonalWorld
+from tests.regions.listing import assert_consistent, meets, seeds
+from tests.worlds import World
+
+KINDS = ["logistic", "tied forest", "xgboost", "whole weights", "tree", "network"]
+
+
+@functools.cache
+def listed(seed):
+    """A world, all its valid applicants, and which points of the grid each reaches."""
+    world = World(seed, rows=40)
+    valid = world.grid[world.actions.violations(world.grid) == ""]
+    reach = np.ones((len(valid), len(world.grid)), dtype=bool)
+    for block in world.actions.blocks:
+        values, kinds = np.unique(world.points[:, block.columns], axis=0, return_inverse=True)
+        starts, own = np.unique(kinds.ravel()[valid.index], return_inverse=True)
+        pairs = values[starts].repeat(len(values), axis=0), np.tile(values, (len(starts), 1))
+        allowed = checker.allows(block.spec, *pairs).reshape(len(starts), -1)
+        reach &= allowed[own][:, kinds.ravel()]
+    return world, valid, reach
+
+
+def high_cutoff(scores, reach):
+    """One that locks out about half, and that some point's score equals."""
+    best = np.where(reach[:: 1 + len(reach) // 200], scores, 0).max(axis=1)
+    return float(np.clip(np.quantile(best, 0.5, method="nearest"), 0.01, 0.99))
+
+
+@pytest.mark.parametrize("seed", seeds(*range(12)))
+def test_everyone_inside_is_locked_out(seed):
+    world, valid, reach = listed(seed)
+    kind = KINDS[seed % len(KINDS)]
+    model = fitted(kind, world, seed)
+    scores = model.predict_proba(world.grid)[:, 1].astype(float)
+    cutoff = high_cutoff(scores, reach)
+    result = audit(model, world.X, world.actions, approve=f"P(1) > {cutoff!r}")
+    regions = result.regions(4)
+    assert_consistent(regions, result)
+    assert regions or not regions.locked_out or kind in ("logistic", "whole weights", "network")
+    has_recourse = (reach & (scores > cutoff)).any(axis=1)
+    for region in regions:
+        inside = meets(valid, region.conditions | region.scope, {"g"})
+        assert (inside == region.contains(world.grid)[valid.index]).all()
+        assert region.contains(world.grid).sum() == inside.sum()
+        assert not has_recourse[inside].any()
+
+
+@pytest.mark.parametrize("seed", seeds(*range(6)))
+def test_no_condition_can_be_dropped(seed):
+    """With `h` in steps of the grid's, a real start between two of them is not listed here."""
+    world, valid, reach = listed(seed)
+    model = fitted(KINDS[seed % 3], world, seed)
+    scores = model.predict_proba(world.grid)[:, 1].astype(float)
+    cutoff = high_cutoff(scores, reach) + 1e-4
+    regions = audit(model, world.X, world.actions, threshold=cutoff).regions(40)
+    has_recourse = (reach & (scores >= cutoff)).any(axis=1)
+    assert regions.covered == regions.locked_out
+    for region in regions:
+        for dropped in region.conditions if len(set(region.conditions.get("h", []))) == 1 else ():
+            rest = {name: one for name, one in region.conditions.items() if name != dropped}
+            assert dropped == "h" or has_recourse[meets(valid, rest, {"g"})].any()
+
+
+@pytest.mark.parametrize("seed", seeds(*range(6)))
+def test_knockouts_and_cutoffs_from_a_column(seed):
+    world, valid, reach = listed(seed)
+    model = fitted([*KINDS[:3], "network"][seed % 4], world, seed)
+    policy = Policy(seed, world, model)
+    result = policy.audit(model)
+    regions = result.regions(4)
+    assert_consistent(regions, result)
+    assert regions
+    seen = policy.X["cut"].dropna()
+    cuts = [*seen.unique(), (seen.min() + seen.max()) / 2, np.nan]
+    columns = itertools.product(range(3), [0, 0.5, 1, np.nan], cuts)
+    terms = pd.DataFrame(columns, columns=["cap", "fee", "cut"])
+    everyone = terms.merge(valid, how="cross")
+    inside = np.any([region.contains(everyone) for region in regions], axis=0)
+    for (_, row), chosen in zip(terms.iterrows(), inside.reshape(len(terms), -1), strict=True):
+        assert not reach[:, policy.clears(row) & policy.beats(row)][chosen].any()
+
+
+@pytest.mark.parametrize("seed", seeds(0, 3))
+def test_blocks_too_large_to_list(seed, monkeypatch):
+    """Cells are merged and constraints dropped, which may cost regions but not their truth."""
+    world, valid, reach = listed(seed)
+    monkeypatch.setattr("reachset.regions.moves._MOST_LINES", 40)
+    monkeypatch.setattr("reachset.regions.layers._MOST_OPTIONS", 3)
+    model = fitted(KINDS[seed % 2], world, seed)
+    scores = model.predict_proba(world.grid)[:, 1]
+    cutoff = high_cutoff(scores, reach) + 1e-4
+    for region in audit(model, world.X, world.actions, threshold=cutoff).regions(4):
+        assert not reach[region.contains(valid)][:, scores >= cutoff].any()
+
+
+@pytest.mark.parametrize("seed", seeds(*range(8)))
+def test_codes_starts_limits_formulas_and_budgets(seed):
+    world = PersonalWorld(seed)
+    estimator = [
+        LogisticRegression(),
+        RandomForestClassifier(5, max_depth=5, random_state=0),
+        HistGradientBoostingClassifier(max_iter=10),
+    ][seed % 3]
+    model = make_pipeline(StandardScaler(), estimator).fit(world.data, world.y)
+    result = audit(model, world.X.head(60), world.actions, threshold=0.7)
+    regions = result.regions(5)
+    assert_consistent(regions, result)
+    assert regions or not regions.locked_out
+    if not regions:
+        return
+    values = {name: [*range(5), *world.features[name]["special"]] for name in "abc"}
+    values["d"] = [*np.arange(0, 4.1, 0.5), *world.features["d"]["special"]]
+    values["cash"] = [-1, 0, 1, 1.5, 2, 3, np.nan]
+    everyone = pd.DataFrame(itertools.product(*values.values()), columns=[*values])
+    everyone = everyone.assign(r=0.0, s=0.0)
+    for name in world.formulas:
+        everyone[name] = world._value(name, everyone)
+    coded = everyone.assign(r=-9.0) if world.formulas else None
+    world.X = everyone = pd.concat([everyone, coded], ignore_index=True)
+    everyone = everyone[np.any([region.contains(everyone) for region in regions], axis=0)]
+    # The audit, which other tests hold to plain listing, takes all. The listing takes a few.
+    verdicts = audit(model, everyone, world.actions, threshold=0.7).verdicts["verdict"]
+    assert set(verdicts) == {"no_recourse"}
+    ends = pd.concat(map(world.reachable, everyone.sample(12, replace=True, random_state=0).index))
+    assert model.predict_proba(ends[COLUMNS[1:]])[:, 1].max() < 0.7
