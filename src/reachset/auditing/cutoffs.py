@@ -62,7 +62,7 @@ def _obstacle(predictor: Predictor) -> str:
 
 
 def cutoff_curve(
-    run: Run, job: Job, scores: Scores, cutoffs: Iterable[float] | None
+    run: Run, job: Job, scores: Scores, cutoffs: Iterable[float] | None, stricter: bool
 ) -> pd.DataFrame:
     if fault := _obstacle(job.predictor):
         raise NoCutoffError(
@@ -70,11 +70,20 @@ def cutoff_curve(
             "probability or the score with a number, such as approve='P(bad) < 0.08'."
         )
     chosen = _around(scores, job.predictor) if cutoffs is None else _checked(cutoffs, job.predictor)
+    if not stricter:
+        way, own = job.predictor.direction, scores.cutoff
+        if own is None:
+            raise NoCutoffError("The model has a cut-off of its own, so none is known as stricter.")
+        chosen = chosen[way * chosen <= way * own]
     with reading_once():
         curve = _Curve(run, job, scores, chosen)
         people = np.bincount(run.entry, minlength=len(scores.best))
         counts = [np.bincount(curve.codes(cutoff), people, len(VERDICTS)) for cutoff in chosen]
-    return with_rates(pd.DataFrame(counts, pd.Index(chosen, name="cutoff"), VERDICTS))
+    return with_rates(
+        pd.DataFrame(
+            np.reshape(counts, (-1, len(VERDICTS))), pd.Index(chosen, name="cutoff"), VERDICTS
+        )
+    )
 
 
 def round_step(least: float) -> float:
@@ -125,7 +134,7 @@ class _Curve:
         helped = self.found.code == RECOURSE
         self.reached[helped] = scores_at(job, self.found.rows[helped], self.found.ends)
 
-        strictest = self.way * np.max(self.way * cutoffs)
+        strictest = self.way * np.max(self.way * cutoffs, initial=-np.inf)
         short = np.flatnonzero(self.valid & ~self.passes(self.reached, strictest))
         if not (self.found.engine != "").any():  # With nobody to search, it converted no model.
             with suppress(Unconvertible):

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.auditing.scores import merits
+from reachset.converted import Unconvertible
 from reachset.engines.job import Job
 from reachset.errors import ModelError
 
@@ -17,25 +19,37 @@ _LEAST_GAIN = 1e-9
 def handicaps(job: Job, rows: Ints, points: Floats, best: Floats, approved: Bools) -> pd.DataFrame:
     """At each row's best point, every column that nobody can act on is made typical in turn."""
     column, value, typical = np.full((3, len(rows)), None, dtype=object)
-    score, way = best.copy(), job.predictor.direction
     at = np.flatnonzero(~np.isnan(best))
-    ends = job.frame(rows[at], points[at])
-    for name, donor in _typical_cells(job, approved) if len(at) else ():
+    ends, donors = job.frame(rows[at], points[at]), list(_typical_cells(job, approved))
+
+    def made_typical(table: pd.DataFrame, which: int, among: Bools | slice) -> pd.DataFrame:
+        (name, donor), table = donors[which], table.copy()
+        cells = table[name].array.copy()
+        cells[among] = donor.array[0]
+        table[name] = pd.Series(cells, table.index, dtype=table[name].dtype)
+        return table
+
+    # The first line stands for leaving the point as it is.
+    gains = np.zeros((1 + len(donors), len(at)))
+    before = merits(job, ends) + _LEAST_GAIN if len(at) else None
+    for which in range(len(donors) if len(at) else 0):
         if job.halt[0]:  # The largest so far need not be the largest.
-            column[:] = value[:] = typical[:] = None
+            gains[:] = 0
             break
-        trial = ends.copy()
         # A model may refuse a mixture that nobody has, such as two levels of one category.
-        with suppress(ModelError):
-            trial[name] = donor.array.repeat(len(at)).astype(ends[name].dtype)
-            scores = np.asarray(job.predictor.scores(trial))
-            better = way * (scores - score[at]) > _LEAST_GAIN
-            theirs = job.sets.table[name].array[rows[at[better]]]
-            for row, cell in zip(at[better], theirs, strict=True):
-                column[row], value[row], typical[row] = name, cell, donor.array[0]
-            score[at[better]] = scores[better]
+        with suppress(ModelError, Unconvertible):
+            gains[1 + which] = merits(job, made_typical(ends, which, slice(None))) - before
+    chosen, score = gains.argmax(axis=0) - 1, np.full(len(rows), np.nan)
+    for which in np.unique(chosen[chosen >= 0]):
+        name, donor = donors[which]
+        ends = made_typical(ends, which, chosen == which)
+        cells = job.sets.table[name].array[rows[at[chosen == which]]]
+        for row, cell in zip(at[chosen == which], cells, strict=True):
+            column[row], value[row], typical[row] = name, cell, donor.array[0]
+    if (chosen >= 0).any():
+        score[at[chosen >= 0]] = job.predictor.scores(ends[chosen >= 0])
     table = pd.DataFrame({"column": column, "value": value, "typical": typical}, dtype=object)
-    return table.assign(score=np.where(pd.isna(column), np.nan, score))
+    return table.assign(score=score)
 
 
 def _typical_cells(job: Job, approved: Bools) -> Iterator[tuple[Hashable, "pd.Series[Any]"]]:

@@ -3,13 +3,22 @@
 import numpy as np
 
 from reachset.arrays import Ints
-from reachset.converted import BoundedModel, Structure, Unconvertible
+from reachset.converted import BoundedModel, Structure, TreeModel, Unconvertible
 from reachset.models import Predictor
 from reachset.readers import convert
 from reachset.sets import ReachableSets
 from reachset.sets.random_moves import randomly_moved
 
 _ROWS_CHECKED = 128
+_SIZE_OF_A_BOUNDED_MODEL = 100_000
+
+
+def model_size(structure: Structure | None) -> float:
+    if structure is None:
+        return np.inf
+    if isinstance(structure, TreeModel):
+        return len(structure.node_value)
+    return _SIZE_OF_A_BOUNDED_MODEL if isinstance(structure, BoundedModel) else 1
 
 
 def structure_of(

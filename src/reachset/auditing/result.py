@@ -15,6 +15,7 @@ from reachset.auditing.cutoffs import cutoff_curve
 from reachset.auditing.disparity import disparity
 from reachset.auditing.handicaps import handicaps
 from reachset.auditing.options import clock_for
+from reachset.auditing.preparation import model_size
 from reachset.auditing.run import Run
 from reachset.auditing.scores import Scores
 from reachset.auditing.verdicts import APPROVED, NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
@@ -49,6 +50,8 @@ class AuditResult:
         """Those of the notes that are doubts about the input."""
         self.approval = run.job.predictor.approval.words
         """What counted as approval, in words."""
+        self.model_size = model_size(run.job.structure)
+        """Roughly what one step of a search costs, in nodes of trees."""
         self._run = run
         self._codes = run.verdicts.code[run.entry]
         found, entry = run.verdicts, run.entry
@@ -163,16 +166,21 @@ class AuditResult:
         return self._on_scale(table.iloc[kinds].set_axis(self.table.index[chosen]))
 
     def cutoff_curve(
-        self, cutoffs: Iterable[float] | None = None, *, budget: int | None = None
+        self,
+        cutoffs: Iterable[float] | None = None,
+        *,
+        budget: int | None = None,
+        stricter: bool = True,
     ) -> pd.DataFrame:
         """`summary()` as it would be at each cut-off; by default, round ones near the audit's.
 
         Each stands in for the number in the approval rule or, under `favorable`, is a `threshold`.
         A best score that is not proved counts as `unknown` where it matters. `attrs` are those of
-        `best_scores`. Refused for rules on labels, and for a cut-off from a column.
+        `best_scores`. Refused for rules on labels, and for a cut-off from a column. `stricter`
+        cut-offs need the best scores of nearly everyone, and the others only of the locked out.
         """
         with self._timed(budget) as job:
-            return self._on_scale(cutoff_curve(self._run, job, self._scores, cutoffs))
+            return self._on_scale(cutoff_curve(self._run, job, self._scores, cutoffs, stricter))
 
     def responsiveness(self, *, rows: Positions = None) -> pd.DataFrame:
         """For each valid denied row and actionable feature, the share of actions that succeed.
@@ -211,14 +219,14 @@ class AuditResult:
         with self._timed(budget) as job:
             return lifting.lockout_causes(self.actions, job, people, observed, progress)
 
-    def regions(self, limit: int = 10) -> Regions:
+    def regions(self, limit: int = 10, *, budget: int | None = None) -> Regions:
         """Up to `limit` plain rules, those that add most locked-out rows first.
 
         It is proved that every valid applicant in a region, seen or not, is locked out.
         """
         if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:
             raise ReachsetError(f"limit is {limit!r}. Give a whole number of at least 1.")
-        with self._timed(None) as job:
+        with self._timed(budget) as job:
             return proved_regions(job, self._codes == NO_RECOURSE, int(limit))
 
     @cached_property

@@ -4,11 +4,13 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from reachset.approval import LabelRule, NumberRule
 from reachset.arrays import Bools, Floats, Ints
 from reachset.auditing.run import Run
 from reachset.auditing.verdicts import APPROVED
+from reachset.converted import TreeModel
 from reachset.engines.choice import best_points
 from reachset.engines.clearing import clearance
 from reachset.engines.editing import Editor
@@ -98,15 +100,17 @@ class Scores:
         moves = np.flatnonzero((np.abs(points - job.sets.starts[rows]) > 0).any(axis=1))
         if not len(moves):
             return points
-        way, best = job.predictor.direction, np.full(len(job.sets), np.nan)
-        best[rows] = way * self.best[at] - _NOISE * np.abs(self.best[at])
+        rows, best = rows[moves], np.full(len(job.sets), np.nan)
+        best[rows] = merits(job, job.frame(rows, points[moves]))
+        best -= _NOISE * np.abs(best)
 
         def is_as_good(job: Job, rows: Ints, points: Floats) -> Bools:
             good = job.gates.clear(rows, points)
-            good[good] = way * scores_at(job, rows[good], points[good]) >= best[rows[good]]
+            if good.any():
+                good[good] = merits(job, job.frame(rows[good], points[good])) >= best[rows[good]]
             return good
 
-        editor = Editor(replace(job, cheapest=False), is_as_good, rows[moves], points[moves])
+        editor = Editor(replace(job, cheapest=False), is_as_good, rows, points[moves])
         trim(editor)
         points[moves] = round_off(editor)
         return points
@@ -126,6 +130,13 @@ def scores_at(job: Job, rows: Ints, points: Floats) -> Floats:
         some = slice(first, first + _ROWS_AT_ONCE)
         scores[some] = job.predictor.scores(job.frame(rows[some], points[some]))
     return scores
+
+
+def merits(job: Job, table: pd.DataFrame) -> Floats:
+    """Numbers that rise as a row's score gets better. Converted trees give them far sooner."""
+    if isinstance(job.structure, TreeModel) and _margin_follows_score(job.predictor):
+        return job.structure.margins(table)
+    return job.predictor.direction * np.asarray(job.predictor.scores(table))
 
 
 def _by_score(job: Job, rows: Ints) -> Job:

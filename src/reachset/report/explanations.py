@@ -17,9 +17,10 @@ EXHAUSTIVE_SAMPLE = 50
 SHARED_BUDGET, LEAST_BUDGET = 400_000, 20_000
 """For each lifted rule, and each row's least share. What they cut short is shown as undecided."""
 LEAST_BUDGET_FOR_THE_CURVE = 100
-"""It needs the best score of nearly everyone, and not only of the locked out."""
+MOST_WORK_FOR_STRICTER_CUTOFFS = 3e8
+"""In rows times the model's size, since those need the best score of nearly everyone."""
 MOST_HANDICAPS = 10_000
-REGIONS = 5
+REGIONS, BUDGET_FOR_A_REGION = 5, 200
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,9 @@ def explain(
     if len(result.table) > 1:  # Both are about a population.
         with suppress(NoCutoffError):
             each = max(LEAST_BUDGET_FOR_THE_CURVE, SHARED_BUDGET // len(result.table))
-            curve = result.cutoff_curve(budget=each)
-        regions = result.regions(REGIONS)
+            is_light = len(result.table) * result.model_size <= MOST_WORK_FOR_STRICTER_CUTOFFS
+            curve = result.cutoff_curve(budget=each, stricter=is_light)
+        regions = result.regions(REGIONS, budget=BUDGET_FOR_A_REGION)
     # The slowest comes last, since all may share one clock.
     causes = result.lockout_causes(
         rows=both, budget=budget, population=population, progress=progress
