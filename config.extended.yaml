@@ -1,8 +1,9 @@
-# Five studies beyond the paper. These keys are laid over config.yaml's.
+# Six studies beyond the paper. These keys are laid over config.yaml's.
 results: results/extended
 
 only: [heloc, heloc_flags, heloc_trades, heloc_corrected, german, givemecredit, taiwan]
 models: [lr, xgb, rf, xgb_trees]
+regions: 10
 
 # The baselines, the ablation and most cross-checks belong to the default run.
 action_sets: [actual]

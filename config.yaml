@@ -16,6 +16,7 @@ dice_backend: batched # or dice-ml, which takes hours
 dice_method: random # or genetic or kdtree, which run on dice-ml
 baseline_rows: null # a number gives the baselines a seeded sample of the denied rows
 cheapest: false # true makes Reach return actions of least cost
+regions: 0 # the most proved regions of locked-out people to find for each model
 budget: null # the most work for one row; null is the library's default
 
 # Cross-checks, any of which fails the run.

@@ -15,6 +15,7 @@ set-resources:
   check_dice: *asking
   family: *asking
   lockout_causes: *asking
+  regions: *asking
   actions:
     mem_mb: 1500
 default-resources:

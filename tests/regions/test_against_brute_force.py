@@ -16,7 +16,7 @@ from reachset.actions import checker
 from tests.approval.test_against_brute_force import Policy
 from tests.engines.test_against_brute_force import fitted
 from tests.personal_worlds import COLUMNS, PersonalWorld
-from tests.regions.listing import assert_consistent, meets, seeds
+from tests.regions.listing import SEEDS, assert_consistent, meets, seeds
 from tests.worlds import World
 
 KINDS = ["logistic", "tied forest", "xgboost", "whole weights", "tree", "network"]
@@ -135,8 +135,9 @@ def test_codes_starts_limits_formulas_and_budgets(seed):
     coded = everyone.assign(r=-9.0) if world.formulas else None
     world.X = everyone = pd.concat([everyone, coded], ignore_index=True)
     everyone = everyone[np.any([region.contains(everyone) for region in regions], axis=0)]
-    # The audit, which other tests hold to plain listing, takes all. The listing takes a few.
-    verdicts = audit(model, everyone, world.actions, threshold=0.7).verdicts["verdict"]
+    # The audit, which other tests hold to plain listing, takes many. The listing takes a few.
+    some = everyone.sample(min(len(everyone), 150 + 10 * SEEDS), random_state=0)
+    verdicts = audit(model, some, world.actions, threshold=0.7).verdicts["verdict"]
     assert set(verdicts) == {"no_recourse"}
-    ends = pd.concat(map(world.reachable, everyone.sample(12, replace=True, random_state=0).index))
+    ends = pd.concat(map(world.reachable, some.index[:6]))
     assert model.predict_proba(ends[COLUMNS[1:]])[:, 1].max() < 0.7

@@ -82,11 +82,11 @@ def test_custom_entries_stand_beside_the_built_in_ones_in_the_order_given():
     assert check(study.model_dump()) == study
 
 
-def test_the_extended_config_asks_for_all_five_studies():
+def test_the_extended_config_asks_for_all_six_studies():
     config = default_config()
     update_config(config, YAML(typ="safe").load(ROOT / "config.extended.yaml"))
     study = check(config)
-    assert {"variants", "boosting", "splits", "groups", "lockout_causes"} <= {
+    assert {"variants", "boosting", "splits", "groups", "lockout_causes", "regions"} <= {
         *outputs.layouts(study)
     }
     for entry in study.chosen.values():

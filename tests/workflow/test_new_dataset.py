@@ -18,6 +18,7 @@ models: [lr]
 action_sets: [actual, simple]
 generator: mip
 mip_sample: 2
+regions: 3
 datasets:
   loans:
     file: loans.csv
@@ -73,6 +74,10 @@ def test_the_counts_are_those_of_asking_the_model(loans):
     verdicts = pd.read_parquet(loans.folder / "results/verdicts.parquet")
     certified = verdicts.query("action_set == 'actual' and verdict == 'no_recourse'")
     assert certified["row"].tolist() == np.flatnonzero(locked_out).tolist()
+    regions = loans.table("results/tables/regions.csv")
+    assert set(regions["locked_out"]) == {locked_out.sum()}
+    assert locked_out.sum() / 2 < regions["adds"].sum() <= locked_out.sum()
+    assert "savings is at most" in regions["rule"][0]
     groups = loans.table("results/tables/groups.csv").set_index("group")["no_recourse"]
     assert groups["25 to under 40"] == locked_out[X["age"].between(25, 39)].sum()
     assert groups["north"] == locked_out[table["region"] == "north"].sum()

@@ -134,3 +134,22 @@ rule lockout_causes:
         code=code("lockout_causes"),
     run:
         run_script(locals())
+
+
+# Not sharded: a region's scope is the range of the whole dataset.
+rule regions:
+    input:
+        **CASE,
+    output:
+        f"{RUN}regions/{{dataset}}/{{model}}.parquet",
+    log:
+        f"{RUN_LOGS}regions/{{dataset}}.{{model}}.log",
+    threads: STUDY.threads
+    resources:
+        mem_mb=model_memory,
+    params:
+        limit=STUDY.regions,
+        options=STUDY.audit_options,
+        code=code("regions"),
+    run:
+        run_script(locals())

@@ -82,6 +82,7 @@ rule collect:
         families=per_model(rules.family.output[0], action_set=ORDERS["family"]),
         splits=per_model(rules.resplit.output[0], STUDY.cells_with("splits")),
         lockout_causes=per_model(rules.lockout_causes.output[0], STUDY.cells_with("lockout_causes")),
+        regions=per_model(rules.regions.output[0], CELLS if STUDY.regions else []),
     output:
         FINDINGS,
         f"{RESULTS}/verdicts.parquet",

@@ -20,6 +20,7 @@ class BoundedSearch(Search):
     def __init__(self, job: Job, space: Space) -> None:
         assert isinstance(space.model, BoundedModel)
         self.job, self.model = job, space.model
+        self._is_cutoff = [source not in space.example for source in self.model.inputs.sources]
         # Such a margin may peak between two marks.
         layers = list(layers_of(space.factors, lambda ends: ends.shown, with_gaps=True))
         super().__init__(layers, space.shown, space.tokens)
@@ -77,14 +78,17 @@ class BoundedSearch(Search):
         return ranges
 
     def _ceilings(self, ranges: Floats) -> tuple[Floats, Floats]:
-        low, high = (np.ascontiguousarray(ranges[:, side, :-1]) for side in (0, 1))
+        low, high = (ranges[:, side, :-1].copy() for side in (0, 1))
         # A bound takes an input to be missing everywhere in a box or nowhere.
         mixed = np.isnan(low) != np.isnan(high)
         low[mixed] = high[mixed] = np.nan
+        is_wide = low < high
+        # It also takes what a cut-off adds to be one amount. The margin never falls as that rises.
+        low[:, self._is_cutoff] = high[:, self._is_cutoff]
         with np.errstate(invalid="ignore", over="ignore"):
             ceiling = self.model.bound.above(Boxes.between(low, high), 1.0)
         top = np.where(mixed.any(axis=1) | np.isnan(ceiling.top), np.inf, ceiling.top)
-        blame = np.nan_to_num(ceiling.blame, nan=1.0, posinf=1.0) + TRACE * (low < high)
+        blame = np.nan_to_num(ceiling.blame, nan=1.0, posinf=1.0) + TRACE * is_wide
         return top, np.where(mixed.any(axis=1, keepdims=True), mixed, blame)
 
     def _meets_obstacle(self, boxes: Bools, fare: Floats) -> bool:

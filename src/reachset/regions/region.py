@@ -114,19 +114,28 @@ def _for_json(value: Any) -> Any:
 
 
 def _phrase(axis: Axis, kept: Bools) -> str:
-    values = [_word(value) for value in axis.listed(kept)]
-    run = np.flatnonzero(kept[: axis.ordered])
-    if len(run):
-        low, high, *others = values
-        from_least, to_most = run[0] == 0, run[-1] == axis.ordered - 1
+    name = axis.feature.label or axis.name
+    if axis.labels is not None:
+        return f"{name} is {_listing(list(map(_word, axis.listed(kept))), 'or')}"
+
+    def others(among: Bools) -> list[str]:
+        values = axis.low[axis.ordered :][among[axis.ordered :]]
+        return [f"coded {_word(one)}" if one == one else "missing" for one in values.tolist()]
+
+    spans = []
+    if kept[: axis.ordered].any():
+        low, high, *_ = axis.listed(kept)
+        # An end is left unsaid only if no valid applicant lies beyond it.
+        is_least, is_most = low <= axis.feature.limits[0], high >= axis.feature.limits[1]
+        if is_least and is_most:
+            return f"{name} is not {_listing(others(~kept), 'or')}"
         if low == high:
-            span = low
-        elif from_least != to_most:
-            span = f"at most {high}" if from_least else f"at least {low}"
+            spans = [_word(low)]
+        elif is_least or is_most:
+            spans = [f"at most {_word(high)}" if is_least else f"at least {_word(low)}"]
         else:
-            span = f"from {low} to {high}"
-        values = [span, *others]
-    return f"{axis.feature.label or axis.name} is {_listing(list(dict.fromkeys(values)), 'or')}"
+            spans = [f"from {_word(low)} to {_word(high)}"]
+    return f"{name} is {_listing([*spans, *others(kept)], 'or')}"
 
 
 def _word(value: Any) -> str:

@@ -18,7 +18,7 @@ from reachset.regions.axes import Axis
 from reachset.regions.marks import varied
 
 _MOST_CUTS = 64
-_QUANTILES = 48
+_QUANTILES, _EVEN_CUTS = 48, 12
 _FEWEST_BREAKPOINTS_IGNORED = 33
 
 
@@ -49,11 +49,11 @@ class _Column:
         blank = self.cells.isna().to_numpy()
         self.is_known = ~blank & sets.valid
         # A row is undecided, not locked out, if a missing value or a code holds its block still.
-        holds_still = any(name in block.names for block, _ in sets.held())
+        self.is_tied = any(name in block.names for block, _ in sets.held())
         is_input = any(name in one.formula.names for one in spec.formulas)
-        self.codes = np.unique(() if holds_still and is_input else feature.special)
+        self.codes = np.unique(() if self.is_tied and is_input else feature.special)
         blanks = self.cells[blank & sets.valid]
-        self.blank = blanks.iloc[: 0 if holds_still else 1]
+        self.blank = blanks.iloc[: 0 if self.is_tied else 1]
 
     def axis(self, locked: Bools) -> Axis:
         """As wide as the model allows: an encoder may refuse all but the values that it knows."""
@@ -158,6 +158,9 @@ class _Column:
             marks = np.quantile(locked, np.linspace(0, 1, _QUANTILES), method="nearest")
             marks = np.concatenate([[seen[0]], marks, [seen[-1]]])
             cuts = [np.array(list(map(_roundest, marks[:-1], marks[1:])))]
+        if self.is_tied:  # Constraints are tested cell by cell, so no cell should be wide.
+            edges = np.linspace(low, high, 2 * _EVEN_CUTS)
+            cuts.append(np.array(list(map(_roundest, edges[::2], edges[1::2]))))
         assert self.job.structure is not None
         jumps = self.job.structure.breakpoints(self.column)
         if len(jumps) < _FEWEST_BREAKPOINTS_IGNORED and len(seen):

@@ -75,7 +75,9 @@ def _applicants(job: Job, space: Space, guide: Sum, kept: Kept) -> pd.DataFrame:
     for term in guide.terms:
         if len(lines := np.flatnonzero(open_lines(term.starts, kept))):
             ranks = rng.random(half) ** np.geomspace(2, 1000, half) * len(lines)
-            draw(term.starts, lines[np.argsort(-term.gain[lines], kind="stable")][ranks.astype(int)])
+            draw(
+                term.starts, lines[np.argsort(-term.gain[lines], kind="stable")][ranks.astype(int)]
+            )
     table = job.sets.table.iloc[[space.row] * APPLICANTS].reset_index(drop=True)
     for name, axis in space.axes.items():
         table[axis.column] = _values_in(axis, cells[name], rng)

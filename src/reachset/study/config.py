@@ -87,6 +87,7 @@ class Config(Section):
     baseline_rows: PositiveInt | dict[str, PositiveInt | None] | None = None
     dice_method: Literal["random", "genetic", "kdtree"] = "random"
     cheapest: bool = False
+    regions: NonNegativeInt = 0
     max_points: PositiveInt = 10_000_000
     custom: catalog.Custom = Field(default_factory=catalog.Custom)
 

@@ -52,9 +52,8 @@ def gather(
     }
     if "splits" in parts:
         findings["splits"] = parts["splits"].round(6)
-    return findings | {
-        name: parts[name] for name in ("theorem4", "lockout_causes", "families") if name in parts
-    }
+    as_they_are = ("theorem4", "lockout_causes", "regions", "families")
+    return findings | {name: parts[name] for name in as_they_are if name in parts}
 
 
 def over_seeds(

@@ -14,6 +14,7 @@ def findings(study: Config) -> list[str]:
         "groups": any(entry.groups for entry in study.chosen.values()),
         "splits": study.cells_with("splits"),
         "lockout_causes": study.cells_with("lockout_causes"),
+        "regions": study.regions,
         "seeds_table6": study.seeds,
         "seeds_recourse": study.seeds,
         "families": study.labels["family"],
@@ -40,6 +41,7 @@ def layouts(study: Config) -> list[str]:
     asked = {
         "variants": any(entry.variant_of in study.chosen for entry in study.chosen.values()),
         "boosting": {"xgb", "xgb_trees"} <= set(study.models),
+        "region_coverage": study.regions,
         "published_table6": bool(PAPER_TABLES.keys() & study.chosen),
         "published_table7": "heloc" in study.chosen,
     }

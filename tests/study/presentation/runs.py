@@ -48,6 +48,7 @@ def own_study(folder):
             "baselines": ["ar", "dice", "own"],
             "action_sets": ["actual", "separable", "simple", "own", "family"],
             "seeds": [1, 2],
+            "regions": 5,
             "baseline_rows": {"dice": SAMPLE},
             "custom": {
                 "models": {"own": {"estimator": "my.py:Network", "label": OWN["model"]}},
@@ -96,6 +97,10 @@ def made_up(study, **given):
         .dropna(subset="action")
         .assign(valid=lambda ran: ran["action"], median_cost=12_345.678, median_extra_cost=-0.5)
     )
+    if study.regions:
+        rule = f"{LONG} is at most 3; {MARKUP} is 1"
+        region = {"conditions": 2, "rows": 900, "adds": 600, "rule": rule, "locked_out": 30_000}
+        findings["regions"] = lines(CELL, {"region": 1, **region}, {"region": 2, **region})
     if study.seeds:
         each = {"table6": _table6, "recourse": lambda lines, seed: _recourse(lines, study, seed)}
         for name, make in each.items():

@@ -6,6 +6,7 @@ from reachset.study.presentation.run import StudyRun, rate
 from reachset.study.presentation.table import BLANK, Table, lines, under
 
 _RULES_SHOWN = 5
+_REGIONS_SHOWN = 3
 
 
 def families(run: StudyRun) -> Table:
@@ -129,5 +130,54 @@ def lockout_causes(run: StudyRun) -> Table:
         notes=[
             "lockout_causes.csv has every rule. A lifted feature may move either way, even against "
             "sense or out of step with related columns."
+        ],
+    )
+
+
+def region_coverage(run: StudyRun) -> Table:
+    rows = []
+    for _, found in run["regions"].groupby(CELL, sort=False):
+        first = lines(found)[0]
+        covered = (found["adds"].head(count).sum() for count in (1, _REGIONS_SHOWN, len(found)))
+        shares = [percent(one / first.locked_out) if first.locked_out else BLANK for one in covered]
+        sizes = found["conditions"].min(), found["conditions"].max()
+        place = first.dataset, run.models[first.model]
+        rows.append([*place, first.locked_out, found["region"].count(), *shares, *sizes])
+    covering = under("Locked out covered", ["First", f"First {_REGIONS_SHOWN}", "All"])
+    return Table(
+        f"How many of the locked out lie in up to {run.study.regions} proved regions",
+        [
+            "Dataset",
+            "Model",
+            "Locked out",
+            "Regions",
+            *covering,
+            *under("Conditions", ["Fewest", "Most"]),
+        ],
+        rows,
+        labels=2,
+        notes=["Where a model has fewer regions, regions.csv says why."],
+    )
+
+
+def regions(run: StudyRun) -> Table:
+    found = run["regions"].dropna(subset="region")
+    rows = [
+        [
+            f"{line.dataset} {run.models[line.model]}, {line.locked_out:,} locked out",
+            *(line.rule, line.rows, line.adds, percent(line.adds / line.locked_out)),
+        ]
+        for line in lines(found[found["region"] <= _REGIONS_SHOWN])
+    ]
+    return Table(
+        f"The first {_REGIONS_SHOWN} regions of each model: every valid applicant who meets all of "
+        "a line's conditions is locked out",
+        ["Model", "Conditions", "Rows", "New", "Share"],
+        rows,
+        labels=2,
+        notes=[
+            "New rows are in no earlier region, and the share is theirs among the locked out. A "
+            "proof covers the other columns within their bounds, or else within the dataset's "
+            "range. regions.csv has every region."
         ],
     )

@@ -37,6 +37,8 @@ _MAKERS: dict[str, Callable[[StudyRun], Table]] = {
     "splits": extended_tables.splits,
     "groups": extended_tables.groups,
     "lockout_causes": extended_tables.lockout_causes,
+    "regions": extended_tables.regions,
+    "region_coverage": extended_tables.region_coverage,
 }
 
 
