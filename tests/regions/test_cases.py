@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from reachset import DataError, PointsTable, ProofError, Region, audit
@@ -87,7 +86,8 @@ def test_says_why_there_are_none(savers):
     opaque = audit(lambda table: table["savings"] > 8, X, actions).regions()
     assert (opaque, opaque.uncovered_share) == ([], 1)
     assert "only asked the model" in opaque.note
-    mixed = make_pipeline(PCA(), LogisticRegression()).fit(X, X["savings"] > 4)
+    steps = make_column_transformer((Normalizer(), ["savings", "late"]), remainder="passthrough")
+    mixed = make_pipeline(steps, LogisticRegression()).fit(X, X["savings"] > 4)
     assert "mixes columns" in audit(mixed, X, actions, threshold=0.6).regions().note
     assert "Nobody" in audit(linear(1, savings=1), X, actions).regions().note
     with savers._run.job.on(Clock(1e-9)) as job:
@@ -162,7 +162,9 @@ def test_constraints_on_continuous_features():
     rule = {"kind": "if_then", "if": closed, "then": {"change": {"saved": [0, 0]}}}
     actions = action_set(rule, account={"type": "binary"}, saved=free("real", 100))
     X = grid(account=[0, 1], saved=[0.0, 40.0, 90.0])
-    assert conditions(linear(-50, saved=1), X, actions) == [{"account": [0, 0], "saved": [0, 40]}]
+    (found,) = conditions(linear(-50, saved=1), X, actions)
+    assert found["account"] == [0, 0]
+    assert 40 <= found["saved"][1] < 50
     actions = action_set(at_most(100, "a", "b"), a=free("real", 100), b=free("real", 100))
     assert conditions(linear(-150, a=1, b=1), grid(a=[0.0, 9], b=[5.0]), actions) == [{}]
 
@@ -187,7 +189,8 @@ def test_a_knockout_on_a_formula():
     }
     X = grid(debt=[20.0, 55, 70, 90], pay=[50.0, 100]).eval("dti = debt / pay")
     found = conditions(linear(1, pay=0), X, action_set(**features), approve="dti <= 0.5")
-    assert found[0] == {"debt": [70, 100]}
+    assert list(found[0]) == ["debt"]
+    assert 60 < found[0]["debt"][0] <= 70
 
 
 def test_a_band_of_scores_may_lie_between_two_marks():

@@ -98,11 +98,11 @@ def _candidates(
     while chosen < limit and idle < _MOST_IDLE_ROUNDS and left.sum() >= fewest:
         weighed = People(wanted.cells, rng.permutation(np.flatnonzero(left))[:_MOST_ROWS_WEIGHED])
         for thrift, row in zip(_THRIFTS, weighed.rows[untried[weighed.rows]], strict=False):
-            if job.clock.is_up():
-                return found
             untried[row] = False
             seed = {name: int(cells[row]) for name, cells in wanted.cells.items()}
             kept = grower.grow(seed, weighed, thrift)
+            if job.clock.is_up():  # Its last proofs were cut short, so it may not be minimal.
+                return found
             if kept is not None and len(kept) <= MOST_CONDITIONS:
                 found.append((kept, wanted.inside(kept)))
         best = max(

@@ -14,9 +14,10 @@ from reachset.engines.job import Job
 from reachset.errors import ModelError
 from reachset.readers import convert
 from reachset.regions.axes import Axis, holds
+from reachset.regions.intervals import Interval
 from reachset.regions.marks import Marks, marks_of, other_column, shown_at, varied
 from reachset.regions.moves import Starts, list_moves
-from reachset.regions.scope import axes_of, is_narrow
+from reachset.regions.scope import MOST_CUTS, axes_of, is_narrow
 from reachset.regions.spending import Spending
 
 _MOST_CELLS_COMPARED = 300
@@ -86,8 +87,7 @@ def space_of(job: Job, locked: Bools) -> Space:
     for moves in tables:
         for name in moves.ends:
             axis = axes[name]
-            has_order = axis.labels is None and axis.feature.type != "binary"
-            breakpoints = model.breakpoints(axis.column) if has_order else np.zeros(0)
+            breakpoints = _breakpoints(model, axis, moves.ends[name])
             marks[name] = marks_of(name, moves, axes, breakpoints, approval.knockouts)
             _require_same_precision(axis, marks[name], example)
     model = _with_every_cutoff(job, example, axes, marks)
@@ -101,6 +101,16 @@ def space_of(job: Job, locked: Bools) -> Space:
         for moves in tables
     ]
     return Space(model, axes, factors, Spending(sets.spec).tokens, int(row[0]), example, shown)
+
+
+def _breakpoints(model: Structure, axis: Axis, ends: Interval) -> Floats:
+    """A few whole numbers are all tried, since the model may take them as categories."""
+    if axis.labels is not None or np.isnan(ends.low).all():
+        return np.zeros(0)
+    low, high = np.nanmin(ends.low), np.nanmax(ends.high)
+    if axis.is_whole and high - low < MOST_CUTS:
+        return np.arange(low, high + 1)
+    return model.breakpoints(axis.column)
 
 
 def _require_same_precision(axis: Axis, marks: Marks, example: pd.DataFrame) -> None:

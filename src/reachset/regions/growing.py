@@ -1,6 +1,8 @@
 """Grows one region around a locked-out row: add conditions until it is proved, then loosen them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +13,10 @@ from reachset.regions.sums import Sum
 
 _MOST_LABELS_TRIED = 64
 _HUGE = 1e200
+_MOST_GROWN = 64
+"""Of so many conditions, too few would prove needless."""
+
+_Step = TypeVar("_Step")
 
 
 class People:
@@ -29,21 +35,20 @@ class People:
 class Grower:
     def __init__(
         self, axes: Mapping[str, Axis], guide: Sum, proves: Callable[[Kept], bool], is_bound: bool
-    ):
+    ) -> None:
         """With `is_bound`, a region is proved wherever the guide is negative."""
         self.is_bound = is_bound
         self.axes, self.guide, self.proves = axes, guide, proves
 
     def grow(self, seed: Mapping[str, int], wanted: People, thrift: float) -> Kept | None:
-        """None if not even the seed's own cells are proved.
+        """None if no region around the seed is proved.
 
         The higher `thrift`, the more it counts to lose few of `wanted` with each condition.
         """
         chain = list(self._narrowing(seed, wanted, thrift))
-        shortest = _first(len(chain), lambda at: self.proves(chain[at]))
-        if shortest == len(chain):
+        if (widest := _first(chain, self.proves)) is None:
             return None
-        kept = dict(chain[shortest])
+        kept = dict(widest)
         for name in self._dearest_first(kept, wanted):
             if self.proves(without := {n: cells for n, cells in kept.items() if n != name}):
                 kept = without
@@ -85,8 +90,11 @@ class Grower:
                     for other in guide.terms[term].starts:
                         drops.pop(other, None)
             inside &= wanted.inside(added)
+            if len(kept) > _MOST_GROWN:
+                return
             yield dict(kept)
-        yield own_cells
+        if len(own_cells) <= _MOST_GROWN:
+            yield own_cells
 
     def _whole_term(self, kept: Kept, own_cells: Kept) -> Kept:
         """Where no one condition helps, those of a whole group may."""
@@ -146,8 +154,8 @@ class Grower:
             lower = [(cut <= at) & (at <= run[0]) for cut in axis.cuts if cut < run[0]]
             higher = [(run[-1] <= at) & (at <= cut) for cut in axis.cuts[::-1] if cut > run[-1]]
             for steps in (lower, higher):
-                widest = _first(len(steps), lambda k, steps=steps: holds_with(steps[k]))  # type: ignore[misc]
-                cells = cells | steps[widest] if widest < len(steps) else cells
+                if (widest := _first(steps, holds_with)) is not None:
+                    cells = cells | widest
         if len(run) or axis.labels is not None:  # A code without a range stands alone.
             counts = np.bincount(wanted.cells[name], minlength=len(axis))
             others = np.flatnonzero(~cells & (at >= axis.ordered))
@@ -156,10 +164,7 @@ class Grower:
         return cells
 
 
-def _first(count: int, holds: Callable[[int], bool]) -> int:
-    """By halving: a place that was seen to hold, after one that does not. `count` if none does."""
-    low, high = 0, count
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if holds(middle) else (middle + 1, high)
-    return high
+def _first(steps: Sequence[_Step], holds: Callable[[_Step], bool]) -> _Step | None:
+    """By halving: one that was seen to hold, though the one before it does not."""
+    at = bisect_left(steps, True, key=holds)
+    return steps[at] if at < len(steps) else None

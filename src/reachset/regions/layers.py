@@ -59,7 +59,7 @@ def layers_of(
     """
     for starts, columns, tokens in factors:
         possible = np.all([one.marks.first <= one.marks.last for one in columns], axis=0)
-        parts = []
+        parts: list[Layer] = []
         for one in columns:
             lines = Lines(starts, tokens * (not parts), one.marks.first, one.marks.last)
             parts.append(_column_layer(lines.only(possible), one, see(one), with_gaps))

@@ -106,10 +106,13 @@ def _numbers_between(axis: Axis, end: Interval, limits: Floats) -> tuple[Floats,
     ends = np.union1d(low[~is_missing], high[~is_missing])
     if not np.isfinite(ends).all():
         raise Unconvertible(f"{axis.name!r} can move without limit")
+    near = axis.around(limits[np.isfinite(limits)])
     if len(ends) > _MOST_ENDS:
         ends = ends[np.linspace(0, len(ends) - 1, _MOST_ENDS).round().astype(int)]
-    near = axis.around(limits[np.isfinite(limits)])
-    values = np.union1d(ends, near[(near > ends[0]) & (near < ends[-1])]) if len(ends) else ends
+        is_reached = (ends[0] < near) & (near < ends[-1])
+    else:  # The model may refuse what lies between a code and the quantities.
+        is_reached = np.sort(low).searchsorted(near, "right") > np.sort(high).searchsorted(near)
+    values = np.union1d(ends, near[is_reached])
     first = np.where(is_missing, len(values), values.searchsorted(low, "right") - 1)
     last = np.where(is_missing, len(values), values.searchsorted(high))
     return np.append(values, [np.nan] * int(is_missing.any())), first, last

@@ -100,6 +100,14 @@ class Motion:
         move = Move._make(one._replace(leeway=start.leeway) for one in move)
         return move, (own.low <= own.high) & (is_held | is_allowed)
 
+    def shown(self, name: str, move: Move) -> Interval:
+        """The end as the model is shown it: a step that passes a bound lands on it."""
+        feature = self._axes[name].feature
+        if not (feature.unit and self.can_move(name)):
+            return move.end
+        within = Interval(*(np.clip(end, *feature.limits) for end in move.end[:2]))
+        return _either(self._is_held(name, move.start), move.end, within)
+
     def may_fit(self, name: str, known: Mapping[str, Move]) -> Bools:
         """Whether a cell that has a formula could agree with it at the start."""
         formula, cell = self.formulas[name], known[name].start
@@ -150,8 +158,8 @@ class Motion:
         if feature.type != "real":
             least, most = np.ceil(least - TOLERANCE), np.floor(most + TOLERANCE)
             low, high = np.rint(low), np.rint(high)
-        elif not feature.unit and (name in self._sources or name in self.formulas):
-            # It may pass a bound by the tolerance, and not land on it.
+        elif feature.unit or name in self._sources or name in self.formulas:
+            # It may pass a bound by the tolerance.
             slack = TOLERANCE + self.widest[name].end.leeway
             least, most = least - slack, most + slack
         low, high = np.minimum(low, landed(feature, low)), np.maximum(high, landed(feature, high))

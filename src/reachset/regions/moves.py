@@ -131,7 +131,7 @@ class _Listing:
             self._keep(is_possible & motion.spending.may_afford(self._owns, self.count))
             unknown = {n: motion.widest[n]._replace(start=self.moves[n].start) for n in waiting}
             self._keep(self._may_hold(name, self.moves | unknown))
-        ends = {name: move.end for name, move in self._inside.items()}
+        ends = {name: motion.shown(name, move) for name, move in self._inside.items()}
         return Moves(self.starts, ends, motion.spending.tokens_used(self._owns, self.count))
 
     @property

@@ -17,9 +17,11 @@ from reachset.errors import ModelError
 from reachset.regions.axes import Axis
 from reachset.regions.marks import varied
 
-_MOST_CUTS = 64
+MOST_CUTS = 64
+"""A column with no more values than this has a cell for each."""
+
 _QUANTILES, _EVEN_CUTS = 48, 12
-_FEWEST_BREAKPOINTS_IGNORED = 33
+_MOST_JUMPS = 32
 
 
 def axes_of(job: Job, locked: Bools, example: pd.DataFrame) -> dict[str, Axis]:
@@ -60,7 +62,8 @@ class _Column:
         feature, decoder = self.feature, self.job.sets.decoder
         if self.column in decoder.labels:
             lowest, labels = decoder.labels[self.column]
-            return self._of_labels(pd.Series(labels), lowest + np.arange(len(labels), dtype=float))
+            cells = pd.Series(labels, dtype=self.cells.dtype)
+            return self._of_labels(cells, lowest + np.arange(len(labels), dtype=float))
         are_numbers = holds_numbers(self.cells) or (
             self.is_encoded and self.cells.dtype == object and feature.type != "binary"
         )
@@ -151,11 +154,12 @@ class _Column:
         self, seen: Floats, locked: Floats, is_whole: bool, low: float, high: float
     ) -> Floats:
         """Where a condition may end: round numbers among the locked out, and the model's jumps."""
-        if is_whole and high - low < _MOST_CUTS:
+        if is_whole and high - low < MOST_CUTS:
             return np.arange(low, high + 1)
         cuts = [seen]
-        if len(seen) > _MOST_CUTS and len(locked):
-            marks = np.quantile(locked, np.linspace(0, 1, _QUANTILES), method="nearest")
+        if len(seen) > MOST_CUTS:
+            shares = np.linspace(0, 1, _QUANTILES)
+            marks = np.quantile(locked if len(locked) else seen, shares, method="nearest")
             marks = np.concatenate([[seen[0]], marks, [seen[-1]]])
             cuts = [np.array(list(map(_roundest, marks[:-1], marks[1:])))]
         if self.is_tied:  # Constraints are tested cell by cell, so no cell should be wide.
@@ -163,11 +167,11 @@ class _Column:
             cuts.append(np.array(list(map(_roundest, edges[::2], edges[1::2]))))
         assert self.job.structure is not None
         jumps = self.job.structure.breakpoints(self.column)
-        if len(jumps) < _FEWEST_BREAKPOINTS_IGNORED and len(seen):
+        if len(jumps) <= _MOST_JUMPS and len(seen):
             above = seen.searchsorted(jumps, "right")
             sides = seen[np.clip([above - 1, above], 0, len(seen) - 1)]
             cuts.extend([np.floor(jumps), np.floor(jumps) + 1] if is_whole else sides)
-        return np.concatenate(cuts)[: None if len(locked) else _MOST_CUTS]
+        return np.concatenate(cuts)
 
 
 def is_narrow(table: pd.DataFrame) -> bool:

@@ -65,7 +65,8 @@ class TreeSearch(Search):
                 table[axis.column] = axis.written(values[option])
         predictor = self.job.predictor
         answers = predictor.answers(table)
-        return np.all([predictor.holds(one, answers) for one in predictor.approval.on_model], 0)
+        holding = [predictor.holds(rule, answers) for rule in predictor.approval.on_model]
+        return np.asarray(np.all(holding, axis=0))
 
     def _levels(self, shown: Floats) -> Floats:
         values, model = np.ascontiguousarray(shown[:, :-1]), self.model

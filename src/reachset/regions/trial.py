@@ -67,17 +67,17 @@ def _applicants(job: Job, space: Space, guide: Sum, kept: Kept) -> pd.DataFrame:
         for name, (firsts, run) in starts.items():
             count = len(space.axes[name])
             open_ = np.flatnonzero(kept[name]) if name in kept else np.arange(count)
-            first, stop = open_.searchsorted(np.append(firsts, count)[run[lines] + [[0], [1]]])
+            edges = open_.searchsorted(np.append(firsts, count))
+            first, stop = edges[run[lines]], edges[run[lines] + 1]
             cells[name][: len(lines)] = open_[rng.integers(first, stop)]
 
     for factor in space.factors:
         draw(factor.starts, rng.choice(np.flatnonzero(open_lines(factor.starts, kept)), APPLICANTS))
     for term in guide.terms:
         if len(lines := np.flatnonzero(open_lines(term.starts, kept))):
-            ranks = rng.random(half) ** np.geomspace(2, 1000, half) * len(lines)
-            draw(
-                term.starts, lines[np.argsort(-term.gain[lines], kind="stable")][ranks.astype(int)]
-            )
+            shares = rng.random(half) ** np.geomspace(2, 1000, half)
+            ranked = lines[np.argsort(-term.gain[lines], kind="stable")]
+            draw(term.starts, ranked[(shares * len(lines)).astype(np.int64)])
     table = job.sets.table.iloc[[space.row] * APPLICANTS].reset_index(drop=True)
     for name, axis in space.axes.items():
         table[axis.column] = _values_in(axis, cells[name], rng)
