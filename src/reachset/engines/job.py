@@ -19,7 +19,7 @@ from reachset.models import Predictor
 from reachset.sets import ReachableSets
 
 _POINTS_AT_ONCE = 100_000
-_ARRAYS = ("outcome", "points", "least", "note", "engine")
+_ARRAYS = ("outcome", "points", "least", "floor", "note", "engine")
 
 
 class Outcome(IntEnum):
@@ -40,6 +40,8 @@ class Findings:
         """Where FOUND, an approved end point; where NONE, the best point that the search met."""
         self.least = np.zeros(len(starts), dtype=bool)
         """Whether that point is proved to cost least."""
+        self.floor = np.zeros(len(starts))
+        """Proved: no approved point costs less."""
         self.note: np.ndarray[Any, Any] = np.full(len(starts), None, dtype=object)
         """A `Note` on why a row is undecided or knocked out, or its least cost not proved."""
         self.engine: np.ndarray[Any, Any] = np.full(len(starts), engine, dtype=object)

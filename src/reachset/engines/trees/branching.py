@@ -1,4 +1,4 @@
-"""The kernel of the trees engine: branch and bound over a row's chain.
+"""The kernel that searches a row whatever the cost: branch and bound over its chain.
 
 A node of the search is a set of live edges, with the forest narrowed to what they can reach.
 Its bound is the sum of each tree's best leaf, less the lightest path's charges for straying from
@@ -20,15 +20,7 @@ from reachset.engines.candidates import (
     report_clear,
     report_tie,
 )
-from reachset.engines.graph import (
-    Graph,
-    chain,
-    cost_ceiling,
-    keep_within,
-    lightest_path,
-    masked,
-    total,
-)
+from reachset.engines.graph import Graph, chain, keep_within, lightest_path, masked
 from reachset.engines.trees.forests import (
     INPUT,
     LEFT_SIDE,
@@ -44,7 +36,6 @@ from reachset.engines.trees.live_edges import (
     all_alive,
     read_regrets,
     update_ranges,
-    update_surcharges,
 )
 from reachset.engines.trees.narrowing import narrow
 from reachset.engines.views import EdgeView
@@ -83,6 +74,7 @@ class TreeTask(NamedTuple):
     error_bound: float
     goal: int
     to_beat: Floats
+    """Only the priced search heeds it."""
     budget: int
     halt: Bools
 
@@ -105,10 +97,8 @@ def _search(
     levels = task.levels[row].copy()
     live = all_alive(task.graph, task.edge_inputs, edges, levels, task.test_count)
     charges, losses = np.zeros((2, task.test_count, 2))
-    by_cost = task.goal == CHEAPEST
-    # Only points above the floor in margin, and within the ceiling in cost, are still of use.
+    # Only points above the floor in margin are still of use.
     floor = -np.inf if task.goal == HIGHEST else -task.error_bound
-    ceiling = cost_ceiling(live.cost, task.to_beat[row])
 
     branches = np.zeros(len(edges) + 3, _BRANCH)  # Each depth loses an edge.
     start = branches[0]  # The whole model, whose only child is the root of the search.
@@ -125,10 +115,9 @@ def _search(
             return HALTED if task.halt[0] else OUT_OF_BUDGET, stack
 
         _take_next_side(parent, live, alive_down_to)
-        if not keep_within(first, target, live.alive, live.cost, ceiling):
+        if not keep_within(first, target, live.alive, live.cost, 1e300):
             continue
         update_ranges(live)
-        cost_left = ceiling - update_surcharges(live) if by_cost else np.inf
 
         # Drop the leaves that the live edges cannot reach.
         if parent.free_node + len(task.forest.values) >= len(stack.values):
@@ -138,7 +127,7 @@ def _search(
         old = Forest(nodes, values, inherited) if depth else task.forest
         new = Forest(nodes, values, roots[parent.free_root :])
         trees, node.free_node, settled = narrow(
-            old, new, parent.free_node, live.reach, cost_left, parent.bound - floor, task.tree_depth
+            old, new, parent.free_node, live.reach, np.inf, parent.bound - floor, task.tree_depth
         )
         if trees < 0:
             continue
@@ -151,12 +140,10 @@ def _search(
         if not keep_within(first, target, live.alive, charge, min(node.bound - floor, 1e300)):
             continue
 
-        # Try one point: the most promising, unless cost matters or all that remain are alike.
-        weight = live.cost if trees == 0 or by_cost else charge
+        # Try one point: the most promising, unless all that remain are alike.
+        weight = live.cost if trees == 0 else charge
         path = lightest_path(first, target, masked(weight, live.alive), len(task.graph.features))
-        if total(live.cost, path) > ceiling:
-            continue
-        margin = node.settled + _leaf_sum(forest, live, path, levels)
+        margin = node.settled + leaf_sum(forest, live, path, levels)
 
         if task.goal == HIGHEST:
             if margin > floor:
@@ -164,27 +151,22 @@ def _search(
                 floor = margin + 1e-9
         elif margin > task.error_bound:
             report_clear(found, at, edges, path)
-            if task.goal == ANY:
-                break
-            ceiling = cost_ceiling(live.cost, total(live.cost, path))
-            continue  # Nothing below this node is cheaper.
+            break
         elif trees == 0 and not report_tie(found, at, edges, path):
             return OUT_OF_ROOM, stack
         if trees:
             node.depth = depth = depth + 1
-            _branch(node, forest, levels, by_cost, live.alive, alive_down_to)
+            _branch(node, forest, levels, live.alive, alive_down_to)
     return FINISHED, stack
 
 
 @kernel
-def _branch(
-    node: Any, forest: Forest, tried: Ints, by_cost: bool, alive: Bools, down_to: Ints
-) -> None:
-    """Begin with the side of the promising point `tried`, or opposite the cheap, denied one."""
+def _branch(node: Any, forest: Forest, tried: Ints, alive: Bools, down_to: Ints) -> None:
+    """Begin with the side of the promising point `tried`."""
     if node.input < 0:
         root = forest.roots[0]
         node.input, node.test = forest.nodes[root, INPUT], forest.nodes[root, TEST]
-    node.next_side, node.sides_left = (tried[node.input] > node.test) != by_cost, 2
+    node.next_side, node.sides_left = tried[node.input] > node.test, 2
     for edge in range(len(alive)):
         down_to[edge] = node.depth if alive[edge] else min(down_to[edge], node.depth - 1)
 
@@ -202,7 +184,7 @@ def _take_next_side(parent: Any, live: LiveEdges, alive_down_to: Ints) -> None:
 
 
 @kernel
-def _leaf_sum(forest: Forest, live: LiveEdges, path: Ints, levels: Ints) -> float:
+def leaf_sum(forest: Forest, live: LiveEdges, path: Ints, levels: Ints) -> float:
     """At the end of `path`, whose levels are left in `levels`."""
     for input_ in live.moving:
         edge = path[live.reach.input_layer[input_]]

@@ -14,15 +14,18 @@ from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.joints import edge_rows
 from reachset.engines.packing import Listing, pack
+from reachset.engines.trees import caps
 from reachset.engines.trees.branching import ANY, CHEAPEST, HIGHEST, TreeTask, search_rows
 from reachset.engines.trees.forests import Forest, Survey, forest_of
 from reachset.engines.trees.screening import Screen, screen_rows
 from reachset.engines.views import EdgeView, edge_view
 
 DEFAULT_BUDGET = 100_000
+DEFAULT_PRICED_BUDGET = 20_000
+"""Under a cap on the cost, where a node does more work."""
 
 _WHOLE_UP_TO = 16
-_ROWS_AT_ONCE = 8
+_ROWS_AT_ONCE, _PRICED_ROWS_AT_ONCE = 8, 64
 _ROWS_SCREENED_AT_ONCE = 4096
 # The larger the model, the longer screening stays cheaper than branching.
 _NODES_PER_BOX, _MOST_BOXES = 128, 4096
@@ -40,9 +43,15 @@ def search(job: Job, rows: Ints, to_beat: Floats) -> Iterator[tuple[Ints, Findin
         if not job.cheapest:
             boxes = min(len(task.forest.values) // _NODES_PER_BOX, _MOST_BOXES, task.budget // 2)
             _screen(job, screen, task, boxes, found)
+        is_capped = task.to_beat < np.inf
+        if is_capped.any():  # Screening pays no heed to cost.
+            dear = job.sets.spec.costs(job.sets.starts[rows[at]], found.points) >= task.to_beat
+            found.outcome[dear & (found.outcome == Outcome.FOUND)] = Outcome.UNDECIDED
         found.outcome[uncovered & (found.outcome != Outcome.FOUND)] = Outcome.HANDED_ON
-        open_ = np.flatnonzero(found.outcome == Outcome.UNDECIDED)
-        settle(job, _search(task, boxes), rows[at], open_, found)
+        open_, priced = found.outcome == Outcome.UNDECIDED, is_capped | job.cheapest
+        settle(job, _search(task, boxes), rows[at], np.flatnonzero(open_ & ~priced), found)
+        if len(rest := np.flatnonzero(open_ & priced)):
+            settle(job, _priced_search(job, task, len(rest), found.floor), rows[at], rest, found)
         yield at, found
 
 
@@ -60,6 +69,12 @@ def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
 def _search(task: TreeTask, spent: int = 0) -> BoundKernel:
     run = partial(search_rows, task._replace(budget=task.budget - spent))
     return BoundKernel(task.graph, run, _ROWS_AT_ONCE, task.budget)
+
+
+def _priced_search(job: Job, task: TreeTask, count: int, floors: Floats) -> BoundKernel:
+    task = task._replace(budget=job.budget or DEFAULT_PRICED_BUDGET)
+    at_once = min(_PRICED_ROWS_AT_ONCE, -(-count // (2 * job.threads - 1)))
+    return BoundKernel(task.graph, partial(caps.search_rows, task, floors), at_once, task.budget)
 
 
 def _tasks(
