@@ -64,6 +64,7 @@ class Verdicts:
             at = open_[held[self.rows[open_]] & ~for_good]
             self.code[at[self.code[at] == NO_RECOURSE]] = UNKNOWN
             self.least[at] = False
+            self.cost_bound[at] *= 0  # The held block might have offered a cheaper way.
             is_missing = np.isnan(job.sets.starts[np.ix_(self.rows[at], block.columns)]).any(axis=1)
             notes = [
                 why.note(", ".join(block.names)) for why in (Reason.HELD_BY_CODE, Reason.HELD_STILL)
@@ -92,7 +93,7 @@ class Verdicts:
         self.cost[at[found]] = job.sets.spec.costs(job.sets.starts[self.rows[at[found]]], ends)
         self.least[at[found]] = findings.least[found]
         if job.cheapest:
-            self.cost_bound[at[found]] = self.cost[at[found]] * findings.least[found]
+            self.cost_bound[at[found]] = np.minimum(findings.floor[found], self.cost[at[found]])
             unproved = at[found[~findings.least[found]]]
             self.note[unproved] = "least cost not proved: " + self.note[unproved]
 

@@ -25,6 +25,7 @@ _OURS = (
     "action",
     "cost",
     "least_cost",
+    "cost_bound",
     "best_score",
     "best_score_proved",
     "reachable",

@@ -9,11 +9,13 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import Unconvertible
-from reachset.engines import boxes, exhaustive, linear, mip, trees
+from reachset.engines import boxes, exhaustive, floors, linear, mip, trees
 from reachset.engines.editing import Editor, Oracle
 from reachset.engines.job import Findings, Job, Outcome
+from reachset.engines.relaxing import limits_as_costs, relaxed
 from reachset.engines.rounding import round_off
 from reachset.engines.trimming import trim
+from reachset.errors import ReachsetError
 from reachset.reasons import Reason
 
 _BOXES_FOR_A_BEST = 500
@@ -31,6 +33,7 @@ class Engine(NamedTuple):
     """Each row's highest-scoring point that was found, and whether none scores higher."""
     approves: Oracle
     """The real model's answers, by the quickest way to them."""
+    default_budget: int
 
 
 def best_points(job: Job, rows: Ints) -> tuple[Floats, Bools]:
@@ -56,12 +59,16 @@ def approves(job: Job, rows: Ints, points: Floats) -> Bools:
 
 
 ENGINES = {
-    "exhaustive": Engine(exhaustive.search, exhaustive.best_points, Job.approves),
-    "linear": Engine(linear.search, linear.best_points, linear.approves),
-    "trees": Engine(trees.search, trees.best_points, trees.approves),
-    "boxes": Engine(boxes.search, boxes.best_points, boxes.approves),
+    "exhaustive": Engine(
+        exhaustive.search, exhaustive.best_points, Job.approves, exhaustive.engine.DEFAULT_BUDGET
+    ),
+    "linear": Engine(
+        linear.search, linear.best_points, linear.approves, linear.engine.DEFAULT_BUDGET
+    ),
+    "trees": Engine(trees.search, trees.best_points, trees.approves, trees.engine.DEFAULT_BUDGET),
+    "boxes": Engine(boxes.search, boxes.best_points, boxes.approves, boxes.engine.DEFAULT_BUDGET),
     # It has a search of its own, and leaves the rest to the engine that suits the model.
-    "mip": Engine(mip.search, best_points, approves),
+    "mip": Engine(mip.search, best_points, approves, mip.engine.DEFAULT_BUDGET),
 }
 
 
@@ -76,10 +83,49 @@ def search(job: Job, engine: str, rows: Ints, to_beat: Floats | None = None) -> 
         if engine in ("linear", "trees"):  # Their graphs may leave a budget out.
             too_dear = ~job.sets.afford(rows[at], found.points) & (found.outcome == Outcome.FOUND)
             found.outcome[too_dear] = Outcome.HANDED_ON
+            if len(rest := np.flatnonzero(found.outcome == Outcome.HANDED_ON)):
+                _search_relaxed(job, engine, rows[at], to_beat[at], rest, found)
         if len(rest := np.flatnonzero(found.outcome == Outcome.HANDED_ON)):
             found.update(rest, search(job, general, rows[at[rest]], to_beat[at[rest]]))
         findings.update(at, found)
     return findings
+
+
+def _search_relaxed(
+    job: Job, engine: str, rows: Ints, to_beat: Floats, at: Ints, findings: Findings
+) -> None:
+    """Settle what wider sets can settle of the rows `at`. The others stay handed on."""
+
+    def refused(wider: Job, at: Ints, ceilings: Floats) -> tuple[Ints, Floats]:
+        """The rows for which only an action was found that the checker refuses, and its point."""
+        found = Findings(job.sets.starts[rows[at]], engine)
+        for some, part in ENGINES[engine].search(wider, rows[at], ceilings):
+            found.update(some, part)
+        if job.cheapest:
+            findings.floor[at] = np.maximum(findings.floor[at], found.floor)
+        else:
+            found.floor[:] = 0.0  # It may be in the prices of a limit.
+        has_action = found.outcome == Outcome.FOUND
+        allowed = has_action & job.sets.origins(rows[at]).allow(found.points)
+        findings.update(at, found, allowed | (found.outcome == Outcome.NONE))
+        return at[has_action & ~allowed], found.points[has_action & ~allowed]
+
+    wider = relaxed(job, rows[at])
+    if wider is None:
+        return
+    # The model need not be able to take points that the true set does not hold.
+    with suppress(Unconvertible, ReachsetError):
+        at, points = refused(wider, at, to_beat[at])
+        if job.cheapest or (to_beat[at] < np.inf).any():
+            return
+        for priced, room in limits_as_costs(job, wider, rows) if engine == "trees" else ():
+            if len(open_ := at[findings.outcome[at] == Outcome.HANDED_ON]):
+                refused(priced, open_, room[open_])
+        # The start obeys every constraint, so a smaller action is more likely to.
+        is_open = findings.outcome[at] == Outcome.HANDED_ON
+        at, points = at[is_open], trim(Editor(wider, approves, rows[at[is_open]], points[is_open]))
+        allowed = job.sets.origins(rows[at]).allow(points)
+        findings.outcome[at[allowed]], findings.points[at[allowed]] = Outcome.FOUND, points[allowed]
 
 
 def improve(job: Job, engine: str, rows: Ints, findings: Findings) -> None:
@@ -92,6 +138,10 @@ def improve(job: Job, engine: str, rows: Ints, findings: Findings) -> None:
 
 
 def _make_cheapest(job: Job, engine: str, rows: Ints, findings: Findings) -> None:
+    least = np.flatnonzero(findings.least)
+    findings.floor[least] = job.sets.spec.costs(
+        job.sets.starts[rows[least]], findings.points[least]
+    )
     at = np.flatnonzero((findings.outcome == Outcome.FOUND) & ~findings.least)
     if not len(at):
         return
@@ -105,6 +155,23 @@ def _make_cheapest(job: Job, engine: str, rows: Ints, findings: Findings) -> Non
     findings.least[at] = (cheaper.outcome == Outcome.NONE) | (found & cheaper.least)
     findings.note[at] = cheaper.note
     findings.note[findings.least] = None
+    findings.floor[at] = _floors(job, rows[at], findings.taken(at), cheaper)
+
+
+def _floors(job: Job, rows: Ints, findings: Findings, searched: Findings) -> Floats:
+    """Lower bounds on the least costs, given the search for them."""
+    spec, engine = job.sets.spec, searched.engine
+    costs = spec.costs(job.sets.starts[rows], findings.points)
+    proved = np.where(findings.least, costs, 0.0)
+    for name in ("exhaustive", "linear", "boxes"):  # The other two keep their own.
+        at = np.flatnonzero(~findings.least & (engine == name))
+        budget = job.budget or ENGINES[name].default_budget
+        proved[at] = floors.emptied_caps(job, ENGINES[name].search, rows[at], costs[at], budget)
+    # With a continuous feature, these prove a least cost only to within a tolerance.
+    if any(one.actionable and not one.unit for one in spec.features.values()):
+        proved[engine == "boxes"] = floors.below_tolerance(spec, proved[engine == "boxes"])
+        proved[engine == "mip"] = 0.0
+    return np.asarray(np.maximum(np.maximum(proved, searched.floor), floors.least_move(spec)))
 
 
 def _trim(job: Job, rows: Ints, findings: Findings, chosen: Bools) -> None:

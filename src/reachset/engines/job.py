@@ -47,9 +47,11 @@ class Findings:
         self.engine: np.ndarray[Any, Any] = np.full(len(starts), engine, dtype=object)
 
     def update(self, at: Ints, other: "Findings", chosen: Bools | slice = slice(None)) -> None:
-        """Take over the chosen entries of findings that are about the rows `at`."""
+        """Take over the chosen entries of findings about the rows `at`. No floor falls."""
+        floor = np.maximum(self.floor[at[chosen]], other.floor[chosen])
         for name in _ARRAYS:
             getattr(self, name)[at[chosen]] = getattr(other, name)[chosen]
+        self.floor[at[chosen]] = floor
 
     def taken(self, at: Ints) -> "Findings":
         taken = Findings(self.points[at], "")

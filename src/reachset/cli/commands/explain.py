@@ -1,5 +1,6 @@
 """`reachset explain`: one person's verdict, and the reasons for it."""
 
+from decimal import ROUND_FLOOR, Context
 from pathlib import Path
 
 import pandas as pd
@@ -73,9 +74,11 @@ def _show_verdict(inputs: Inputs, result: AuditResult) -> None:
     facts = {"Approval": result.approval}
     for own, side in action_parts(*moves_of(result)):
         facts["Action"], facts["Side effects"] = ", ".join(own), ", ".join(side)
-        facts["Cost"] = number(line["cost"]) + (
-            ", the least possible" if line["least_cost"] else ""
-        )
+        facts["Cost"] = number(line["cost"])
+        if line["least_cost"]:
+            facts["Cost"] += ", the least possible"
+        elif line["cost_bound"] > 0:
+            facts["Cost"] += f"; no action costs less than {_rounded_down(line['cost_bound'])}"
     if pd.notna(line["reachable"]):
         facts["Reachable"] = (
             f"{set_size(line['reachable'])} point{'s' * int(line['reachable'] != 1)}"
@@ -84,6 +87,10 @@ def _show_verdict(inputs: Inputs, result: AuditResult) -> None:
     for name, text in facts.items():
         if pd.notna(text) and text:
             terminal.say(f"  {name + ':':<14}{text}")
+
+
+def _rounded_down(bound: float) -> str:
+    return number(float(Context(prec=3, rounding=ROUND_FLOOR).create_decimal(repr(float(bound)))))
 
 
 def _show_why(result: AuditResult, why: Explanations) -> None:

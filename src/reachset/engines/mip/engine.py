@@ -33,6 +33,7 @@ MAX_TIES = 200
 
 _PROGRAMS: dict[str, Callable[..., RowProgram]] = {"linear": LinearProgram, "trees": TreeProgram}
 _ROWS_AT_ONCE = 32
+_SOLVER_ERROR = 1e-6
 
 _Dialogue: TypeAlias = Generator[Floats, tuple[Bools, Bools], None]
 """Yields points, and is told which the model approves and which the plain checker allows."""
@@ -50,7 +51,7 @@ def search(job: Job, rows: Ints, known_cost: Floats) -> Iterator[tuple[Ints, Fin
         _run_side_by_side(job, {rows[first + at]: one.run() for at, one in searches.items()})
         for at, one in searches.items():
             found.outcome[at], found.points[at] = one.outcome, one.point
-            found.least[at], found.note[at] = one.least, one.note
+            found.least[at], found.floor[at], found.note[at] = one.least, one.floor, one.note
         # The programs admit the action in hand, so they cannot truly be infeasible.
         wrong = (found.outcome == Outcome.NONE) & (known_cost[batch] < np.inf)
         found.outcome[wrong], found.note[wrong] = (
@@ -115,6 +116,7 @@ class _RowSearch:
         self._cost = np.inf
         self._inner: dict[float, tuple[RowProgram, Terms]] = {}
         self.outcome, self.point, self.least = Outcome.UNDECIDED, pieces.start, False
+        self.floor = 0.0
         self.note: Note | None = None
 
     def run(self) -> _Dialogue:
@@ -139,10 +141,15 @@ class _RowSearch:
             if status is Status.INFEASIBLE and proving:
                 self.least = self.outcome is Outcome.FOUND
                 self.outcome, self.note = self.outcome or Outcome.NONE, None
+                self.floor = self._cost if self.least else self.floor
+            if status is Status.UNKNOWN and proving and self._job.cheapest:
+                self._raise_floor(self._least_fraction(outer.program))
             if values is None:
                 return
             approved = yield from self._offer([*self._polished(values), outer.point(values)])
             floor = value_of(objective, values) if proving and status is Status.SOLVED else -np.inf
+            if self._job.cheapest:
+                self._raise_floor(floor)
             if tie == 0 and not self._settled(floor):
                 # Before going through near-ties, look for a point that is clearly approved.
                 yield from self._offer(list(self._clear()))
@@ -153,6 +160,19 @@ class _RowSearch:
                 return
             # An approved point was cut off, if only a sliver past the checker's tolerance.
             proving &= not approved
+
+    def _raise_floor(self, least: float) -> None:
+        self.floor = max(self.floor, least - _SOLVER_ERROR * max(abs(least), 1.0))
+
+    def _least_fraction(self, program: Program) -> float:
+        """The least objective if whole numbers could be fractions, which takes no branching."""
+        fractional = program.copy()
+        fractional.whole, fractional.objective = [False] * len(program.whole), program.objective
+        effort = Effort(1, time.monotonic() + self._job.clock.left, self._job.halt, False, True)
+        status, values, _, _ = solve(fractional, self._job.solver, effort)
+        if status is not Status.SOLVED or values is None:
+            return 0.0
+        return value_of(program.objective, values)
 
     def _formulate(self, leeway: float) -> tuple[RowProgram, Terms]:
         spec = self._job.sets.spec

@@ -47,6 +47,9 @@ def search_rows(task: TreeTask, floors: Floats, rows: Ints, found: Candidates) -
         # A tie may yet be approved by the real model.
         empty = finished & ~improved & (found.ties == 0)
         floors[rows[empty]] = np.maximum(floors[rows[empty]], caps[empty] * (1 - 2e-9))
+        if task.goal == CHEAPEST:
+            least = finished & improved & (found.ties == 0)
+            floors[rows[least]] = best[least] * (1 - 2e-9)
         open_ = finished & ~improved & ~is_last
         hard = open_ & (spent > _FEW_NODES)
         if hard.any():

@@ -162,8 +162,8 @@ def _desk(first: Ints, target: Ints, live: LiveEdges, pairs: Pairs, slots: int) 
     varying, count = np.empty(len(live.moving), np.int64), 0
     for layer in range(len(live.layer_first) - 1):
         for input_ in live.moving:
-            is_tested = pairs.first_pair[input_] < pairs.first_pair[input_ + 1]
-            if is_tested and live.reach.input_layer[input_] == layer:
+            varies = live.reach.low[input_] < live.reach.high[input_]
+            if varies and live.reach.input_layer[input_] == layer:
                 varying[count], count = input_, count + 1
     trees = len(pairs.first_leaf) - 1
     return Desk(
@@ -230,11 +230,11 @@ def _price_change(
 def _split(
     pairs: Pairs, ledger: Ledger, live: LiveEdges, desk: Desk, slack: float
 ) -> tuple[int, int, bool]:
-    """The input whose likely levels the trees dispute most, or -1; a test; the likelier side."""
+    """The input whose likely levels the trees care most about, or -1; a test; the likelier side."""
     widest, choice = -1.0, (-1, 0, False)
     for input_ in desk.varying:
         low, stop = live.reach.low[input_] + input_, live.reach.high[input_] + input_ + 1
-        place = _disputes(pairs, ledger, input_, low, stop)
+        place = _places(pairs, ledger, input_, low, stop)
         if len(place) < 2:
             continue
         chance, chances, mean = np.empty(len(place)), 1e-300, 0.0
@@ -252,12 +252,12 @@ def _split(
 
 
 @kernel
-def _disputes(pairs: Pairs, ledger: Ledger, input_: int, low: int, stop: int) -> Floats:
-    """Each slot's place on a line whose gaps grow with how far the bonuses there pull apart.
+def _places(pairs: Pairs, ledger: Ledger, input_: int, low: int, stop: int) -> Floats:
+    """Each slot's place on a line whose gaps grow with how far the bonuses jump there.
 
     Empty if the input tells no live leaves apart.
     """
-    rises, falls, matters = np.zeros(stop - low), np.zeros(stop - low), False
+    jumps, matters = np.zeros(stop - low), False
     for pair in range(pairs.first_pair[input_], pairs.first_pair[input_ + 1]):
         if ledger.matters[pair]:
             last, matters = -np.inf, True
@@ -265,10 +265,9 @@ def _disputes(pairs: Pairs, ledger: Ledger, input_: int, low: int, stop: int) ->
                 bonus, slot = ledger.bonus[cell], pairs.slots[cell, 0]
                 if bonus > -np.inf:
                     if last > -np.inf and low < slot < stop:
-                        rises[slot - low] += max(bonus - last, 0.0)
-                        falls[slot - low] += max(last - bonus, 0.0)
+                        jumps[slot - low] += abs(bonus - last)
                     last = bonus
     place = np.zeros(stop - low if matters else 0)
     for at in range(1, len(place)):
-        place[at] = place[at - 1] + min(rises[at], falls[at]) ** 1.5 + 1e-15
+        place[at] = place[at - 1] + jumps[at] ** 1.5 + 1e-15
     return place

@@ -1,0 +1,86 @@
+"""A wider set for the rows whose own has no graph: the same, less some constraints.
+
+What a search rules out in the wider set is ruled out in the true one. What it finds there counts
+only if the plain checker allows it.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from reachset.actions import TOLERANCE, Linkage, Spec
+from reachset.actions.constraints import Budget, Limit
+from reachset.arrays import Floats, Ints
+from reachset.engines.job import Job, tell_nobody
+from reachset.sets.blocks import split_into_blocks
+from reachset.sets.parts import Region
+
+
+def relaxed(job: Job, rows: Ints) -> Job | None:
+    """Without the constraints of the blocks that have no diagram. None if there are none to drop.
+
+    Linkages stay, since their side effects may be what wins approval.
+    """
+    sets = job.sets
+    dropped = set()
+    for block in sets.blocks:
+        rules = {id(rule) for rule in block.spec.constraints if not isinstance(rule, Linkage)}
+        if rules and not job.halt[0]:
+            parts = sets.parts(block, sets.distinct_starts(block, rows)[0], quick=True)
+            dropped |= rules if any(isinstance(part, Region) for part in parts) else set()
+    if not dropped:
+        return None
+    kept = tuple(rule for rule in sets.spec.constraints if id(rule) not in dropped)
+    return _under(job, replace(sets.spec, constraints=kept))
+
+
+def limits_as_costs(job: Job, wider: Job, rows: Ints) -> Iterator[tuple[Job, Floats]]:
+    """For each end of each limit that `wider` lacks: a job whose costs are what actions use of it.
+
+    With it comes each row's room, which every allowed action costs less than.
+    """
+    spec, kept = job.sets.spec, wider.sets.spec.constraints
+    # A code stops side effects, and a formula is no sum of own actions.
+    has_stops = any(is_target and one.special for _, _, one, is_target in spec.targets_and_coded)
+    for rule in spec.constraints:
+        if not isinstance(rule, Limit) or any(rule is one for one in kept):
+            continue
+        if has_stops or any(spec.features[name].formula for name in rule.features):
+            continue
+        weights = np.zeros(len(spec.names))
+        np.add.at(weights, [spec.column[name] for name in rule.features], rule.weights or 1.0)
+        for sign, end in ((1, rule.max), (-1, rule.min)):
+            if end is not None:
+                effect = spec.effect if rule.binds == "final" else np.eye(len(weights))
+                yield _priced(wider, rows, sign * weights, sign * weights @ effect, sign * end)
+
+
+def _priced(job: Job, rows: Ints, weights: Floats, uses: Floats, most: float) -> tuple[Job, Floats]:
+    """For `weights @ start + uses @ own action <= most`."""
+    spec, origins = job.sets.spec, job.sets.origins(rows)
+    room = most + TOLERANCE - origins.points[:, weights != 0] @ weights[weights != 0]
+    features = {}
+    for at, (name, feature) in enumerate(spec.features.items()):
+        price = 0.0
+        if uses[at] or weights[at]:
+            low, high = origins.own_range(at)
+            size = np.abs(origins.points[:, at]) + np.maximum(-low, high)
+            room += 4 * (abs(uses[at]) + abs(weights[at])) * feature.rounding(size)
+            freed = -np.minimum(uses[at] * low, uses[at] * high)
+            # A feature that can also make room is taken to make all that it can, for nothing.
+            price = 0.0 if (freed > 0).any() or feature.values else abs(uses[at])
+            room += freed
+        features[name] = feature.model_copy(update={"cost": price})
+    # Budgets are in the true costs.
+    constraints = tuple(rule for rule in spec.constraints if not isinstance(rule, Budget))
+    room = np.where(np.isnan(room), np.inf, np.maximum(room, 0) * (1 + 1e-8) + 1e-8)
+    return _under(job, replace(spec, features=features, constraints=constraints)), room
+
+
+def _under(job: Job, spec: Spec) -> Job:
+    sets = copy.copy(job.sets)
+    sets.decoder = job.sets.decoder  # The model must be shown each point just as before.
+    sets.spec, sets.blocks = spec, tuple(one for one in split_into_blocks(spec) if one.moves)
+    return replace(job, sets=sets, advance=tell_nobody)

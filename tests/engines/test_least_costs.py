@@ -1,0 +1,104 @@
+"""Least costs and their lower bounds against brute force, also when the budget cuts them short."""
+
+import functools
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from xgboost import XGBClassifier
+
+from reachset import audit
+from reachset.engines.choice import search
+from reachset.engines.job import Outcome
+from tests.shorthand import action_set, at_most, free
+
+MODELS = {
+    "forest": lambda: RandomForestClassifier(25, min_samples_leaf=2, random_state=0),
+    "tied forest": lambda: RandomForestClassifier(6, random_state=0),
+    "xgboost": lambda: XGBClassifier(n_estimators=40, max_depth=4, n_jobs=1),
+    "logistic": LogisticRegression,
+}
+NAMES = list("abcde")
+GRID = pd.DataFrame(itertools.product(range(7), repeat=len(NAMES)), columns=NAMES, dtype=float)
+
+
+@functools.cache
+def case(kind, seed):
+    """A noisy model, denied rows, and each row's least cost by listing. Some rows lack `e`."""
+    rng = np.random.default_rng(seed)
+    X = GRID.sample(600, random_state=seed).reset_index(drop=True)
+    merit = X @ rng.normal(size=5) + np.sin(X["a"] * X["b"]) + rng.normal(0, 2, len(X))
+    if kind == "xgboost":
+        X.loc[::4, "e"] = np.nan
+    model = MODELS[kind]().fit(X, 1 * (merit > merit.quantile(0.85)))
+    prices = rng.integers(1, 4, 5) if seed % 2 else rng.uniform(0.2, 2, 5).round(2)
+    features = {name: free("integer", 6, cost=float(p)) for name, p in zip(NAMES, prices, strict=True)}
+    actions = action_set(at_most(9, "a", "b"), **features)
+    rows = X[(model.predict(X) == 0) & (X["a"] + X["b"] <= 9)].head(12)
+    ends, least = GRID[GRID["a"] + GRID["b"] <= 9], []
+    wins = {False: ends[model.predict(ends) == 1]}
+    if kind == "xgboost":
+        wins[True] = ends[model.predict(ends.assign(e=np.nan)) == 1]
+    for _, row in rows.iterrows():
+        least.append(((wins[row.hasnans] - row).abs().fillna(0) @ prices).min())
+    return model, rows, actions, np.array(least)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", ["forest", "tied forest", "xgboost"])
+def test_trees_prove_the_least_cost(kind, seed, monkeypatch):
+    monkeypatch.setattr("reachset.engines.trees.caps._FEW_NODES", 20 * (seed < 2))
+    model, rows, actions, least = case(kind, seed)
+    verdicts = audit(model, rows, actions, cheapest=True).verdicts
+    assert verdicts["least_cost"].all()
+    assert verdicts["cost"].to_numpy() == pytest.approx(least)
+    assert verdicts["cost_bound"].to_numpy() == pytest.approx(least)
+
+
+@pytest.mark.parametrize(
+    ("kind", "engine", "budgets"),
+    [
+        ("forest", "trees", (8, 12, 20)),
+        ("tied forest", "trees", (4, 8, 12)),
+        ("xgboost", "trees", (4, 8, 12)),
+        ("logistic", "linear", (2, 6, 10)),
+        ("logistic", "boxes", (5, 15)),
+        ("forest", "exhaustive", (1500,)),
+        ("logistic", "mip", (1,)),
+    ],
+)
+def test_a_search_cut_short_gives_a_true_and_useful_bound(kind, engine, budgets):
+    beyond_one_step = 0
+    for seed, budget in itertools.product(range(2), budgets):
+        model, rows, actions, least = case(kind, seed)
+        verdicts = audit(model, rows, actions, engine=engine, cheapest=True, budget=budget).verdicts
+        found = verdicts.assign(least=least).dropna(subset="cost")
+        assert verdicts["cost_bound"].isna().equals(verdicts["cost"].isna())
+        assert (found["cost_bound"] <= found["least"] + 1e-9).all()
+        assert (found["least"] <= found["cost"] + 1e-9).all()
+        step = min(feature.cost for feature in actions.features.values())
+        assert (found["cost_bound"] >= step - 1e-9).all()
+        beyond_one_step += (~found["least_cost"] & (found["cost_bound"] > step)).sum()
+    assert beyond_one_step or engine == "mip"  # Its programs here need no branching.
+
+
+@pytest.mark.parametrize("kind", ["forest", "tied forest"])
+def test_any_action_under_a_ceiling(kind):
+    model, rows, actions, least = case(kind, 0)
+    job, everyone = audit(model, rows, actions)._run.job, np.arange(len(rows))
+    assert (search(job, "trees", everyone, least - 0.001).outcome == Outcome.NONE).all()
+    found = search(job, "trees", everyone, least + 0.001)
+    assert (found.outcome == Outcome.FOUND).all()
+    assert actions.spec.costs(job.sets.starts, found.points) == pytest.approx(least)
+
+
+def test_a_block_held_by_a_missing_value_proves_no_bound():
+    model, rows, _, _ = case("xgboost", 0)
+    actions = action_set(at_most(12, "d", "e"), **{name: free("integer", 6) for name in NAMES})
+    verdicts = audit(model, rows, actions, cheapest=True).verdicts.dropna(subset="cost")
+    is_held = rows.loc[verdicts.index, "e"].isna()
+    assert is_held.any()
+    assert (verdicts["cost_bound"] == 0).equals(is_held)
