@@ -19,7 +19,7 @@ from reachset.models import Predictor
 from reachset.sets import ReachableSets
 
 _POINTS_AT_ONCE = 100_000
-_ARRAYS = ("outcome", "points", "least", "note", "engine")
+_ARRAYS = ("outcome", "points", "least", "floor", "note", "engine")
 
 
 class Outcome(IntEnum):
@@ -40,14 +40,18 @@ class Findings:
         """Where FOUND, an approved end point; where NONE, the best point that the search met."""
         self.least = np.zeros(len(starts), dtype=bool)
         """Whether that point is proved to cost least."""
+        self.floor = np.zeros(len(starts))
+        """Proved: no approved point costs less."""
         self.note: np.ndarray[Any, Any] = np.full(len(starts), None, dtype=object)
         """A `Note` on why a row is undecided or knocked out, or its least cost not proved."""
         self.engine: np.ndarray[Any, Any] = np.full(len(starts), engine, dtype=object)
 
     def update(self, at: Ints, other: "Findings", chosen: Bools | slice = slice(None)) -> None:
-        """Take over the chosen entries of findings that are about the rows `at`."""
+        """Take over the chosen entries of findings about the rows `at`. No floor falls."""
+        floor = np.maximum(self.floor[at[chosen]], other.floor[chosen])
         for name in _ARRAYS:
             getattr(self, name)[at[chosen]] = getattr(other, name)[chosen]
+        self.floor[at[chosen]] = floor
 
     def taken(self, at: Ints) -> "Findings":
         taken = Findings(self.points[at], "")
