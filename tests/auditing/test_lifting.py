@@ -3,9 +3,11 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
 from reachset import ActionSet, audit
 from reachset.actions import checker
+from reachset.auditing import lifting
 from tests.auditing.scenes import SCENES, scene
 
 COUNTS = ["freed", "still_locked", "undecided", "newly_locked"]
@@ -22,9 +24,15 @@ def one_rule_fewer(actions):
         if not feature.actionable:
             mapping["features"][name]["actionable"] = True
             yield f"{name} cannot", ActionSet.from_dict(mapping)
-        elif feature.direction:
-            del mapping["features"][name]["direction"]
-            yield f"{name} can only", ActionSet.from_dict(mapping)
+            continue
+        for key, words, applies in (
+            ("direction", "can only", True),
+            ("max_increase", "can rise", feature.direction != "down"),
+            ("max_decrease", "can fall", feature.direction != "up"),
+        ):
+            mapping = actions.to_dict()
+            if mapping["features"][name].pop(key, None) and applies:
+                yield f"{name} {words}", ActionSet.from_dict(mapping)
 
 
 @pytest.mark.parametrize(("seed", "engine"), SCENES)
@@ -87,6 +95,21 @@ def test_a_side_effect_still_goes_past_the_end_of_the_data(ageing, needed, freed
     assert line(causes, "age")[["freed", "undecided"]].tolist() == [freed, 0]
 
 
+def test_a_size_limit_is_lifted_as_far_as_the_data_goes(ageing):
+    causes = audit(lambda t: t.age >= 33, PEOPLE, ageing).lockout_causes()
+    limit = line(causes, "years can rise by at most 2")
+    assert limit[["kind", *COUNTS]].tolist() == ["limit", 2, 2, 0, 0]
+    assert limit["note"].endswith("0 to 5")
+
+
+def test_a_larger_model_gets_a_smaller_sample(ageing, monkeypatch):
+    model = DecisionTreeClassifier().fit(PEOPLE, [0, 0, 0, 1])
+    job = audit(model, PEOPLE, ageing)._run.job
+    assert lifting.sample_size(job, denied=3, most=500) == 500
+    monkeypatch.setattr(lifting, "_NODES_AT_NO_COST", 1)
+    assert [lifting.sample_size(job, denied, 500) for denied in (3, 1000)] == [10, 1000 // 5]
+
+
 def test_a_search_cut_short_is_undecided(ageing):
     result = audit(lambda t: t.age >= 99, PEOPLE, ageing)
     assert line(result.lockout_causes(budget=5), "age")[COUNTS].tolist() == [0, 0, 4, 0]
@@ -97,4 +120,4 @@ def test_some_rows_only_and_progress(ageing):
     result = audit(lambda t: t.age >= 99, PEOPLE, ageing)
     causes = result.lockout_causes(rows=[0, 2], progress=lambda *call: calls.append(call))
     assert set(causes["still_locked"]) == {2}
-    assert calls == list(zip(range(5), itertools.repeat(4)))
+    assert calls == list(zip(range(6), itertools.repeat(5)))

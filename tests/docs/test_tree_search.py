@@ -7,6 +7,7 @@ from reachset.converted import TreeModel, sweep
 from reachset.engines.candidates import FINISHED, Candidates
 from reachset.engines.graph import Graph
 from reachset.engines.job import Outcome
+from reachset.engines.trees import caps
 from reachset.engines.trees.branching import ANY, CHEAPEST, TreeTask, search_rows
 from reachset.engines.trees.forests import forest_of, regrets
 from reachset.engines.trees.screening import Screen, screen_rows
@@ -77,15 +78,29 @@ def test_charges():
     assert charges.tolist() == [[2, 0], [2, 0], [2, 2]]
 
 
-@pytest.mark.parametrize(("who", "goal", "nodes"), [(ANN, ANY, 1), (BOB, CHEAPEST, 3)])
-def test_branching(who, goal, nodes):
+def task_of(who, goal, to_beat, budget):
     (graph, view), (forest, survey) = reach(who), forest_of(MODEL)
-    for budget in (nodes - 1, nodes):
-        given = graph, view, POINTS[:1], forest, survey.depth, 3, np.zeros(1), MODEL.error_bound
-        found = Candidates.with_room(1, 0, 2)
-        search_rows(
-            TreeTask(*given, goal, np.full(1, np.inf), budget, RUNNING), np.arange(1), found
-        )
-        assert (found.ending[0] == FINISHED) == (budget == nodes)
-    assert found.clear[0] == (who == BOB)
-    assert who == ANN or graph.value[found.paths[0, 0]].tolist() == [2, 1]
+    given = graph, view, POINTS[:1], forest, survey.depth, 3, np.zeros(1), MODEL.error_bound
+    return TreeTask(*given, goal, np.full(1, to_beat), budget, RUNNING)
+
+
+@pytest.mark.parametrize("who", [ANN, BOB])
+def test_branching_takes_one_node(who):
+    task, found = task_of(who, ANY, np.inf, 1), Candidates.with_room(1, 0, 2)
+    search_rows(task, np.arange(1), found)
+    assert (found.ending[0], found.clear[0]) == (FINISHED, who == BOB)
+
+
+@pytest.mark.parametrize(("to_beat", "is_found"), [(3.0, False), (9.0, True)])
+def test_caps(to_beat, is_found):
+    task, found = task_of(BOB, CHEAPEST, to_beat, 100), Candidates.with_room(1, 0, 2)
+    caps.search_rows(task, floors := np.zeros(1), np.arange(1), found)
+    assert (found.ending[0], found.clear[0]) == (FINISHED, is_found)
+    assert floors[0] == pytest.approx(3)
+
+
+def test_bonuses():
+    """The bound for Ann, once tree A has been paid 2 for a job and tree B 2 for none."""
+    tree_a, tree_b, job = np.array([-2, -2, 2, 0]), np.array([-3, -1, -3, -1]), np.array([0, 1] * 2)
+    assert (tree_a + tree_b).tolist() == MODEL.margins_at(POINTS[:4]).tolist()
+    assert (tree_a + 2 * job).max() + (tree_b + 2 * (1 - job)).max() - 2 == -1

@@ -35,7 +35,9 @@ def case(kind, seed):
         X.loc[::4, "e"] = np.nan
     model = MODELS[kind]().fit(X, 1 * (merit > merit.quantile(0.85)))
     prices = rng.integers(1, 4, 5) if seed % 2 else rng.uniform(0.2, 2, 5).round(2)
-    features = {name: free("integer", 6, cost=float(p)) for name, p in zip(NAMES, prices, strict=True)}
+    features = {
+        name: free("integer", 6, cost=float(p)) for name, p in zip(NAMES, prices, strict=True)
+    }
     actions = action_set(at_most(9, "a", "b"), **features)
     rows = X[(model.predict(X) == 0) & (X["a"] + X["b"] <= 9)].head(12)
     ends, least = GRID[GRID["a"] + GRID["b"] <= 9], []

@@ -42,7 +42,9 @@ def test_verdicts_equal_those_of_the_mip(seed):
     assert "unknown" not in set(ours["verdict"])
     if seed in (1, 5):  # Every move uses up the limit, so pricing it leaves nothing open.
         assert set(ours["engine"]) == {"trees"}
-        assert (ours["verdict"] != audit(model, rows, actions.separable()).verdicts["verdict"]).any()
+        assert (
+            ours["verdict"] != audit(model, rows, actions.separable()).verdicts["verdict"]
+        ).any()
 
 
 @pytest.mark.parametrize("seed", range(2))

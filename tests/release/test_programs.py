@@ -28,10 +28,17 @@ def assert_kept(then, now, place=""):
         assert now == (pytest.approx(then, nan_ok=True) if isinstance(then, float) else then), place
 
 
+def released(causes):
+    """The lock-out causes of the kinds that version 0.1.0 had."""
+    return causes[causes["kind"] != "limit"]
+
+
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):
     with copy_in(tmp_path_factory.mktemp("library")):
-        return run_library()
+        seen = run_library()
+    seen["audit"]["causes"] = released(pd.DataFrame(seen["audit"]["causes"])).to_dict("list")
+    return seen
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +74,8 @@ def test_the_tables_keep_their_columns_and_verdicts(written, file, same):
 def test_the_summary_keeps_its_keys_and_counts(written, audit):
     then, now = (json.loads((at / audit / "summary.json").read_bytes()) for at in (THEN, written))
     then["inputs"]["model"]["sha256"] = "any"  # A saved model's bytes depend on the libraries.
+    if why := now["explanations"]:
+        why["lockout_causes"] = released(pd.DataFrame(why["lockout_causes"])).to_dict("records")
     assert_kept(then | {"notes": "any", "reachset": "any"}, now)
     assert (written / audit / "report.html").exists()
 

@@ -7,20 +7,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from reachset.actions import Linkage
+from reachset.actions import Feature, Linkage
 from reachset.actions.constraints import constraint_name
+from reachset.actions.features import WAYS
 from reachset.approval import KnockOut
 from reachset.arrays import Bools, Floats, Ints
 from reachset.auditing.preparation import structure_of
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, Verdicts
-from reachset.converted import Unconvertible
+from reachset.converted import TreeModel, Unconvertible
 from reachset.engines.job import Job
 from reachset.errors import ReachsetError
 from reachset.models import Predictor
 from reachset.reasons import Reason
-from reachset.sets import ActionSet
+from reachset.sets import ActionSet, ReachableSets
 
 COLUMNS = ("kind", "rule", "freed", "still_locked", "undecided", "newly_locked", "note")
+
+_FEWEST_ROWS = 10
+_NODES_AT_NO_COST = 100_000_000
+"""Searches times the model's nodes that take a few seconds, which any audit can spare."""
 
 
 class People(NamedTuple):
@@ -38,6 +43,8 @@ class _Lift(NamedTuple):
     note: str = ""
     may_lock: bool = False
     knockout: KnockOut | None = None
+    feature: int | None = None
+    """The one whose own range is all that changes."""
 
 
 def lockout_causes(
@@ -52,14 +59,20 @@ def lockout_causes(
     lifts = [_Lift("knockout", rule.text, actions.to_dict(), knockout=rule) for rule in knockouts]
     lifts += _lifts(actions, population)
     locked = people.locked
-    records = []
+    records, before = [], job.sets.under(job.sets.spec, people.rows[locked])
+    sizes = _sizes(job, before)
     for done, lift in enumerate(lifts):
         if progress:
             progress(done, len(lifts))
         asked = locked | lift.may_lock
         codes, note = np.full(len(locked), UNKNOWN), lift.note
         try:
-            codes[asked] = _verdicts_under(lift, job, people.rows[asked])
+            if asked.any() and not job.halt[0]:
+                lifted = _job_under(lift, job, people.rows[asked])
+                searched = np.ones(asked.sum(), dtype=bool)
+                if not (lift.may_lock or lift.knockout):
+                    searched = ~_gains_nothing(lift, lifted, before, sizes)
+                codes[asked] = _codes(lifted, searched)
         except (ReachsetError, Unconvertible) as reason:
             note = f"cannot be lifted: {str(reason).removeprefix('action set, ')}"
         if job.halt[0] and (codes[asked] == UNKNOWN).any():
@@ -80,9 +93,17 @@ def lockout_causes(
     return table.sort_values("freed", ascending=False, kind="stable", ignore_index=True)
 
 
-def _verdicts_under(lift: _Lift, job: Job, rows: Ints) -> Ints:
-    if job.halt[0] or not len(rows):
-        return np.full(len(rows), UNKNOWN)
+def sample_size(job: Job, denied: int, most: int) -> int:
+    """How many rows' causes take about as long as the verdicts of `denied` rows, up to `most`."""
+    if not isinstance(job.structure, TreeModel):
+        return most
+    searches = max(denied, _NODES_AT_NO_COST // max(1, len(job.structure.node_value)))
+    rules = sum(1 for _ in _lifts(ActionSet(job.sets.spec, ""), job.sets.starts[:1]))
+    return min(most, max(_FEWEST_ROWS, searches // max(1, rules)))
+
+
+def _job_under(lift: _Lift, job: Job, rows: Ints) -> Job:
+    """Its sets hold only these rows."""
     spec, approval = ActionSet.from_dict(lift.mapping).spec, job.predictor.approval
     for rule in (*approval.on_model, *approval.knockouts):
         for name in (str(column.name) for column in rule.right_columns):
@@ -95,9 +116,37 @@ def _verdicts_under(lift: _Lift, job: Job, rows: Ints) -> Ints:
         if not approval.is_scorable(sets.table).all():  # The model was not checked on those.
             everyone, engine = np.arange(len(sets)), "auto" if job.structure else "exhaustive"
             job = replace(job, structure=structure_of(job.predictor, sets, everyone, engine))
-    verdicts = Verdicts(job, np.arange(len(sets)), np.ones(len(sets), dtype=bool))
+    return job
+
+
+def _codes(job: Job, searched: Bools) -> Ints:
+    """The rows that are not searched are known to be locked out."""
+    verdicts = Verdicts(job, np.arange(len(searched)), searched)
     verdicts.decide(job, job.engine, progress=None)
-    return verdicts.code
+    return np.where(searched, verdicts.code, NO_RECOURSE)
+
+
+def _gains_nothing(lift: _Lift, job: Job, before: ReachableSets, sizes: list[int | None]) -> Bools:
+    """The rows whose sets stay as they were. Of the old set and the new, one holds the other."""
+    sets, everyone = job.sets, np.arange(len(before))
+    pairs = zip(sizes, _sizes(job, sets), strict=True)
+    same = np.array([old is not None and old == new for old, new in pairs])
+    if lift.feature is not None:
+        old, new = (
+            np.array(one.origins(everyone).own_range(lift.feature)) for one in (before, sets)
+        )
+        same |= (old == new).all(axis=0)
+    for _, held in sets.held():  # What a missing value holds still might have helped.
+        same &= ~held
+    return same & sets.valid
+
+
+def _sizes(job: Job, sets: ReachableSets) -> list[int | None]:
+    """None unless the set is finite and quick to count."""
+    if sets.spec.quotas or sets.spec.formulas or not len(sets):
+        return [None] * len(sets)
+    sizes = sets.sizes(stop=lambda: bool(job.halt[0])).tolist()
+    return [size if isinstance(size, int) else None for size in sizes]
 
 
 def _lifts(actions: ActionSet, population: Floats) -> Iterator[_Lift]:
@@ -109,13 +158,24 @@ def _lifts(actions: ActionSet, population: Floats) -> Iterator[_Lift]:
         yield _Lift(
             "constraint", text, whole | {"constraints": others}, "", isinstance(rule, Linkage)
         )
-    for (name, feature), observed in zip(actions.features.items(), population.T, strict=True):
-        if not (feature.actionable or feature.formula):
-            text = f"{feature.label or name} cannot be changed"
-            yield _Lift("fixed", text, *_loosened(actions, name, {"actionable": True}, observed))
-        elif feature.direction:
-            text = f"{feature.label or name} can only go {feature.direction}"
-            yield _Lift("direction", text, *_loosened(actions, name, {"direction": None}, observed))
+    for at, (name, feature) in enumerate(actions.features.items()):
+        for kind, words, keys in _rules_of(feature):
+            mapping, note = _loosened(actions, name, keys, population[:, at])
+            yield _Lift(kind, f"{feature.label or name} {words}", mapping, note, feature=at)
+
+
+def _rules_of(feature: Feature) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Each rule's kind, its words, and the keys that lift it."""
+    if not feature.actionable:
+        if not feature.formula:
+            yield "fixed", "cannot be changed", {"actionable": True}
+        return
+    if feature.direction:
+        yield "direction", f"can only go {feature.direction}", {"direction": None}
+    for way, verb, barred_by in zip(WAYS, ("fall", "rise"), ("up", "down"), strict=True):
+        if (limit := getattr(feature, way)) and feature.direction != barred_by:
+            amount = limit if isinstance(limit, str) else f"{limit:.12g}"
+            yield "limit", f"can {verb} by at most {amount}", {way: None}
 
 
 def _loosened(
@@ -128,8 +188,8 @@ def _loosened(
     least, most = (float(observed.min()), float(observed.max())) if len(observed) else (0.0, 0.0)
     given_low, given_high = feature.bounds or (None, None)
     falls, rises = entry.get("direction") != "up", entry.get("direction") != "down"
-    low = least if falls and np.isinf(feature.limits[0]) and not feature.max_decrease else None
-    high = most if rises and np.isinf(feature.limits[1]) and not feature.max_increase else None
+    low = least if falls and np.isinf(feature.limits[0]) and not entry.get(WAYS[0]) else None
+    high = most if rises and np.isinf(feature.limits[1]) and not entry.get(WAYS[1]) else None
     if low is None and high is None:
         return whole, ""
     if any(isinstance(rule, Linkage) and name in rule.targets for rule in actions.constraints):
