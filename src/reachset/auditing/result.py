@@ -219,6 +219,11 @@ class AuditResult:
         with self._timed(budget) as job:
             return lifting.lockout_causes(self.actions, job, people, observed, progress)
 
+    def sample_for_causes(self, most: int) -> int:
+        """How many rows, up to `most`, `lockout_causes` takes in about the time of the audit."""
+        denied = int((self._run.verdicts.code != APPROVED).sum())
+        return lifting.sample_size(self._run.job, denied, most)
+
     def regions(self, limit: int = 10, *, budget: int | None = None) -> Regions:
         """Up to `limit` plain rules, those that add most locked-out rows first.
 

@@ -112,7 +112,8 @@ def _cause(result: AuditResult, total: dict[Any, Any], why: Explanations) -> str
     words = ""
     if remedies:
         top, *rest = remedies
-        is_certain = not causes["untested"] and all(
+        is_whole = tested == total["no_recourse"] and not causes["untested"]
+        is_certain = is_whole and all(
             line["freed"] + line["undecided"] <= top["freed"]
             for line in causes["lines"]
             if line is not top and not line["backwards"]

@@ -1,7 +1,6 @@
 """The explanations of an audit, with a bound on the work for each."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,14 +12,16 @@ from reachset.auditing.cutoffs import NoCutoffError
 from reachset.regions import Regions
 
 SEED = 0
-EXHAUSTIVE_SAMPLE = 50
+EXHAUSTIVE_SAMPLE = 20
 SHARED_BUDGET, LEAST_BUDGET = 400_000, 20_000
 """For each lifted rule, and each row's least share. What they cut short is shown as undecided."""
 LEAST_BUDGET_FOR_THE_CURVE = 100
 MOST_WORK_FOR_STRICTER_CUTOFFS = 3e8
 """In rows times the model's size, since those need the best score of nearly everyone."""
 MOST_HANDICAPS = 10_000
-REGIONS, BUDGET_FOR_A_REGION = 5, 200
+MOST_REGIONS, BUDGET_FOR_A_REGION = 5, 200
+WORK_FOR_REGIONS = 80_000
+"""In regions times the model's size."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def explain(
 
     # A lifted rule makes a set many times larger, and the exhaustive engine pays for every point.
     is_exhaustive = (result.verdicts["engine"] == "exhaustive").any()
-    most = min(sample, EXHAUSTIVE_SAMPLE) if is_exhaustive else sample
+    most = min(sample, EXHAUSTIVE_SAMPLE) if is_exhaustive else result.sample_for_causes(sample)
     locked, helped = drawn(most, "no_recourse"), drawn(most, "recourse")
     budget = max(LEAST_BUDGET, SHARED_BUDGET // max(1, len(locked)))
     # With nobody locked out there is no cause to look for.
@@ -71,16 +72,30 @@ def explain(
     first = np.flatnonzero(result.verdicts["verdict"] == "no_recourse")[:MOST_HANDICAPS]
     handicaps = result.handicaps(rows=first, budget=for_best)
     shares = result.responsiveness(rows=drawn(sample, "recourse", "no_recourse", "unknown"))
-    curve = regions = None
-    if len(result.table) > 1:  # Both are about a population.
-        with suppress(NoCutoffError):
-            each = max(LEAST_BUDGET_FOR_THE_CURVE, SHARED_BUDGET // len(result.table))
-            is_light = len(result.table) * result.model_size <= MOST_WORK_FOR_STRICTER_CUTOFFS
-            curve = result.cutoff_curve(budget=each, stricter=is_light)
-        regions = result.regions(REGIONS, budget=BUDGET_FOR_A_REGION)
+    is_population = len(result.table) > 1
+    curve, regions = (_curve(result), _regions(result)) if is_population else (None, None)
     # The slowest comes last, since all may share one clock.
     causes = result.lockout_causes(
         rows=both, budget=budget, population=population, progress=progress
     )
     helped = np.intersect1d(helped, both)
     return Explanations(scores, shares, causes, locked, helped, closest, handicaps, curve, regions)
+
+
+def _curve(result: AuditResult) -> pd.DataFrame | None:
+    rows = len(result.table)
+    try:
+        return result.cutoff_curve(
+            budget=max(LEAST_BUDGET_FOR_THE_CURVE, SHARED_BUDGET // rows),
+            stricter=rows * result.model_size <= MOST_WORK_FOR_STRICTER_CUTOFFS,
+        )
+    except NoCutoffError:
+        return None
+
+
+def _regions(result: AuditResult) -> Regions:
+    limit = int(min(MOST_REGIONS, WORK_FOR_REGIONS // result.model_size))
+    if limit or result.model_size == np.inf:  # With no converted model, it says why at once.
+        return result.regions(limit or 1, budget=BUDGET_FOR_A_REGION)
+    note = "None was sought, as that is slow for this model. In Python, result.regions() does it."
+    return Regions([], int((result.verdicts["verdict"] == "no_recourse").sum()), note)
