@@ -118,6 +118,25 @@ def test_a_decision_function_is_turned_so_that_favorable_is_up(favorable, sign):
     np.testing.assert_array_equal(curve, expected)
 
 
+def test_the_curve_holds_under_a_budget_and_a_formula():
+    X = pd.DataFrame({"a": [0, 1, 2, 3, 4], "b": [4, 1, 2, 1, 3], "c": 0})
+    X["share"] = X["a"] / X["b"]
+    actions = action_set(
+        {"kind": "budget", "max_changes": 2, "max_cost": 3},
+        a=free("integer", 5),
+        b={"type": "integer", "bounds": [1, 4], "actionable": True},
+        c=free("binary", 1),
+        share={"type": "real", "formula": "a / b"},
+    )
+    model, cutoffs = linear(0.0, a=0.5, c=2, share=1), [3.0, 5.0, 6.5, 8.0, 9.5]
+    result = audit(model, X, actions, approve="score > 5")
+    curve = result.cutoff_curve(cutoffs)
+    pd.testing.assert_frame_equal(curve, audited(model, X, actions, "score >", cutoffs))
+    pd.testing.assert_frame_equal(result.cutoff_curve(cutoffs, stricter=False), curve.head(2))
+    ends = result.closest_points()
+    assert len(ends) and actions.allows(X.loc[ends.index], ends).all()
+
+
 def test_an_audit_that_denied_nobody_still_gets_a_fast_engine():
     actions = action_set(level=free("real", 9, max_increase=2))
     result = audit(linear(0.0, level=1), LEVELS, actions, approve="score >= 0")

@@ -225,6 +225,20 @@ def test_compare_never_calls_an_undecided_row_freed(reachset, lender):
     assert "Undecided, locked out before: 1\n  3\n" in shown
 
 
+def test_compare_gates_on_those_who_may_be_newly_locked_out(reachset, lender):
+    reachset(f"audit {lender} --out old --no-why")
+    reachset(f"audit {lender.replace('decide', 'strict')} --out new --no-why")
+    shown = reachset("compare old new --fail-above 0 --out changes.csv", code=3).out
+    assert "failed. The number newly locked out, 1, is above the limit of 0." in shown
+    assert Path("changes.csv").exists()
+    assert "gate passed" in reachset("compare old new --fail-above 1").out
+    reachset("compare new old --fail-above 0")
+    reachset(f"audit {lender.replace('decide', 'strict')} --out cut --no-why --budget 1")
+    assert "0, or 1 with those undecided" in reachset("compare old cut --fail-above 0", code=3).out
+    for limit in ("-1", "5%"):
+        reachset(f"compare old new --fail-above {limit}", code=2)
+
+
 def test_output_is_utf_8_whatever_the_locale(reachset):
     Path("people.csv").write_text("städte→\n1\n2\n", encoding="utf-8")
     with Path("draft.yaml").open("w", encoding="ascii") as file, redirect_stdout(file):

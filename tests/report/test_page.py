@@ -2,10 +2,7 @@
 
 import html
 import json
-import os
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
@@ -13,11 +10,16 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from reachset import ActionSet, audit
+from reachset.auditing.verdicts import VERDICTS
 from reachset.report import Source, explain, html_report
+from reachset.tables.groups import group_labels
+from tests.shorthand import action_set, at_most, free, linear
+from tests.study.presentation.programs import chromium, pdf_text
 
+LONG = "NumBank2NatlTradesWHighUtilizationLast12Months"
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- {{ 1 + 1 }}'
 ROWS = 100_000
-READER = """
+VIEW = """
 const get = (id) => document.getElementById(id);
 const view = () => ({
   shown: get("shown").textContent,
@@ -28,6 +30,8 @@ const set = (id, value, event) => {
   get(id).dispatchEvent(new Event(event));
   return view();
 };
+"""
+READER = """
 const seen = {first: view(), text: document.querySelector("main").innerText};
 get("next").click();
 seen.second = view();
@@ -40,6 +44,35 @@ seen.images = document.images.length;
 seen.requests = performance.getEntriesByType("resource").length;
 document.body.textContent = JSON.stringify(seen);
 """
+CHOOSER = """
+const menu = document.querySelector("select.group");
+menu.id = "group";
+const seen = {counts: {}, locked: set("filter", "no_recourse", "change").rows};
+for (const {value} of [...menu.options].slice(1)) {
+  const chosen = set("group", value, "change").shown;
+  set("group", "", "change");
+  seen.counts[value] = [chosen, set("search", value, "input").shown];
+  set("search", "", "input");
+}
+set("filter", "", "change");
+seen.recourse = set("search", "recourse", "input").shown;
+const next = get("next");
+next.focus();
+next.click();
+seen.top = get("shown").getBoundingClientRect().top;
+for (let turn = 0; turn < 30; turn++) next.click();
+seen.last = [view().shown, document.activeElement === next && !next.disabled];
+document.body.textContent = JSON.stringify(seen);
+"""
+MEASURE = """<script>onload = () => {
+  const found = [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => [
+    ...[...page.querySelectorAll("header, section")]
+      .filter((part) => part.scrollWidth > part.clientWidth + 1).map((part) => part.id),
+    ...(page.documentElement.scrollWidth > page.documentElement.clientWidth ? ["page"] : []),
+  ]);
+  document.body.textContent = JSON.stringify(found);
+};</script>"""
+A4_TEXT_WIDTH = 680
 
 
 @pytest.fixture(scope="module")
@@ -63,22 +96,31 @@ def page():
 
 @pytest.fixture(scope="module")
 def seen(page, tmp_path_factory):
-    browser = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
-    if browser is None:
-        pytest.skip("Chromium is not on PATH")
-    folder = tmp_path_factory.mktemp("page")
-    (folder / "report.html").write_text(f"{page}<script>{READER}</script>", encoding="utf-8")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    flags += [f"--user-data-dir={folder / 'profile'}", "--dump-dom"]
-    line = [browser, *flags, (folder / "report.html").as_uri()]
-    dom = subprocess.run(
-        line, capture_output=True, encoding="utf-8", check=True, timeout=300
-    ).stdout
+    return reported(f"{page}<script>{VIEW}{READER}</script>", tmp_path_factory.mktemp("page"))
+
+
+def reported(page, folder):
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    dom = chromium(folder / "report.html", "--dump-dom")
     return json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1]))
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    """Every verdict, under a knock-out, with groups whose names hold one another's words."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({LONG: rng.integers(-1, 10, 600), "late": rng.integers(0, 4, 600)})
+    table["age"], table["cap"] = (
+        rng.integers(18, 70, 600),
+        rng.choice([0, np.nan], 600, p=[0.9, 0.1]),
+    )
+    features = {LONG: free("integer", 9, direction="up", max_increase=2), "cap": free("integer", 1)}
+    actions = action_set(at_most(1, "cap"), **features, late={"type": "integer"})
+    model = linear(0.0, **{LONG: 1, "late": -1})
+    result = audit(model, table, actions, approve=["score >= 5", "late < 3"])
+    ages = group_labels(table, "age:25,40")
+    assert result.summary()[list(VERDICTS)].all(axis=None)
+    return result.summary(ages), html_report(result, explanations=explain(result), groups=[ages])
 
 
 def test_the_page_stands_alone_and_stays_small(page):
@@ -113,3 +155,43 @@ def test_the_list_pages_searches_and_filters(seen):
     assert seen["filtered"]["shown"] == "Showing 1 to 20 of 10,000"
     assert seen["filtered"]["rows"][0][:3] == ["P5", "south", "Has recourse"]
     assert seen["filtered"]["rows"][0][3].startswith(f"{MARKUP} 5 → ")
+
+
+def test_filters_count_what_the_tables_count_and_paging_keeps_its_place(mixed, tmp_path):
+    summary, page = mixed
+    seen = reported(f"{page}<script>{VIEW}{CHOOSER}</script>", tmp_path)
+    counts = {name: [int(one.split()[-1]) for one in both] for name, both in seen["counts"].items()}
+    assert counts == {name: [count, count] for name, count in summary["no_recourse"].items()}
+    helped = summary["recourse"].sum()
+    assert seen["recourse"].endswith(f" of {helped}")
+    assert seen["top"] >= 0
+    assert seen["last"][0].endswith(f" to {helped} of {helped}")
+    assert seen["last"][1]
+    lines = "".join(row[3] for row in seen["locked"])
+    for words in ("Held back most by late", f"Closest: {LONG}", "Fits profile", "passes late < 3"):
+        assert words in lines
+
+
+def test_nothing_is_cut_on_a_phone_a_desk_or_a_sheet_of_a4(mixed, tmp_path):
+    page = mixed[1]
+    assert set(re.findall(r'href="#(\w+)"', page)) == set(re.findall(r'<section id="(\w+)"', page))
+    printed = page.replace("@media screen", "@media speech").replace("@media print", "@media all")
+    frames = [
+        f'<iframe width="{width}" srcdoc="{html.escape(shown)}'
+        '<style>html { scrollbar-width: none }</style>"></iframe>'
+        for width, shown in [(390, page), (1000, page), (A4_TEXT_WIDTH, printed)]
+    ]
+    assert reported(f'<meta charset="utf-8">{"".join(frames)}{MEASURE}', tmp_path) == [[]] * 3
+
+
+def test_a_printed_list_names_its_filter_and_holds_all_of_it(mixed, tmp_path):
+    summary, page = mixed
+    choose = 'set("filter", "no_recourse", "change"); set("search", "under 25", "input");'
+    (tmp_path / "report.html").write_text(f"{page}<script>{VIEW}{choose}</script>", "utf-8")
+    chromium(tmp_path / "report.html", f"--print-to-pdf={tmp_path / 'report.pdf'}")
+    text = " ".join(pdf_text(tmp_path / "report.pdf").split())
+    count = summary.loc["under 25", "no_recourse"]
+    assert count > 20
+    assert f"1 to {count} of {count}, filtered by: Locked out; search “under 25”." in text
+    assert "verdicts.csv has everyone" in text
+    assert "cut-off 5 " in text

@@ -1,0 +1,146 @@
+"""The opening sentences, on tables whose answers can be counted by hand."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from reachset import audit
+from reachset.notebook import action_set_tables
+from reachset.report import explain
+from reachset.report.findings import findings
+from tests.shorthand import action_set, free, linear
+
+CLIMB = action_set(level=free("integer", 9, direction="up", max_increase=2))
+
+
+def sentences(result, *groups, why=True):
+    return findings(result, explain(result) if why else None, groups)["conclusions"]
+
+
+def groups_of(**levels):
+    """Levels up to 3 are locked out, 4 and 5 have recourse, and -1 is invalid."""
+    lines = [(name, level) for name, one in levels.items() for level in np.repeat(*one)]
+    table = pd.DataFrame(lines, columns=["group", "level"])
+    found = findings(audit(lambda t: t.level >= 6, table, CLIMB), None, [table["group"]])
+    gaps = {name: line["gap"] for name, line in found["disparity"]["group"]["groups"].items()}
+    return found["conclusions"].get("groups"), gaps
+
+
+def test_a_gap_that_the_rates_among_the_denied_hide():
+    words, gaps = groups_of(
+        old=([0, 4, 9], [10, 10, 280]), young=([0, 4, 9], [40, 40, 120]), few=([0, 9], [1, 9])
+    )
+    assert gaps == {"few": "chance", "old": "reference", "young": "real"}
+    assert words == (
+        "By group, the gap in the share of applicants locked out is real for “young” (20.0%, the "
+        "worst off), against the largest group, “old” (3.3%); for “few” it could be chance."
+    )
+
+
+@pytest.mark.parametrize("invalid", [(60, 0), (60, 40)])
+def test_a_gap_that_the_undecided_could_close_is_not_called_real(invalid):
+    words, gaps = groups_of(
+        old=([0, -1, 9], [10, invalid[0], 230]), young=([0, -1, 9], [40, invalid[1], 120])
+    )
+    assert gaps["young"] == "open"
+    assert "rests on the undecided for “young”" in words
+    assert "real" not in words
+
+
+def test_groups_that_do_not_differ_or_cannot():
+    assert "could be chance" in groups_of(a=([0, 9], [5, 50]), b=([0, 9], [6, 40]))[0]
+    assert groups_of(a=([4, 9], [5, 50]), b=([4, 9], [6, 40]))[0] is None
+    assert groups_of(a=([0, 9], [5, 50]))[0] is None
+
+
+def test_every_topic():
+    """With a default, 9 points are the most; with none, everyone can reach 10."""
+    table = pd.DataFrame({"level": list(range(10)) * 2, "default": [0] * 10 + [1] * 10})
+    actions = action_set(level=free("integer", 9), default={"type": "binary", "label": "Default"})
+    result = audit(linear(1.0, level=1, default=-1), table, actions, approve="score >= 10")
+    found = findings(result, explain(result), [])
+    assert found["conclusions"] == {
+        "approval": "This rule holds: score >= 10. It approves 5.0% of this table.",
+        "locked_out": "It is proved that 10 people would still be denied after every change open "
+        "to them: 52.6% of the denied, and 50.0% of all applicants.",
+        "who": "Everyone whose Default is 1 is locked out. That is proved also for applicants not "
+        "yet seen, and accounts for 10 of the 10.",
+        "cause": "The main cause is the rule “Default cannot be changed”: without it, 10 of the "
+        "10 would have recourse.",
+        "remedy": "Moving the cut-off from 10 to 9 would leave 0 locked out in place of 10, and "
+        "approve 2 more as they are. A manual review of that profile would take in 50.0% of "
+        "applicants, and reach 100% of the locked out.",
+    }
+    assert found["regions"]["regions"][0]["conditions"].keys() == {"default"}
+    assert json.loads(json.dumps(found["cutoff_curve"]))["cutoff"] == 10
+    assert list(sentences(result, why=False)) == ["approval", "locked_out"]
+
+
+def test_a_perverse_direction_is_named_and_is_never_the_main_cause():
+    actions = action_set(income=free("integer", 9, direction="up"))
+    result = audit(linear(4.5, income=-1), pd.DataFrame({"income": range(10)}), actions)
+    found = sentences(result)
+    assert found["cause"] == (
+        "The model rewards a perverse move: 5 of the 5 would have recourse if they could lower "
+        "income."
+    )
+    assert "The cut-off is 50%" in found["approval"]
+
+
+def test_a_size_limit_can_be_the_cause_and_a_sample_is_called_one():
+    result = audit(linear(-5.5, level=1), pd.DataFrame({"level": range(10)}), CLIMB)
+    words = findings(result, explain(result, sample=3), [])["conclusions"]["cause"]
+    assert (
+        "found is the rule “level can rise by at most 2”: without it, 3 of a sample of 3" in words
+    )
+
+
+def test_nothing_is_concluded_from_undecided_rows():
+    table = pd.DataFrame({"level": [0, 1, -1, 9]})
+    found = sentences(audit(lambda t: t.level + 0.5, table, CLIMB, approve="score > 6", budget=1))
+    assert list(found) == ["approval", "locked_out"]
+    assert found["locked_out"].startswith("Nobody is proved")
+    assert "3 people (2 undecided and 1 with an invalid record)" in found["locked_out"]
+
+
+def test_a_knock_out_that_no_cutoff_helps():
+    table = pd.DataFrame({"level": [9, 9, 8], "late": [0, 1, 1]})
+    found = sentences(audit(linear(0.0, level=1), table, CLIMB, approve=["score > 5", "late < 1"]))
+    assert re.match(r"Even a cut-off of [\d.]+ would free nobody\.", found["remedy"])
+    assert "“late < 1”" in found["cause"]
+
+
+def test_the_handicap_is_the_fixed_column_that_costs_most():
+    table = pd.DataFrame(
+        {"level": 0, "late": [0, 0, 1, 9, 2, 0], "debt": np.float32([0, 1, 1, 2, 9, 1])}
+    ).assign(level=[9, 9, 9, 0, 0, 0])
+    result = audit(linear(0.0, level=1, late=-1, debt=-1), table, CLIMB, approve="score >= 7")
+    lines = result.handicaps().to_numpy().tolist()
+    assert lines[:2] == [["late", 9, 0, 0], ["debt", 9, 1, -1]]
+    assert lines[2][:3] == [None] * 3
+
+
+def test_notebook_tables_keep_users_text_as_text():
+    markup = "<b>$x$"
+    features = {
+        markup: free("integer", 9, label=markup),
+        **{f"f{n}": {"type": "binary"} for n in range(40)},
+    }
+    limit = {"kind": "limit", "features": [markup], "max": 5}
+    actions = action_set(limit, **features)
+    table = pd.DataFrame(0, range(3), list(features)).assign(**{markup: [0, 1, 5]})
+    shown = audit(lambda t: t[markup], table, actions, approve=["score > 4", f"`{markup}` > 1"])
+    for page in (shown._repr_html_(), action_set_tables(actions.to_dict())):
+        assert "<b>" not in page
+        assert "&lt;b&gt;" in page
+    assert re.findall(r">([^<]+)</td>", shown._repr_html_())[3:7] == [
+        "recourse",
+        "2",
+        "66.7%",
+        "100.0%",
+    ]
+    assert "and 11 more" in page
+    assert "bounds: [0, 9]" in page
