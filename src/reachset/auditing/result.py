@@ -220,9 +220,9 @@ class AuditResult:
             return lifting.lockout_causes(self.actions, job, people, observed, progress)
 
     def sample_for_causes(self, most: int) -> int:
-        """How many rows, up to `most`, `lockout_causes` takes in about the time of the audit."""
+        """How many rows, up to `most`, `lockout_causes` takes in about half the audit's time."""
         denied = int((self._run.verdicts.code != APPROVED).sum())
-        return lifting.sample_size(self._run.job, denied, most)
+        return lifting.sample_size(self._run.job, denied // 2, most)
 
     def regions(self, limit: int = 10, *, budget: int | None = None) -> Regions:
         """Up to `limit` plain rules, those that add most locked-out rows first.

@@ -15,9 +15,9 @@ SEED = 0
 EXHAUSTIVE_SAMPLE = 20
 SHARED_BUDGET, LEAST_BUDGET = 400_000, 20_000
 """For each lifted rule, and each row's least share. What they cut short is shown as undecided."""
-LEAST_BUDGET_FOR_THE_CURVE = 100
-MOST_WORK_FOR_STRICTER_CUTOFFS = 3e8
-"""In rows times the model's size, since those need the best score of nearly everyone."""
+SMALL_BUDGET = 100
+MOST_WORK_FOR_BEST_SCORES = 3e8
+"""In rows times the model's size. Past it, they get the small budget, or are not sought."""
 MOST_HANDICAPS = 10_000
 MOST_REGIONS, BUDGET_FOR_A_REGION = 5, 200
 WORK_FOR_REGIONS = 80_000
@@ -67,10 +67,11 @@ def explain(
     # With nobody locked out there is no cause to look for.
     both = np.union1d(locked, helped) if len(locked) else locked
     # Scoring every point of a set costs no more than the proof did.
-    for_best = None if is_exhaustive else budget
+    everyone = np.flatnonzero(result.verdicts["verdict"] == "no_recourse")
+    is_light = len(everyone) * result.model_size <= MOST_WORK_FOR_BEST_SCORES
+    for_best = None if is_exhaustive else budget if is_light else SMALL_BUDGET
     scores, closest = result.best_scores(budget=for_best), result.closest_points(budget=for_best)
-    first = np.flatnonzero(result.verdicts["verdict"] == "no_recourse")[:MOST_HANDICAPS]
-    handicaps = result.handicaps(rows=first, budget=for_best)
+    handicaps = result.handicaps(rows=everyone[:MOST_HANDICAPS], budget=for_best)
     shares = result.responsiveness(rows=drawn(sample, "recourse", "no_recourse", "unknown"))
     is_population = len(result.table) > 1
     curve, regions = (_curve(result), _regions(result)) if is_population else (None, None)
@@ -86,8 +87,8 @@ def _curve(result: AuditResult) -> pd.DataFrame | None:
     rows = len(result.table)
     try:
         return result.cutoff_curve(
-            budget=max(LEAST_BUDGET_FOR_THE_CURVE, SHARED_BUDGET // rows),
-            stricter=rows * result.model_size <= MOST_WORK_FOR_STRICTER_CUTOFFS,
+            budget=max(SMALL_BUDGET, SHARED_BUDGET // rows),
+            stricter=rows * result.model_size <= MOST_WORK_FOR_BEST_SCORES,
         )
     except NoCutoffError:
         return None
