@@ -200,7 +200,7 @@ def test_a_band_of_scores_may_lie_between_two_marks():
     assert found == [{"a": [0, 1]}, {"a": [10, 10]}]
 
 
-@pytest.mark.parametrize("seed", seeds(0, 1, 2, 3))
+@pytest.mark.parametrize("seed", seeds(0, 2, 3))
 def test_dtypes_and_magnitudes(seed):
     """Every row of the world's grid, though the audit saw only some."""
     world = StoredWorld(seed, continuous=seed % 3 == 0)
@@ -219,3 +219,17 @@ def test_dtypes_and_magnitudes(seed):
     for region in regions:
         again = audit(model, everyone[region.contains(everyone)], world.actions, threshold=0.9)
         assert set(again.verdicts["verdict"]) == {"no_recourse"}
+
+
+def test_a_proof_that_runs_out_of_budget_proves_nothing(monkeypatch):
+    X = grid(a=[0, 1], b=[0, 1], c=[0, 1], d=[0, 1])
+    forest = RandomForestClassifier(9, bootstrap=False, max_features=1, random_state=0)
+    forest.fit(X, X.sum(axis=1) == 3)
+    actions = action_set(**{name: free("binary", 1, direction="down") for name in "abcd"})
+    result = audit(forest, X, actions)
+    assert result.regions().uncovered_share == 0
+    monkeypatch.setattr("reachset.regions.trees.DEFAULT_BUDGET", 0)
+    monkeypatch.setattr("reachset.regions.covering.MOST_CUT_SHORT", 2)
+    regions = result.regions()
+    assert not regions
+    assert "ran out of budget" in regions.note

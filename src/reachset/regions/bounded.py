@@ -43,6 +43,7 @@ class BoundedSearch(Search):
             boxes, waiting = waiting[-_BOXES_AT_ONCE:], waiting[:-_BOXES_AT_ONCE]
             budget -= len(boxes)
             if budget < 0 or self.job.halt[0]:
+                self.cut_short += 1
                 return False
             if not len(boxes := self._affordable(boxes, fare)):
                 continue

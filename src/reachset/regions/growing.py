@@ -11,6 +11,8 @@ from reachset.regions.axes import Axis
 from reachset.regions.factors import Kept
 from reachset.regions.sums import Sum
 
+MOST_CONDITIONS = 16
+
 _MOST_LABELS_TRIED = 64
 _HUGE = 1e200
 _MOST_GROWN = 64
@@ -41,7 +43,7 @@ class Grower:
         self.axes, self.guide, self.proves = axes, guide, proves
 
     def grow(self, seed: Mapping[str, int], wanted: People, thrift: float) -> Kept | None:
-        """None if no region around the seed is proved.
+        """None if no region of few conditions is proved around the seed.
 
         The higher `thrift`, the more it counts to lose few of `wanted` with each condition.
         """
@@ -49,9 +51,12 @@ class Grower:
         if (widest := _first(chain, self.proves)) is None:
             return None
         kept = dict(widest)
+        needed = 0
         for name in self._dearest_first(kept, wanted):
             if self.proves(without := {n: cells for n, cells in kept.items() if n != name}):
                 kept = without
+            elif (needed := needed + 1) > MOST_CONDITIONS:
+                return None
         for name in self._dearest_first(kept, wanted):
             kept[name] = self._widened(kept, name, wanted)
         return kept

@@ -24,6 +24,8 @@ class Search(ABC):
         """About what each option adds to the margin."""
         self.obstacles: list[Ints] = []
         """Points that were not found to be denied, as an option for each layer."""
+        self.cut_short = 0
+        """How many searches ran out of budget. Nearly all the time goes on those."""
         self._widest = [layer.fares({}) for layer in layers]
         self._answers: dict[bytes, bool] = {}
 

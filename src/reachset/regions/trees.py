@@ -50,6 +50,7 @@ class TreeSearch(Search):
         if found.clear[0]:
             self.obstacles.append(points[0])
             return False
+        self.cut_short += int(found.ending[0] != FINISHED)
         approved = points[1:][self._may_approve(points[1:])]
         self.obstacles.extend(approved[:1])
         return found.ending[0] == FINISHED and not len(approved)
