@@ -70,7 +70,7 @@ def test_everyone_inside_is_locked_out(seed):
         assert not has_recourse[inside].any()
 
 
-@pytest.mark.parametrize("seed", seeds(0, 1, 2))
+@pytest.mark.parametrize("seed", seeds(0, 2, 4))
 def test_no_condition_can_be_dropped(seed):
     world, valid, reach = listed(seed, whole=True)
     model = fitted(KINDS[seed % 3], world, seed)
