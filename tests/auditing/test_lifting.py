@@ -8,6 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 from reachset import ActionSet, audit
 from reachset.actions import checker
 from reachset.auditing import lifting
+from reachset.models import Predictor
 from tests.auditing.scenes import SCENES, scene
 
 COUNTS = ["freed", "still_locked", "undecided", "newly_locked"]
@@ -100,6 +101,16 @@ def test_a_size_limit_is_lifted_as_far_as_the_data_goes(ageing):
     limit = line(causes, "years can rise by at most 2")
     assert limit[["kind", *COUNTS]].tolist() == ["limit", 2, 2, 0, 0]
     assert limit["note"].endswith("0 to 5")
+
+
+def test_nobody_is_freed_by_an_action_that_the_real_model_denies(ageing, monkeypatch):
+    model = DecisionTreeClassifier().fit(PEOPLE.assign(years=0, debts=0), [0, 0, 0, 1])
+    result = audit(model, PEOPLE, ageing)
+    assert line(result.lockout_causes(), "age")[COUNTS].tolist() == [1, 0, 0, 0]
+    monkeypatch.setattr(Predictor, "approves", lambda _, table: np.zeros(len(table), dtype=bool))
+    age = line(result.lockout_causes(), "age")
+    assert age[COUNTS].tolist() == [0, 0, 1, 0]
+    assert "the model denied" in age["note"]
 
 
 def test_a_larger_model_gets_a_smaller_sample(ageing, monkeypatch):

@@ -84,11 +84,13 @@ def task_of(who, goal, to_beat, budget):
     return TreeTask(*given, goal, np.full(1, to_beat), budget, RUNNING)
 
 
-@pytest.mark.parametrize("who", [ANN, BOB])
-def test_branching_takes_one_node(who):
-    task, found = task_of(who, ANY, np.inf, 1), Candidates.with_room(1, 0, 2)
-    search_rows(task, np.arange(1), found)
-    assert (found.ending[0], found.clear[0]) == (FINISHED, who == BOB)
+@pytest.mark.parametrize(("who", "nodes"), [(ANN, 1), (BOB, 3)])
+def test_branching(who, nodes):
+    for budget in (nodes - 1, nodes):
+        found = Candidates.with_room(1, 0, 2)
+        search_rows(task_of(who, ANY, np.inf, budget), np.arange(1), found)
+        assert (found.ending[0] == FINISHED) == (budget == nodes)
+    assert found.clear[0] == (who == BOB)
 
 
 @pytest.mark.parametrize(("to_beat", "is_found"), [(3.0, False), (9.0, True)])

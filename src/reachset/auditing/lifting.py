@@ -13,13 +13,14 @@ from reachset.actions.features import WAYS
 from reachset.approval import KnockOut
 from reachset.arrays import Bools, Floats, Ints
 from reachset.auditing.preparation import structure_of
-from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, Verdicts
+from reachset.auditing.trials import Trials
+from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN
 from reachset.converted import TreeModel, Unconvertible
 from reachset.engines.job import Job
 from reachset.errors import ReachsetError
 from reachset.models import Predictor
 from reachset.reasons import Reason
-from reachset.sets import ActionSet, ReachableSets
+from reachset.sets import ActionSet
 
 COLUMNS = ("kind", "rule", "freed", "still_locked", "undecided", "newly_locked", "note")
 
@@ -58,9 +59,8 @@ def lockout_causes(
     knockouts = (rule for rule in job.predictor.approval.knockouts if not rule.is_implied)
     lifts = [_Lift("knockout", rule.text, actions.to_dict(), knockout=rule) for rule in knockouts]
     lifts += _lifts(actions, population)
-    locked = people.locked
-    records, before = [], job.sets.under(job.sets.spec, people.rows[locked])
-    sizes = _sizes(job, before)
+    locked, trials = people.locked, Trials(job, people.rows[people.locked])
+    outcomes = []
     for done, lift in enumerate(lifts):
         if progress:
             progress(done, len(lifts))
@@ -69,14 +69,17 @@ def lockout_causes(
         try:
             if asked.any() and not job.halt[0]:
                 lifted = _job_under(lift, job, people.rows[asked])
-                searched = np.ones(asked.sum(), dtype=bool)
-                if not (lift.may_lock or lift.knockout):
-                    searched = ~_gains_nothing(lift, lifted, before, sizes)
-                codes[asked] = _codes(lifted, searched)
+                widens = not (lift.may_lock or lift.knockout)
+                codes[asked] = trials.codes(done, lifted, widens, lift.feature)
         except (ReachsetError, Unconvertible) as reason:
-            note = f"cannot be lifted: {str(reason).removeprefix('action set, ')}"
+            note = _cannot_be_lifted(reason)
         if job.halt[0] and (codes[asked] == UNKNOWN).any():
             note = Reason.OUT_OF_TIME.note().words
+        outcomes.append((codes, note))
+    for number, refusal in trials.refuted().items():
+        outcomes[number] = np.full(len(locked), UNKNOWN), _cannot_be_lifted(refusal)
+    records = []
+    for lift, (codes, note) in zip(lifts, outcomes, strict=True):
         freed, still, everyone, newly = (
             people.weights[among].sum()
             for among in (
@@ -119,34 +122,8 @@ def _job_under(lift: _Lift, job: Job, rows: Ints) -> Job:
     return job
 
 
-def _codes(job: Job, searched: Bools) -> Ints:
-    """The rows that are not searched are known to be locked out."""
-    verdicts = Verdicts(job, np.arange(len(searched)), searched)
-    verdicts.decide(job, job.engine, progress=None)
-    return np.where(searched, verdicts.code, NO_RECOURSE)
-
-
-def _gains_nothing(lift: _Lift, job: Job, before: ReachableSets, sizes: list[int | None]) -> Bools:
-    """The rows whose sets stay as they were. Of the old set and the new, one holds the other."""
-    sets, everyone = job.sets, np.arange(len(before))
-    pairs = zip(sizes, _sizes(job, sets), strict=True)
-    same = np.array([old is not None and old == new for old, new in pairs])
-    if lift.feature is not None:
-        old, new = (
-            np.array(one.origins(everyone).own_range(lift.feature)) for one in (before, sets)
-        )
-        same |= (old == new).all(axis=0)
-    for _, held in sets.held():  # What a missing value holds still might have helped.
-        same &= ~held
-    return same & sets.valid
-
-
-def _sizes(job: Job, sets: ReachableSets) -> list[int | None]:
-    """None unless the set is finite and quick to count."""
-    if sets.spec.quotas or sets.spec.formulas or not len(sets):
-        return [None] * len(sets)
-    sizes = sets.sizes(stop=lambda: bool(job.halt[0])).tolist()
-    return [size if isinstance(size, int) else None for size in sizes]
+def _cannot_be_lifted(reason: Exception) -> str:
+    return f"cannot be lifted: {str(reason).removeprefix('action set, ')}"
 
 
 def _lifts(actions: ActionSet, population: Floats) -> Iterator[_Lift]:

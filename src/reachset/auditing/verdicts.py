@@ -10,6 +10,7 @@ from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import Unconvertible
 from reachset.engines.choice import improve, search
 from reachset.engines.clearing import clearance
+from reachset.engines.editing import Oracle
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.reasons import Note, Reason
 
@@ -22,8 +23,11 @@ _CELLS_AT_ONCE = 2_000_000
 class Verdicts:
     """Arrays with one entry for each of `rows`, of which those in `denied` are decided."""
 
-    def __init__(self, job: Job, rows: Ints, denied: Bools) -> None:
-        self.rows = rows
+    def __init__(
+        self, job: Job, rows: Ints, denied: Bools, approves: Oracle = Job.approves
+    ) -> None:
+        """A caller that gives another `approves` puts the actions to the real model itself."""
+        self.rows, self._approves = rows, approves
         self.code = np.where(denied, np.where(job.sets.valid[rows], UNKNOWN, INVALID), APPROVED)
         self.note: np.ndarray[Any, Any] = np.where(denied, job.sets.violations[rows], "")
         self.reason: np.ndarray[Any, Any] = np.full(len(rows), None, dtype=object)
@@ -80,7 +84,7 @@ class Verdicts:
         found = np.flatnonzero(findings.outcome == Outcome.FOUND)
         rows, ends = self.rows[at[found]], findings.points[found]
         allowed = job.sets.origins(rows).allow(ends)
-        approved = job.approves(rows, ends)
+        approved = self._approves(job, rows, ends)
         if job.structure is not None and not approved.all():
             raise Unconvertible(Reason.MODEL_CONTRADICTED.note().words)
         findings.note[found[~approved]] = Reason.MODEL_CHANGED.note()
