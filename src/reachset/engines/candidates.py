@@ -17,7 +17,7 @@ from reachset.reasons import Reason
 
 FINISHED, OUT_OF_BUDGET, OUT_OF_ROOM, HALTED = range(4)
 
-_ROOMS = (2, 128, 8192)
+ROOMS = (2, 128, 8192)
 _PATHS_AT_ONCE = 200_000
 
 
@@ -64,17 +64,19 @@ class BoundKernel(NamedTuple):
     run: Callable[[Ints, Candidates], None]
     rows_at_once: int
     budget: int
+    rooms: tuple[int, ...] = ROOMS
+    """For ties, in each search of a row."""
 
 
 def settle(job: Job, search: BoundKernel, rows: Ints, open_: Ints, findings: Findings) -> None:
-    """BoundKernel the graph's rows `open_`, again with more room where ties filled it."""
+    """Search the graph's rows `open_`, again with more room where ties filled it."""
     notes = {
         FINISHED: None,
         OUT_OF_BUDGET: Reason.OUT_OF_NODES.note(search.budget),
-        OUT_OF_ROOM: Reason.TOO_MANY_TIES.note(_ROOMS[-1]),
+        OUT_OF_ROOM: Reason.TOO_MANY_TIES.note(search.rooms[-1]),
         HALTED: Reason.OUT_OF_TIME.note(),
     }
-    for room in _ROOMS:
+    for room in search.rooms:
         crowded = []
         for done in range(0, len(open_), _PATHS_AT_ONCE // room):
             at = open_[done : done + _PATHS_AT_ONCE // room]

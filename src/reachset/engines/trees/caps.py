@@ -12,7 +12,7 @@ from reachset.engines.trees.priced import Round, search_under_caps
 
 _FIRST_SHARE = 1 / 256
 """Of the cost to beat."""
-_FAST_GROWTH, _SLOW_GROWTH = 2.0, 1.25
+_FAST_GROWTH, _SLOW_GROWTH = 2.0, 1.3
 _FEW_NODES = 20
 """Caps grow fast until one takes more. From then on, better actions are sought in between."""
 _HASTE = 0.3
@@ -39,6 +39,7 @@ def search_rows(task: TreeTask, floors: Floats, rows: Ints, found: Candidates) -
     if task.goal == CHEAPEST and len(prices):
         caps = np.maximum(best * _FIRST_SHARE, prices.min())
     open_ = np.ones(len(rows), dtype=bool)
+    exhausted = np.full(len(rows), np.inf)  # A cost that a whole hasty search could not beat.
     while open_.any():
         caps = np.minimum(np.ceil(caps) if are_whole else caps, best)
         is_last = caps == best
@@ -52,8 +53,10 @@ def search_rows(task: TreeTask, floors: Floats, rows: Ints, found: Candidates) -
             floors[rows[least]] = best[least] * (1 - 2e-9)
         open_ = finished & ~improved & ~is_last
         hard = open_ & (spent > _FEW_NODES)
-        if hard.any():
-            search(hard, best, spent, _HASTE)
+        if (hasty := hard & (best < exhausted)).any():
+            _, improved = search(hasty, best, spent, _HASTE)
+            done = hasty & ~improved & (found.ending == FINISHED)
+            exhausted[done] = best[done]
         caps = caps * np.where(hard, _SLOW_GROWTH, _FAST_GROWTH)
         # A cap just short of the best cost would only have to be searched again.
-        caps = np.where(hard & (caps * np.sqrt(_SLOW_GROWTH) > best), best, caps)
+        caps = np.where(hard & (caps * _SLOW_GROWTH > best), best, caps)

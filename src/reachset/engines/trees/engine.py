@@ -9,7 +9,7 @@ import numpy as np
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import TreeModel
 from reachset.engines import views
-from reachset.engines.candidates import FINISHED, BoundKernel, run_in_parallel, settle
+from reachset.engines.candidates import FINISHED, ROOMS, BoundKernel, run_in_parallel, settle
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.joints import edge_rows
@@ -74,7 +74,8 @@ def _search(task: TreeTask, spent: int = 0) -> BoundKernel:
 def _priced_search(job: Job, task: TreeTask, count: int, floors: Floats) -> BoundKernel:
     task = task._replace(budget=job.budget or DEFAULT_PRICED_BUDGET)
     at_once = min(_PRICED_ROWS_AT_ONCE, -(-count // (2 * job.threads - 1)))
-    return BoundKernel(task.graph, partial(caps.search_rows, task, floors), at_once, task.budget)
+    run = partial(caps.search_rows, task, floors)
+    return BoundKernel(task.graph, run, at_once, task.budget, ROOMS[1:])  # It is dear to repeat.
 
 
 def _tasks(

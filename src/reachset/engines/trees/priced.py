@@ -4,7 +4,7 @@ A point within the cap has a margin of at most margin + price × (cap - cost), f
 node's ledger bounds that sum, and its children start from its bonuses. See docs/tree-search.md.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,8 +76,9 @@ def _search(task: TreeTask, round_: Round, at: int, found: Candidates, room: For
         return FINISHED
     update_ranges(live)
     cost_left = ceiling * (1 + 1e-12) - update_surcharges(live)
+    start: Any = np.int64(0)  # For a plain 0, Numba would compile `narrow` a second time.
     trees, node_count, settled = narrow(
-        task.forest, room, np.int64(0), live.reach, cost_left, np.inf, task.tree_depth
+        task.forest, room, start, live.reach, cost_left, np.inf, task.tree_depth
     )
     forest = Forest(room.nodes, room.values, room.roots[:trees])
     settled += task.intercepts[row]
