@@ -6,7 +6,7 @@ results: results/loans
 only: [loans]
 models: [lr, mlp, lender]
 baselines: [ar, dice, greedy]
-action_sets: [actual, separable, cautious, patience]
+action_sets: [actual, separable, simple, cautious, patience]
 baseline_rows: {dice: 100} # a seeded sample of the denied rows
 seeds: [1, 2]
 

@@ -25,7 +25,7 @@ FEATURES = {
 
 def test_features_in_sentences():
     features = ActionSet.from_dict({"features": FEATURES}).features
-    assert list(map(describe_feature, features.values())) == [
+    assert [describe_feature(one, features) for one in features.values()] == [
         "can be switched on, but not off.",
         "can be switched on or off.",
         "can only rise, by up to 2, staying between 0 and 7.",

@@ -14,7 +14,7 @@ def findings():
     counts = {"denied": 1000, "action": 776, "loophole": 0, "no_action": 224, "blindspot": 0}
     dice = {"certified": 0, "action": 596, "loophole": 304, "no_action": 404, "blindspot": 210}
     methods = [{"method": "reach", "certified": 222}, {"method": "dice", **dice}]
-    place = {"action_set": "actual", "sampled_from": None}
+    place = {"action_set": "actual", "sampled_from": None, "futile": 0}
     sizes = {"dataset": "heloc", "action_set": "actual", "size": "123904", "distinct_rows": 5616}
     kinds = {"no_recourse": 222, "one_feature": 410, "several_features": 366}
     return {
