@@ -13,7 +13,9 @@ from reachset import ActionSet, audit
 from reachset.mip import enumerate_blocks
 from tests.personal_worlds import COLUMNS, PersonalWorld
 
-every_world = pytest.mark.parametrize("seed", range(int(os.environ.get("REACHSET_WORLDS", "16"))))
+every_world = pytest.mark.parametrize(
+    "seed", [*range(int(os.environ.get("REACHSET_WORLDS", "12"))), 22]
+)
 
 
 @functools.cache

@@ -95,6 +95,8 @@ class Space:
                 self.rules, row, own, np.ascontiguousarray(linked)
             )
             alive, unsettled = alive & allowed, unsettled | is_open
+            if self.quotas:  # Only now is a target's own action known.
+                alive &= self._affordable(row, own, ends)[1]
         ends = _overlap(ends, self._ends_of(row, own))
         for one in self.followings:
             alive &= ends[:, LOW, one.follower.at] <= ends[:, HIGH, one.follower.at]
