@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reachset import ActionSet, ActionSetError, audit
+from reachset import ActionSet, ActionSetError, PointsTable, ReachsetError, audit
 from reachset.actions.formulas import Formula
+from tests.shorthand import linear
 
 AMOUNT = {"type": "real", "bounds": [0, 10], "actionable": True, "step": 1}
 TEXTS = [
@@ -36,10 +37,11 @@ def test_values_are_pythons_and_ranges_enclose_them(text):
             expected.append(eval(text, {"a": a, "b": b}))
         except ZeroDivisionError:
             expected.append(np.nan)
-    np.testing.assert_array_equal(formula.exact(points), expected)
+    values = formula.exact(points)
+    np.testing.assert_allclose(values, expected, rtol=1e-9, atol=1e-12)
     least, most = formula.extent(low, high)
-    assert ((least <= expected) & (expected <= most) | np.isnan(expected)).all()
-    np.testing.assert_array_equal(formula.extent(points, points), [expected] * 2)
+    assert ((least <= values) & (values <= most) | np.isnan(values)).all()
+    np.testing.assert_array_equal(formula.extent(points, points), [values] * 2)
 
 
 def test_names_as_people_write_them():
@@ -111,3 +113,42 @@ def test_a_value_is_compared_as_it_prints_and_widens_a_whole_column():
     assert (
         4 / 3 in with_formula("a / b").reachable_set(X.assign(b=1).iloc[0]).to_frame()["r"].values
     )
+
+
+@pytest.mark.parametrize("step", [None, 50])
+@pytest.mark.parametrize("engine", ["auto", "exhaustive"])
+def test_cents_that_cancel_leave_exactly_nothing(step, engine):
+    rent, bills = np.random.default_rng(0).integers(20_000, 200_000, (2, 40))
+    X = pd.DataFrame({"pay": rent + bills - 10_000, "rent": rent, "bills": bills}) / 100
+    X["left"] = -100.0
+    falls = {"actionable": True, "direction": "down", "max_decrease": 100, "step": step}
+    features = {name: {"type": "real"} for name in X}
+    features["bills"] |= falls
+    features["left"] |= {"formula": "pay - rent - bills"}
+    actions, model = ActionSet.from_dict({"features": features}), linear(1.0, pay=0)
+    for rule, verdict in (("left >= 0", "recourse"), ("left > 0", "no_recourse")):
+        result = audit(model, X, actions, approve=rule, engine=engine)
+        assert set(result.verdicts["verdict"]) == {verdict}
+
+
+def test_a_least_cost_keeps_no_sliver_of_a_second_change():
+    X = pd.DataFrame({"a": np.linspace(1300, 1500, 9), "b": 3000.0, "home": "own"})
+    features = with_formula("a / b").to_dict()["features"]
+    for name in "ab":
+        features[name] |= {"bounds": [500, 4000], "step": None}
+    actions, model = ActionSet.from_dict({"features": features}), linear(2.95, r=-10)
+    ends = audit(model, X.assign(r=X["a"] / X["b"]), actions, cheapest=True).counterfactuals
+    assert ends["b"].tolist() == [3000] * 9
+    np.testing.assert_allclose(ends["a"], 885, rtol=2e-4)
+
+
+def test_a_points_table_needs_lines_only_for_values_within_reach(tmp_path):
+    X = pd.DataFrame({"a": [1.0], "b": [3.0], "home": "own", "r": [0.25]})
+    actions, path = with_formula("a / (a + b)"), tmp_path / "card.csv"
+    path.write_text("feature,low,high,values,points\nr,0,0.5,,1\nr,0.5,1.01,,2\n")
+    result = audit(PointsTable.from_csv(path), X, actions, approve="score >= 3")
+    assert result.verdicts["verdict"].item() == "no_recourse"
+    path.write_text("feature,low,high,values,points\nr,0,0.5,,1\nr,0.6,1.01,,2\n")
+    for engine in ("auto", "boxes"):
+        with pytest.raises(ReachsetError, match=r"no line for|does not take every value"):
+            audit(PointsTable.from_csv(path), X, actions, approve="score >= 3", engine=engine)

@@ -108,7 +108,8 @@ class Feature(Section):
     def _check_start(self) -> None:
         is_number = self.values or not isinstance(self.start, str)
         value = self.first_value if is_number else math.nan
-        if not self.limits[0] <= value <= self.limits[1] or (self.type != "real" and value % 1):
+        is_inside = self.limits[0] <= value <= self.limits[1] or value in self.special
+        if not is_inside or (self.type != "real" and value % 1):
             raise ValueError(f"'start' is {self.start!r}, which is not a value that it can have.")
 
     def _check_formula(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from reachset.actions.fields import LARGEST_NUMBER
+from reachset.actions.lattice import tidied
 from reachset.arrays import Floats
 
 _LONGEST = 500
@@ -65,7 +66,7 @@ class Formula(NamedTuple):
 
     def exact(self, inputs: Floats) -> Floats:
         """Before rounding. `inputs` has a column for each name."""
-        value = self._run(inputs.T, np.float64, lambda sign, *sides: _AT_A_POINT[sign](*sides))
+        value = self._run(inputs.T, np.float64, self._at_a_point)
         return np.where(np.abs(value) <= LARGEST_NUMBER, value, np.nan)
 
     def value(self, inputs: Floats) -> Floats:
@@ -74,7 +75,7 @@ class Formula(NamedTuple):
     def extent(self, low: Floats, high: Floats) -> Floats:
         """Two lines that enclose every `exact` value in each box; NaN if it has none."""
         ranges = list(np.stack([low.T, high.T], axis=1))
-        ends = self._run(ranges, lambda number: np.full((2, len(low)), number), _over_ranges)
+        ends = self._run(ranges, lambda number: np.full((2, len(low)), number), self._over_ranges)
         is_beyond = (ends[0] > LARGEST_NUMBER) | (ends[1] < -LARGEST_NUMBER)
         return np.where(is_beyond, np.nan, np.clip(ends, -LARGEST_NUMBER, LARGEST_NUMBER))
 
@@ -91,6 +92,25 @@ class Formula(NamedTuple):
         """Whether its value is always a whole number, given which inputs are."""
         whole = self._run(inputs, float.is_integer, lambda sign, *sides: sign != "/" and all(sides))
         return whole or (self.decimals is not None and self.decimals <= 0)
+
+    def _at_a_point(self, sign: str, one: Any, other: Any) -> Any:
+        value = _AT_A_POINT[sign](one, other)
+        if sign in "+-" and self.decimals is None:  # Amounts in cents that cancel must leave 0.
+            return tidied(value, np.maximum(np.abs(one), np.abs(other)))
+        return value
+
+    def _over_ranges(self, sign: str, one: Floats, other: Floats) -> Floats:
+        """An operator is monotone on either side, so corners decide, unless it divides by 0."""
+        if sign != "/":
+            corners = self._at_a_point(sign, one[:, None], other[None]).reshape(4, -1)
+        else:
+            low, high = other
+            inward = np.where(other == 0, [[1 / _HUGE**2], [-1 / _HUGE**2]], other)
+            corners = (one[:, None] / inward[None]).reshape(4, -1)
+            is_unbounded = (low < 0) & (high > 0) & (np.abs(one) > 0).any(axis=0)
+            corners[:2, is_unbounded] = [[-_HUGE], [_HUGE]]
+            corners[:, (low == 0) & (high == 0)] = np.nan
+        return np.asarray(np.clip([corners.min(axis=0), corners.max(axis=0)], -_HUGE, _HUGE))
 
     def _run(
         self, inputs: Any, number: Callable[[float], _Value], apply: Callable[..., _Value]
@@ -133,16 +153,3 @@ def _postfix(node: ast.expr) -> list[tuple[str, float]]:
         case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_], keywords=[]):
             return reduce(lambda one, other: [*one, *other, (name, 0)], map(_postfix, node.args))
     raise SyntaxError
-
-
-def _over_ranges(sign: str, one: Floats, other: Floats) -> Floats:
-    """Each operator is monotone on either side, so the corners decide, unless it divides by 0."""
-    if sign != "/":
-        corners = _AT_A_POINT[sign](one[:, None], other[None]).reshape(4, -1)
-    else:
-        low, high = other
-        inward = np.where(other == 0, [[1 / _HUGE**2], [-1 / _HUGE**2]], other)
-        corners = (one[:, None] / inward[None]).reshape(4, -1)
-        corners[:2, (low < 0) & (high > 0) & (np.abs(one) > 0).any(axis=0)] = [[-_HUGE], [_HUGE]]
-        corners[:, (low == 0) & (high == 0)] = np.nan
-    return np.asarray(np.clip([corners.min(axis=0), corners.max(axis=0)], -_HUGE, _HUGE))

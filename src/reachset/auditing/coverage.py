@@ -16,7 +16,10 @@ from reachset.sets.distinct import distinct_rows
 
 
 def refuse_uncovered(predictor: Predictor, sets: ReachableSets) -> None:
-    """Reach is judged feature by feature, so a value that only a constraint forbids counts."""
+    """Reach is judged feature by feature, so a value that only a constraint forbids counts.
+
+    A formula's range only encloses its values, so there the card refuses what a search shows it.
+    """
     if not isinstance(card := predictor.model, PointsTable):
         return
     scorable = predictor.approval.is_scorable(sets.table)
@@ -25,11 +28,13 @@ def refuse_uncovered(predictor: Predictor, sets: ReachableSets) -> None:
         if (
             column in sets.decoder.columns
             and sets.spec.movable[at := sets.decoder.columns.index(column)]
+            and not (feature := sets.spec.features[sets.spec.names[at]]).formula
         ):
             rows = np.flatnonzero(scorable & sets.valid & ~np.isnan(sets.starts[:, at]))
             for owners, values in _telling_values(lines, sets, at, rows):
                 points = np.broadcast_to(values[:, None], (len(values), sets.starts.shape[1]))
-                _require_lines(lines, sets.decoder.frame(owners, points, (column,))[column])
+                cells = sets.decoder.frame(owners, points, (column,))[column]
+                _require_lines(lines, cells[~feature.is_special(values)])
 
 
 def _require_lines(lines: FeatureLines, cells: "pd.Series[Any]") -> None:
@@ -51,7 +56,7 @@ def _telling_values(
         return
     else:
         edges = np.concatenate(lines.edges(sets.table[column].dtype))
-    is_target = np.count_nonzero(sets.spec.effect[at]) > 1 or feature.formula
+    is_target = np.count_nonzero(sets.spec.effect[at]) > 1
     unit = float(feature.type != "real") if is_target else feature.unit
     yield from ((rows, low), (rows, high))
     for edge in edges:

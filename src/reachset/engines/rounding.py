@@ -14,6 +14,7 @@ _DIGITS_IF_CHEAPEST = 6
 """A least cost is not spent on making a number shorter than this."""
 _MOST_FURTHER_DIGITS = 6
 _SMALLEST_MOVE = 1e-9
+_SLIVER = 0.05
 _SHORT_MOVES = (0.01, 0.001, 0.0001, 0.00001)
 
 
@@ -28,13 +29,29 @@ def round_off(editor: Editor) -> Floats:
     if not (continuous and len(editor.rows)):
         return editor.points
     for block, column in continuous:
-        if editor.job.gates.rules_on(block.columns):
+        if block.spec.formulas:
+            _fold_sliver(editor, block, column)
+    for block, column in continuous:
+        if block.spec.formulas or editor.job.gates.rules_on(block.columns):
             _lengthen_hairs(editor, block, column)
         _round_move(editor, block, column)
     # A float32 column holds fewer digits than a point. The model was shown no others.
     stored = encode(sets.spec, sets.decoder.frame(editor.rows, editor.points))
     allowed = sets.origins(editor.rows).allow(stored)
     return np.where(allowed[:, None], stored, editor.points)
+
+
+def _fold_sliver(editor: Editor, block: Block, column: int) -> None:
+    """Spend on the block's dearest continuous move what a move of next to no cost takes."""
+    features = block.spec.features.values()
+    prices = np.array([one.cost * (one.actionable and not one.unit) for one in features])
+    own = editor.own(block, np.arange(len(editor.rows)))
+    costs = np.abs(own) * prices
+    at = np.flatnonzero((costs[:, column] > 0) & (costs[:, column] < _SLIVER * costs.max(axis=1)))
+    own, costs, dearest = own[at], costs[at], costs[at].argmax(axis=1)
+    own[np.arange(len(at)), dearest] *= 1 + costs[:, column] / costs.max(axis=1, initial=0)
+    own[:, column] = 0.0
+    editor.attempt(block, at, own)
 
 
 def _lengthen_hairs(editor: Editor, block: Block, column: int) -> None:
