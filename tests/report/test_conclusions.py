@@ -9,7 +9,7 @@ import pytest
 
 from reachset import audit
 from reachset.notebook import action_set_tables
-from reachset.report import explain
+from reachset.report import explain, html_report
 from reachset.report.findings import findings
 from tests.shorthand import action_set, free, linear
 
@@ -121,6 +121,16 @@ def test_the_handicap_is_the_fixed_column_that_costs_most():
     lines = result.handicaps().to_numpy().tolist()
     assert lines[:2] == [["late", 9, 0, 0], ["debt", 9, 1, -1]]
     assert lines[2][:3] == [None] * 3
+
+
+def test_sparse_columns_and_infinite_scores_still_give_a_page():
+    table = pd.DataFrame({"level": range(10), "late": pd.arrays.SparseArray([1] * 5 + [0] * 5)})
+
+    def points(table):
+        return np.where(table.level > 2, table.level - np.asarray(table.late), -np.inf)
+
+    result = audit(points, table, CLIMB, approve="score > 7")
+    assert "Held back most by late" in html_report(result, explanations=explain(result))
 
 
 def test_notebook_tables_keep_users_text_as_text():

@@ -109,7 +109,7 @@ def _around(scores: Scores, predictor: Predictor) -> Floats:
     seen = scores.now[np.isfinite(scores.now)]
     low, median, high = np.quantile(seen, [0.05, 0.5, 0.95]) if len(seen) else (0.0, 0.5, 1.0)
     centre = median if scores.cutoff is None else scores.cutoff
-    rough = (high - low) / (4 * _STEPS_EACH_WAY)
+    rough = (max(high, centre) - min(low, centre)) / (4 * _STEPS_EACH_WAY)
     if is_probability := predictor.scale == "probability":
         rough = min(rough or 1, (min(centre, 1 - centre) or 1) / (2 * _STEPS_EACH_WAY))
     step = round_step(rough or 1)

@@ -22,11 +22,11 @@ def handicaps(job: Job, rows: Ints, points: Floats, best: Floats, approved: Bool
     at = np.flatnonzero(~np.isnan(best))
     ends, donors = job.frame(rows[at], points[at]), list(_typical_cells(job, approved))
 
-    def made_typical(table: pd.DataFrame, which: int, among: Bools | slice) -> pd.DataFrame:
+    def made_typical(table: pd.DataFrame, which: int, among: Bools | bool) -> pd.DataFrame:
         (name, donor), table = donors[which], table.copy()
-        cells = table[name].array.copy()
-        cells[among] = donor.array[0]
-        table[name] = pd.Series(cells, table.index, dtype=table[name].dtype)
+        cells = pd.concat([table[name], donor.astype(table[name].dtype)])
+        positions = np.where(among, len(table), np.arange(len(table)))
+        table[name] = cells.iloc[positions].set_axis(table.index)
         return table
 
     # The first line stands for leaving the point as it is.
@@ -37,9 +37,9 @@ def handicaps(job: Job, rows: Ints, points: Floats, best: Floats, approved: Bool
             gains[:] = 0
             break
         # A model may refuse a mixture that nobody has, such as two levels of one category.
-        with suppress(ModelError, Unconvertible):
-            gains[1 + which] = merits(job, made_typical(ends, which, slice(None))) - before
-    chosen, score = gains.argmax(axis=0) - 1, np.full(len(rows), np.nan)
+        with suppress(ModelError, Unconvertible), np.errstate(invalid="ignore"):
+            gains[1 + which] = merits(job, made_typical(ends, which, among=True)) - before
+    chosen, score = np.nan_to_num(gains).argmax(axis=0) - 1, np.full(len(rows), np.nan)
     for which in np.unique(chosen[chosen >= 0]):
         name, donor = donors[which]
         ends = made_typical(ends, which, chosen == which)

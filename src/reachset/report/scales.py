@@ -28,11 +28,11 @@ def cutoff_words(cutoff: float, scale: Mapping[Any, Any]) -> str:
 
 def score_histogram(explanations: Explanations) -> dict[str, Any] | None:
     scores = explanations.best_scores.dropna(subset=["score", "best_score"])
-    if scores.empty:
+    values = scores[["score", "best_score"]].to_numpy(float)
+    if not len(values) or not np.isfinite(values).all():
         return None
     scale = explanations.best_scores.attrs
     falls, cutoff = scale["direction"] < 0, scale.get("cutoff")
-    values = scores[["score", "best_score"]].to_numpy(float)
     # Points start nowhere in particular, while 0 anchors the other two scales.
     span = np.append(values, [0] * (scale["scale"] != "score") + [cutoff] * (cutoff is not None))
     edges = _round_edges(span.min(), span.max())
