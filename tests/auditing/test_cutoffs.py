@@ -85,17 +85,18 @@ def test_each_line_is_the_summary_of_an_audit_at_that_cutoff(sign):
     assert curve[["unknown", "invalid", "no_recourse", "recourse"]].any().all()
 
 
-def test_a_point_that_only_rounding_lifts_over_the_cutoff_is_found():
-    """Both moves add 0.1 to the converted model. The real one rounds each differently."""
-    X = pd.DataFrame({"a": [0], "b": [0], "c": [0], "d": [0]})
-    for weights in ({"a": 0.1, "b": 0.2, "c": 0.3}, {"c": 0.3, "a": 0.1, "b": 0.2}):
-        model = linear(0.0, **weights, d=1.0)
-        rule = {"kind": "limit", "features": [*"abc"], "weights": [1, 1, 2], "max": 2}
-        actions = action_set(rule, **{name: free("binary", 1) for name in weights})
-        cutoffs = [0.3, 0.1 + 0.2]
-        curve = audit(model, X, actions, approve="score > 1").cutoff_curve(cutoffs)
-        assert curve["no_recourse"].tolist() == [0, 1]
-        pd.testing.assert_frame_equal(curve, audited(model, X, actions, "score >", cutoffs))
+@pytest.mark.parametrize(("way", "rule"), [(1, "score >"), (-1, "score <")])
+def test_a_best_point_that_is_a_hair_short_locks_nobody_out(way, rule, monkeypatch):
+    """A search may stop within its tolerance of the best. This one leaves out the last hair."""
+    X, hair = pd.DataFrame({"a": [0], "b": [0]}), 2.0**-24
+    model = linear(0.0, a=way, b=way * hair)
+    actions = action_set(a=free("binary", 1), b=free("binary", 1))
+    almost = np.array([[1.0, 0.0]]), np.array([True])
+    monkeypatch.setattr("reachset.auditing.scores.best_points", lambda *_: almost)
+    cutoffs = [way * 1.0, way * (1 + hair)]
+    curve = audit(model, X, actions, approve=f"{rule} {2 * way}").cutoff_curve(cutoffs)
+    assert curve["no_recourse"].tolist() == [0, 1]
+    pd.testing.assert_frame_equal(curve, audited(model, X, actions, rule, cutoffs))
 
 
 def test_under_favorable_a_cutoff_is_a_threshold():
