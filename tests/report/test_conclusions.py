@@ -121,6 +121,8 @@ def test_the_handicap_is_the_fixed_column_that_costs_most():
     lines = result.handicaps().to_numpy().tolist()
     assert lines[:2] == [["late", 9, 0, 0], ["debt", 9, 1, -1]]
     assert lines[2][:3] == [None] * 3
+    one = audit(linear(0.0, level=1, late=-1), table, CLIMB, approve="score >= 7")
+    assert "2 of 3, is late, which the action set does not list" in sentences(one)["cause"]
 
 
 def test_sparse_columns_and_infinite_scores_still_give_a_page():

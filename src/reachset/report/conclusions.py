@@ -31,7 +31,7 @@ def conclusions(
         "locked_out": _locked_out(total),
         "who": _who(why) if why else "",
         "groups": _joined(*map(gaps.in_words, groups)),
-        "cause": _cause(result, total, why) if why else "",
+        "cause": _joined(_cause(result, total, why), _unlisted(result, why)) if why else "",
         "remedy": _joined(_looser_cutoff(result, why), _review(total, why)) if why else "",
     }
     return {topic: words for topic, words in found.items() if words}
@@ -138,6 +138,19 @@ def _cause(result: AuditResult, total: dict[Any, Any], why: Explanations) -> str
             f"{line['backwards']}.",
         )
     return words
+
+
+def _unlisted(result: AuditResult, why: Explanations) -> str:
+    """Only listed features are lifted, so the search for causes cannot find this one."""
+    if why.handicaps is None or (counts := why.handicaps["column"].value_counts()).empty:
+        return ""
+    name, count, tested = str(counts.index[0]), counts.iloc[0], len(why.handicaps)
+    if name in result.actions.features or count < _TELLING_SHARE * tested:
+        return ""
+    return (
+        f"The column that most often holds people back, {count:,} of {tested:,}, is {name}, which "
+        "the action set does not list and so keeps fixed."
+    )
 
 
 def _looser_cutoff(result: AuditResult, why: Explanations) -> str:

@@ -17,8 +17,8 @@ from reachset.report.conclusions import TOPICS, conclusions
 from reachset.report.explanations import Explanations
 from reachset.report.people import people
 
-_LONG_NAME = re.compile(r"(\w{21,})")
-_SEAM = re.compile(r"(?<=_)|(?<=[a-z0-9])(?=[A-Z])")
+_LONG_NAME = re.compile(r"(\S{21,})")
+_SEAM = re.compile(r"(?<=_)(?=\D)|(?<=[a-z0-9])(?=[A-Z])")
 
 
 def _with_seams(text: object) -> Markup:
