@@ -13,6 +13,9 @@ from xgboost import XGBClassifier
 from reachset import audit
 from reachset.engines.choice import search
 from reachset.engines.job import Outcome
+from reachset.mip.program import Solution, Status
+from reachset.mip.solving import solve
+from reachset.reasons import Reason
 from tests.shorthand import action_set, at_most, free
 
 MODELS = {
@@ -69,7 +72,6 @@ def test_trees_prove_the_least_cost(kind, seed, monkeypatch):
         ("logistic", "linear", (2, 6, 10)),
         ("logistic", "boxes", (5, 15)),
         ("forest", "exhaustive", (1500,)),
-        ("logistic", "mip", (1,)),
     ],
 )
 def test_a_search_cut_short_gives_a_true_and_useful_bound(kind, engine, budgets):
@@ -84,7 +86,21 @@ def test_a_search_cut_short_gives_a_true_and_useful_bound(kind, engine, budgets)
         step = min(feature.cost for feature in actions.features.values())
         assert (found["cost_bound"] >= step - 1e-9).all()
         beyond_one_step += (~found["least_cost"] & (found["cost_bound"] > step)).sum()
-    assert beyond_one_step or engine == "mip"  # Its programs here need no branching.
+    assert beyond_one_step
+
+
+def test_a_program_cut_short_gives_its_linear_relaxation(monkeypatch):
+    def unfinished(program, solver, effort):
+        is_cut = effort.proves_least and any(program.whole)
+        cut = Solution(Status.UNKNOWN, reason=Reason.OUT_OF_NODES.note(1))
+        return cut if is_cut else solve(program, solver, effort)
+
+    monkeypatch.setattr("reachset.engines.mip.engine.solve", unfinished)
+    model, rows, actions, least = case("logistic", 0)
+    verdicts = audit(model, rows, actions, engine="mip", cheapest=True).verdicts
+    assert not verdicts["least_cost"].any()
+    assert (verdicts["cost_bound"] <= least + 1e-9).all()
+    assert verdicts["cost_bound"].sum() > 0.7 * least.sum()
 
 
 @pytest.mark.parametrize("kind", ["forest", "tied forest"])

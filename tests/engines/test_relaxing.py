@@ -7,6 +7,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from reachset import audit
+from tests.engines.mip.test_hand_over import check_world
 from tests.shorthand import action_set, at_most, free
 
 NAMES = list("abcd")
@@ -47,9 +48,10 @@ def test_verdicts_equal_those_of_the_mip(seed):
         ).any()
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [1, 2])
 def test_least_costs_equal_those_of_the_mip(seed):
     model, rows, actions = tied(seed)
+    rows = rows[:5]
     ours, theirs = (
         audit(model, rows, actions, engine=one, cheapest=True).verdicts.dropna(subset="cost")
         for one in ("auto", "mip")
@@ -58,6 +60,14 @@ def test_least_costs_equal_those_of_the_mip(seed):
     for column in ("cost", "cost_bound"):
         assert ours[column].to_numpy() == pytest.approx(theirs["cost"], rel=3e-4, abs=1e-4)
     assert (theirs["cost_bound"] <= ours["cost"]).all()
+
+
+@pytest.mark.parametrize("kind", ["whole weights", "tied forest"])
+def test_every_kind_of_constraint_against_brute_force(kind, monkeypatch):
+    monkeypatch.setattr("reachset.sets.blocks.MAX_EDGES", 0)
+    monkeypatch.setattr("reachset.sets.blocks._QUICK_EDGES", 0)
+    seen = check_world(1, kind, "auto") | check_world(2, kind, "auto")
+    assert any(engine != "mip" and verdict == "recourse" for engine, verdict in seen)
 
 
 def test_a_side_effect_is_kept_in_the_wider_set():

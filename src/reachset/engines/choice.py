@@ -126,6 +126,7 @@ def _search_relaxed(
         at, points = at[is_open], trim(Editor(wider, approves, rows[at[is_open]], points[is_open]))
         allowed = job.sets.origins(rows[at]).allow(points)
         findings.outcome[at[allowed]], findings.points[at[allowed]] = Outcome.FOUND, points[allowed]
+        findings.note[at[allowed]] = None
 
 
 def improve(job: Job, engine: str, rows: Ints, findings: Findings) -> None:

@@ -24,6 +24,12 @@ MODEL = linear(0.0, a=3, b=1, need=-1)
 SEEDS = (1, 2)
 
 
+@pytest.fixture(autouse=True)
+def no_wider_sets(monkeypatch):
+    """They would settle most of these rows before the MIP saw them."""
+    monkeypatch.setattr("reachset.engines.choice.relaxed", lambda *_: None)
+
+
 def check_world(seed, kind, engine):
     """Returns the pairs of engine and verdict that occurred."""
     world = World(seed, rows=6)
