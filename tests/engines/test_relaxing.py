@@ -1,12 +1,16 @@
 """Rows whose sets have no graph are searched in wider ones. The MIP alone is the reference."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import audit
+from reachset import ActionSet, audit
+from reachset.auditing.trials import Trials
+from reachset.auditing.verdicts import VERDICTS
 from tests.engines.mip.test_hand_over import check_world
 from tests.shorthand import action_set, at_most, free
 
@@ -68,6 +72,16 @@ def test_every_kind_of_constraint_against_brute_force(kind, monkeypatch):
     monkeypatch.setattr("reachset.sets.blocks._QUICK_EDGES", 0)
     seen = check_world(1, kind, "auto") | check_world(2, kind, "auto")
     assert any(engine != "mip" and verdict == "recourse" for engine, verdict in seen)
+
+
+def test_lifted_rules_are_searched_in_wider_sets_too(monkeypatch):
+    model, rows, actions = tied(1)
+    result, everyone = audit(model, rows, actions), np.arange(len(rows))
+    job = result._run.job
+    monkeypatch.delattr("reachset.engines.mip.engine.pieces_of")
+    again = replace(job, sets=job.sets.under(ActionSet.from_dict(actions.to_dict()).spec, everyone))
+    codes = Trials(job, everyone).codes(0, again, widens=False, feature=None)
+    assert [VERDICTS[code] for code in codes] == result.verdicts["verdict"].tolist()
 
 
 def test_a_side_effect_is_kept_in_the_wider_set():

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from reachset.actions import TOLERANCE, Linkage, Spec
-from reachset.actions.constraints import Budget, Limit
+from reachset.actions.constraints import Budget, Constraint, Limit
 from reachset.arrays import Floats, Ints
 from reachset.engines.job import Job, tell_nobody
 from reachset.sets.blocks import split_into_blocks
@@ -24,15 +24,15 @@ def relaxed(job: Job, rows: Ints) -> Job | None:
     Linkages stay, since their side effects may be what wins approval.
     """
     sets = job.sets
-    dropped = set()
+    dropped: list[Constraint] = []
     for block in sets.blocks:
-        rules = {id(rule) for rule in block.spec.constraints if not isinstance(rule, Linkage)}
+        rules = [rule for rule in block.spec.constraints if not isinstance(rule, Linkage)]
         if rules and not job.halt[0]:
             parts = sets.parts(block, sets.distinct_starts(block, rows)[0], quick=True)
-            dropped |= rules if any(isinstance(part, Region) for part in parts) else set()
+            dropped += rules if any(isinstance(part, Region) for part in parts) else []
     if not dropped:
         return None
-    kept = tuple(rule for rule in sets.spec.constraints if id(rule) not in dropped)
+    kept = tuple(rule for rule in sets.spec.constraints if rule not in dropped)
     return _under(job, replace(sets.spec, constraints=kept))
 
 
@@ -45,7 +45,7 @@ def limits_as_costs(job: Job, wider: Job, rows: Ints) -> Iterator[tuple[Job, Flo
     # A code stops side effects, and a formula is no sum of own actions.
     has_stops = any(is_target and one.special for _, _, one, is_target in spec.targets_and_coded)
     for rule in spec.constraints:
-        if not isinstance(rule, Limit) or any(rule is one for one in kept):
+        if not isinstance(rule, Limit) or rule in kept:
             continue
         if has_stops or any(spec.features[name].formula for name in rule.features):
             continue
