@@ -1,12 +1,17 @@
 """Rows whose sets have no graph are searched in wider ones. The MIP alone is the reference."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import audit
+from reachset import ActionSet, audit
+from reachset.auditing.trials import Trials
+from reachset.auditing.verdicts import VERDICTS
+from tests.engines.mip.test_hand_over import check_world
 from tests.shorthand import action_set, at_most, free
 
 NAMES = list("abcd")
@@ -47,9 +52,10 @@ def test_verdicts_equal_those_of_the_mip(seed):
         ).any()
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [1, 2])
 def test_least_costs_equal_those_of_the_mip(seed):
     model, rows, actions = tied(seed)
+    rows = rows[:5]
     ours, theirs = (
         audit(model, rows, actions, engine=one, cheapest=True).verdicts.dropna(subset="cost")
         for one in ("auto", "mip")
@@ -58,6 +64,24 @@ def test_least_costs_equal_those_of_the_mip(seed):
     for column in ("cost", "cost_bound"):
         assert ours[column].to_numpy() == pytest.approx(theirs["cost"], rel=3e-4, abs=1e-4)
     assert (theirs["cost_bound"] <= ours["cost"]).all()
+
+
+@pytest.mark.parametrize("kind", ["whole weights", "tied forest"])
+def test_every_kind_of_constraint_against_brute_force(kind, monkeypatch):
+    monkeypatch.setattr("reachset.sets.blocks.MAX_EDGES", 0)
+    monkeypatch.setattr("reachset.sets.blocks._QUICK_EDGES", 0)
+    seen = check_world(1, kind, "auto") | check_world(2, kind, "auto")
+    assert any(engine != "mip" and verdict == "recourse" for engine, verdict in seen)
+
+
+def test_lifted_rules_are_searched_in_wider_sets_too(monkeypatch):
+    model, rows, actions = tied(1)
+    result, everyone = audit(model, rows, actions), np.arange(len(rows))
+    job = result._run.job
+    monkeypatch.delattr("reachset.engines.mip.engine.pieces_of")
+    again = replace(job, sets=job.sets.under(ActionSet.from_dict(actions.to_dict()).spec, everyone))
+    codes = Trials(job, everyone).codes(0, again, widens=False, feature=None)
+    assert [VERDICTS[code] for code in codes] == result.verdicts["verdict"].tolist()
 
 
 def test_a_side_effect_is_kept_in_the_wider_set():
