@@ -44,14 +44,14 @@ def tied(options):
 
 
 def cheapest(options):
-    yield "time limit", "least costs proved", "time", "lowest cost_bound ÷ cost"
+    yield "budget", "least costs proved", "time", "lowest cost_bound ÷ cost"
     case = _warmed(hard_cases.heloc(options.data, hard_cases.deep_forest(), 3).untied())
-    for limit in (30, None):
-        result, ours = case.audited(True, limit)
+    for budget in (2000, None):
+        result, ours = case.audited(True, None, budget)
         found = result.verdicts.dropna(subset="cost")
         proved = f"{found['least_cost'].sum()} of {len(found)}"
         lowest = (found["cost_bound"] / found["cost"]).min()
-        yield seconds(limit) if limit else "none", proved, seconds(ours), f"{lowest:.2f}"
+        yield budget or "default", proved, seconds(ours), f"{lowest:.2f}"
 
 
 def ocean(options):

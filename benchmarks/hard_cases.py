@@ -35,10 +35,10 @@ class Case(NamedTuple):
     """Denied rows."""
     actions: dict
 
-    def audited(self, cheapest, time_limit=TIME_LIMIT):
+    def audited(self, cheapest, time_limit=TIME_LIMIT, budget=None):
         """The result, and the CPU seconds on one thread."""
         actions = ActionSet.from_dict(self.actions)
-        options = {"cheapest": cheapest, "time_limit": time_limit, "threads": 1}
+        options = {"cheapest": cheapest, "time_limit": time_limit, "budget": budget, "threads": 1}
         return timed(lambda: audit(self.model, self.rows, actions, **options))
 
     def untied(self):
