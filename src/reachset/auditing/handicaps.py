@@ -31,7 +31,7 @@ def handicaps(job: Job, rows: Ints, points: Floats, best: Floats, approved: Bool
 
     # The first line stands for leaving the point as it is.
     gains = np.zeros((1 + len(donors), len(at)))
-    before = merits(job, ends) + _LEAST_GAIN if len(at) else None
+    before = merits(job, ends) + _LEAST_GAIN if len(at) else np.zeros(0)
     for which in range(len(donors) if len(at) else 0):
         if job.halt[0]:  # The largest so far need not be the largest.
             gains[:] = 0
