@@ -136,7 +136,7 @@ def merits(job: Job, table: pd.DataFrame) -> Floats:
     """Numbers that rise as a row's score gets better. Converted trees give them far sooner."""
     if isinstance(job.structure, TreeModel) and _margin_follows_score(job.predictor):
         return job.structure.margins(table)
-    return np.asarray(job.predictor.scores(table), dtype=float) * float(job.predictor.direction)
+    return np.asarray(job.predictor.direction * np.asarray(job.predictor.scores(table)))
 
 
 def _by_score(job: Job, rows: Ints) -> Job:
