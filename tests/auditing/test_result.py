@@ -49,7 +49,7 @@ def test_nobody_to_explain(model, people):
     result = audit(model, people, ACTIONS)
     assert result.best_scores().empty
     assert result.responsiveness().shape == (0, 1)
-    assert result.lockout_causes()[["freed", "still_locked"]].to_numpy().tolist() == [[0, 0]]
+    assert result.lockout_causes()[["freed", "still_locked"]].to_numpy().tolist() == [[0, 0]] * 2
 
 
 @pytest.mark.parametrize(

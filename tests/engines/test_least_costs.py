@@ -2,20 +2,26 @@
 
 import functools
 import itertools
+import re
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from typer.testing import CliRunner
 from xgboost import XGBClassifier
 
 from reachset import audit
+from reachset.cli.app import app
 from reachset.engines.choice import search
 from reachset.engines.job import Outcome
 from reachset.mip.program import Solution, Status
 from reachset.mip.solving import solve
 from reachset.reasons import Reason
+from tests.engines.test_personal_keys import case as personal_case
 from tests.shorthand import action_set, at_most, free
 
 MODELS = {
@@ -120,3 +126,28 @@ def test_a_block_held_by_a_missing_value_proves_no_bound():
     is_held = rows.loc[verdicts.index, "e"].isna()
     assert is_held.any()
     assert (verdicts["cost_bound"] == 0).equals(is_held)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_bounds_hold_under_budgets_formulas_and_codes(seed):
+    world, model, _, wins = personal_case(seed)
+    least = pd.Series({label: ends["cost"].min() for label, ends in wins.items()})
+    for budget in (3, None):
+        verdicts = audit(model, world.X, world.actions, cheapest=True, budget=budget).verdicts
+        assert verdicts["cost_bound"].isna().equals(verdicts["cost"].isna())
+        assert not (verdicts["cost_bound"] > least + 1e-9).any()
+
+
+def test_the_command_shows_the_bound(tmp_path, monkeypatch):
+    model, rows, actions, _ = case("forest", 0)
+    verdicts = audit(model, rows, actions, cheapest=True, budget=8).verdicts.reset_index(drop=True)
+    at = verdicts.index[verdicts["cost"].notna() & ~verdicts["least_cost"]][0]
+    monkeypatch.chdir(tmp_path)
+    rows.to_csv("rows.csv", index=False)
+    joblib.dump(model, "model.joblib")
+    (tmp_path / "actions.yaml").write_text(yaml.safe_dump(actions.to_dict()))
+    line = "explain rows.csv --actions actions.yaml --model model.joblib --cheapest --budget 8"
+    said = CliRunner().invoke(app, f"{line} --no-why --out out --row {at + 1}").output
+    written = pd.read_csv("out/verdicts.csv")["cost_bound"].item()
+    assert written == pytest.approx(verdicts["cost_bound"][at])
+    assert 0.99 * written <= float(re.search(r"costs less than ([\d.]+)", said)[1]) <= written
