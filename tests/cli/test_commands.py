@@ -34,6 +34,9 @@ def test_audit_writes_a_line_for_each_row(reachset, lender, verdicts):
     ]
     assert "No-recourse rate: 33.3% to 66.7% of 3 denied." in shown.out
     assert summary()["groups"]["region"]["south"]["no_recourse"] == 1
+    assert summary()["disparity"]["region"]["groups"]["north"]["locked_out_share"] == 0
+    assert summary()["conclusions"]["locked_out"].startswith("It is proved that 1 person")
+    assert (summary()["regions"]["covered"], summary()["cutoff_curve"]) == (0, None)
     for role, name in {
         "data": "people.csv",
         "model": "lender.py",

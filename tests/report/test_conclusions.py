@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from reachset import audit
-from reachset.notebook import action_set_tables
 from reachset.report import explain, html_report
 from reachset.report.findings import findings
 from tests.shorthand import action_set, free, linear
@@ -145,7 +144,7 @@ def test_notebook_tables_keep_users_text_as_text():
     actions = action_set(limit, **features)
     table = pd.DataFrame(0, range(3), list(features)).assign(**{markup: [0, 1, 5]})
     shown = audit(lambda t: t[markup], table, actions, approve=["score > 4", f"`{markup}` > 1"])
-    for page in (shown._repr_html_(), action_set_tables(actions.to_dict())):
+    for page in (shown._repr_html_(), actions._repr_html_()):
         assert "<b>" not in page
         assert "&lt;b&gt;" in page
     assert re.findall(r">([^<]+)</td>", shown._repr_html_())[3:7] == [

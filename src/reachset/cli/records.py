@@ -16,6 +16,7 @@ from reachset.cli import folder
 from reachset.cli.inputs import Inputs
 from reachset.report import Explanations, describe_actions, html_report
 from reachset.report.changes import describe_options
+from reachset.report.findings import findings
 from reachset.report.wording import percent
 from reachset.tables.spreadsheets import write_csv
 
@@ -163,6 +164,7 @@ def _summary(
         "approval": result.approval,
         "gate": gate and {"fail_above": gate.limit, "passed": gate.passed},
         "groups": groups,
+        **findings(result, why, inputs.groups),
         "engines": {name: count for name, count in engines.items() if name and count},
         "notes": [*inputs.doubts, *result.notes],
         "warnings": [*inputs.doubts, *result.warnings],

@@ -15,6 +15,7 @@ from reachset.actions.lattice import moved
 from reachset.actions.validation import validate
 from reachset.arrays import Bools
 from reachset.binding.encoding import as_stored, as_table, encode, locate, origins_of
+from reachset.notebook import action_set_tables
 from reachset.sets.blocks import Block, split_into_blocks
 from reachset.sets.reachable_set import ReachableSet, Row, reaches, table_of
 from reachset.sets.reachable_sets import ReachableSets
@@ -120,6 +121,9 @@ class ActionSet:
             pd.DataFrame({c: e[side] for c, e in ends.items()}, X.index) for side in (0, 1)
         )
         return low, high
+
+    def _repr_html_(self) -> str:
+        return action_set_tables(self.to_dict())
 
     def __repr__(self) -> str:
         return (
