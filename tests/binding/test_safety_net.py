@@ -68,14 +68,14 @@ def test_a_misspelt_label_fails_the_round_trip(monkeypatch):
 
 @pytest.mark.parametrize("engine", ["linear", "trees", "exhaustive"])
 def test_a_set_that_lacks_its_last_step_is_refuted(monkeypatch, engine):
-    ranges = packing._ranges
+    ranges = packing.range_edges
 
     def short(*given):
         edges = ranges(*given)
         last = np.append(np.diff(edges.source) != 0, True)
         return edges._replace(value=edges.value - last * (edges.cost > 0))
 
-    monkeypatch.setattr(packing, "_ranges", short)
+    monkeypatch.setattr(packing, "range_edges", short)
     X = pd.DataFrame(itertools.product(range(10), range(20)), columns=["savings", "zone"])
     kind = DecisionTreeClassifier() if engine == "trees" else LogisticRegression(C=100)
     with pytest.raises(ProofError, match="approves it with savings = 6"):

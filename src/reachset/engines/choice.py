@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import Unconvertible
 from reachset.engines import boxes, exhaustive, floors, linear, mip, trees
 from reachset.engines.editing import Editor, Oracle
-from reachset.engines.job import Findings, Job, Outcome
-from reachset.engines.relaxing import limits_as_costs, relaxed
+from reachset.engines.job import Findings, Job, Outcome, tell_nobody
+from reachset.engines.relaxing import budgets_as_costs, limits_as_costs, relaxed
 from reachset.engines.rounding import round_off
 from reachset.engines.trimming import trim
 from reachset.errors import ReachsetError
@@ -111,14 +112,16 @@ def _search_relaxed(
         return at[has_action & ~allowed], found.points[has_action & ~allowed]
 
     wider = relaxed(job, rows[at])
-    if wider is None:
+    if wider is None and (engine != "trees" or all(one.counts for one in job.sets.spec.quotas)):
         return
+    wider = wider or replace(job, advance=tell_nobody)
     # The model need not be able to take points that the true set does not hold.
     with suppress(Unconvertible, ReachsetError):
         at, points = refused(wider, at, to_beat[at])
         if job.cheapest or (to_beat[at] < np.inf).any():
             return
-        for priced, room in limits_as_costs(job, wider, rows) if engine == "trees" else ():
+        caps = chain(limits_as_costs(job, wider, rows), budgets_as_costs(job, wider, rows))
+        for priced, room in caps if engine == "trees" else ():
             if len(open_ := at[findings.outcome[at] == Outcome.HANDED_ON]):
                 refused(priced, open_, room[open_])
         # The start obeys every constraint, so a smaller action is more likely to.

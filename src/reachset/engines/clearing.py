@@ -13,8 +13,9 @@ from reachset.approval import Approval, KnockOut
 from reachset.arrays import Bools, Ints
 from reachset.converted import LinearModel
 from reachset.engines import boxes, mip
+from reachset.engines.edges import Listing
 from reachset.engines.job import Findings, Job, Outcome, tell_nobody
-from reachset.engines.packing import Listing, pack
+from reachset.engines.packing import pack
 from reachset.models import Predictor
 from reachset.models.feed import Feed
 from reachset.readers.inputs import TracedInputs

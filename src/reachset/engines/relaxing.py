@@ -57,6 +57,22 @@ def limits_as_costs(job: Job, wider: Job, rows: Ints) -> Iterator[tuple[Job, Flo
                 yield _priced(wider, rows, sign * weights, sign * weights @ effect, sign * end)
 
 
+def budgets_as_costs(job: Job, wider: Job, rows: Ints) -> Iterator[tuple[Job, Floats]]:
+    """The same for each cap on the cost, which a graph may have had to leave out."""
+    spec = wider.sets.spec
+    uncapped = (
+        rule.model_copy(update={"max_cost": None}) if isinstance(rule, Budget) else rule
+        for rule in spec.constraints
+    )
+    constraints = tuple(uncapped)
+    for quota in (one for one in spec.quotas if not one.counts):
+        prices = zip(spec.features.items(), quota.prices, strict=True)
+        features = {name: one.model_copy(update={"cost": price}) for (name, one), price in prices}
+        blur = np.spacing(np.abs(np.nan_to_num(job.sets.starts[rows]))) @ quota.prices
+        room = (quota.most + TOLERANCE + 4 * blur) * (1 + 1e-8)
+        yield _under(wider, replace(spec, features=features, constraints=constraints)), room
+
+
 def _priced(job: Job, rows: Ints, weights: Floats, uses: Floats, most: float) -> tuple[Job, Floats]:
     """For `weights @ start + uses @ own action <= most`."""
     spec, origins = job.sets.spec, job.sets.origins(rows)

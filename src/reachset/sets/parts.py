@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -62,10 +62,10 @@ def by_rejection(allowed_among: Callable[[int], Floats], count: int, rules: str)
 
 
 def product_of(sizes: Iterable[int | float | None]) -> int | float | None:
-    factors = list(sizes)
+    factors: list[Any] = list(sizes)
     if math.inf in factors:
         return math.inf
-    return None if None in factors else math.prod(size for size in factors if size is not None)
+    return None if None in factors else math.prod(factors)
 
 
 @dataclass(frozen=True, eq=False)

@@ -148,7 +148,8 @@ class BoxSearch:
     def _try(self, boxes: RowBoxes, outlook: Outlook, promise: Floats) -> _Lessons:
         space, goal, count = self.space, self.goal, len(promise)
         width = boxes.ends[:, HIGH] - boxes.ends[:, LOW]
-        gains = np.divide(outlook.lean, width, out=self._lean[boxes.row], where=outlook.lean != 0)
+        is_known = (outlook.lean != 0) & (width > 0)
+        gains = np.divide(outlook.lean, width, out=self._lean[boxes.row], where=is_known)
         gains = space.through_formulas(boxes, gains @ space.effect)
         wanted = np.concatenate(goal.wanted(boxes, gains, outlook, promise))
         box = np.arange(len(wanted)) % count

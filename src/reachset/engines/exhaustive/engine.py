@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
+from reachset.engines.edges import Listing
 from reachset.engines.exhaustive.walks import (
     cheaper_paths,
     cheapest_paths,
@@ -18,7 +19,7 @@ from reachset.engines.exhaustive.walks import (
 )
 from reachset.engines.graph import best_paths
 from reachset.engines.job import Findings, Job, Outcome
-from reachset.engines.packing import Listing, Packed, pack
+from reachset.engines.packing import Packed, pack
 from reachset.reasons import Note, Reason
 from reachset.sets.parts import TooThinToSample
 from reachset.sets.reachable_set import draw

@@ -8,10 +8,11 @@ import numpy as np
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted.structure import LinearModel, Unconvertible, columns_of
 from reachset.engines.candidates import BoundKernel, settle
+from reachset.engines.edges import Listing
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.linear.branching import search_rows
-from reachset.engines.packing import Listing, Packed, pack
+from reachset.engines.packing import Packed, pack
 from reachset.engines.views import edge_view, effects
 
 DEFAULT_BUDGET = 1_000_000

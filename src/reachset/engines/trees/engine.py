@@ -10,10 +10,11 @@ from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import TreeModel
 from reachset.engines import views
 from reachset.engines.candidates import FINISHED, ROOMS, BoundKernel, run_in_parallel, settle
+from reachset.engines.edges import Listing
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.joints import edge_rows
-from reachset.engines.packing import Listing, pack
+from reachset.engines.packing import pack
 from reachset.engines.trees import caps
 from reachset.engines.trees.branching import ANY, CHEAPEST, HIGHEST, TreeTask, search_rows
 from reachset.engines.trees.forests import Forest, Survey, forest_of
