@@ -18,7 +18,7 @@ from reachset.readers.libraries import OWN_READERS, read
 from reachset.readers.links import Probability
 from reachset.readers.many_classes import OneAgainstRest, Shares, Softmax
 from reachset.readers.reader import Reader
-from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.reading import ModelReading, Output, Regression, TwoClasses
 from reachset.readers.wrappers import package_of
 
 __all__ = [
@@ -45,13 +45,13 @@ _BOXES_TRIED = 256
 _POINTS_IN_EACH = 8
 
 
-def register_reader(kind: type, reader: Callable[[Any, TracedInputs], Reading]) -> None:
+def register_reader(kind: type, reader: Callable[[Any, TracedInputs], ModelReading]) -> None:
     """Have `reader(model, inputs)` convert the models of exactly this class."""
     if not isinstance(kind, type) or not callable(reader):
         raise ModelError("register_reader takes a class, and a function of a model and its inputs.")
 
-    def checked(model: Any, inputs: TracedInputs) -> Reading:
-        if not isinstance(reading := reader(model, inputs), Reading):
+    def checked(model: Any, inputs: TracedInputs) -> ModelReading:
+        if not isinstance(reading := reader(model, inputs), ModelReading):
             raise ModelError(
                 f"the reader of {kind.__name__} returned a {type(reading).__name__}. It must "
                 "return a reading, such as TwoClasses(raw, link) or Regression(Output(raw))."

@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 from reachset import audit
 from reachset.converted import Unconvertible
-from reachset.converted.structure import Joint
+from reachset.converted.structure import JointSource
 from reachset.readers.catboost_inputs import _stump, exported
 from tests.readers.agreement import (
     NUMBERS,
@@ -36,7 +36,7 @@ def test_the_model_under_test_has_every_kind_of_counter(counting):
     counters = exported(counting[0])["features_info"]["ctrs"]
     parts = {part["combination_element"] for one in counters for part in one["elements"][1:]}
     assert parts == {"cat_feature_value", "float_feature", "cat_feature_exact_value"}
-    assert any(isinstance(one, Joint) for one in converted(*counting)[1].inputs.sources)
+    assert any(isinstance(one, JointSource) for one in converted(*counting)[1].inputs.sources)
 
 
 @pytest.mark.parametrize("dtype", [object, "category"])

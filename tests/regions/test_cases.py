@@ -75,8 +75,8 @@ def test_contains_nothing_that_the_proof_leaves_out(savers):
 
 
 def test_a_false_region_is_refuted_by_the_real_model(savers, monkeypatch):
-    monkeypatch.setattr(sums.Sum, "is_negative", lambda self, kept: "savings" in kept)
-    monkeypatch.setattr(growing.People, "inside", lambda self, _: self.rows < 2)
+    monkeypatch.setattr(sums.SumOfTerms, "is_negative", lambda self, kept: "savings" in kept)
+    monkeypatch.setattr(growing.CellRows, "inside", lambda self, _: self.rows < 2)
     with pytest.raises(ProofError, match="Yet the model approves"):
         savers.regions()
 

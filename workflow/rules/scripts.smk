@@ -18,7 +18,7 @@ def code(script, *more):
 
 def run_script(given, name=None):
     """Like `script:`, but without importing the libraries again for every job."""
-    job = workers.Job(*(given[field] for field in workers.Job._fields))
+    job = workers.ScriptJob(*(given[field] for field in workers.ScriptJob._fields))
     if status := workers.run(str(SCRIPTS / f"{name or given['rule']}.py"), job):
         cause = f"was ended by signal {-status}" if status < 0 else "failed"
         raise WorkflowError(f"The job {cause}. Its log is {job.log[0]}.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reachset.approval.values import Column, compare
+from reachset.approval.values import ReadColumn, compare
 from reachset.arrays import Bools, Ints
 
 
@@ -18,22 +18,22 @@ class Rule:
     """Empty for the rule that `favorable` and `threshold` make."""
     operator: str
     right: tuple[Any, ...]
-    """Constants and fixed `Column`s. Only `in` has several."""
+    """Constants and fixed `ReadColumn`s. Only `in` has several."""
 
     @property
-    def right_columns(self) -> list[Column]:
-        return [one for one in self.right if isinstance(one, Column)]
+    def right_columns(self) -> list[ReadColumn]:
+        return [one for one in self.right if isinstance(one, ReadColumn)]
 
     def limits(self, table: pd.DataFrame) -> list[Any]:
         """The right side, with each column's values for these rows."""
-        return [one.values(table) if isinstance(one, Column) else one for one in self.right]
+        return [one.values(table) if isinstance(one, ReadColumn) else one for one in self.right]
 
 
 @dataclass(frozen=True)
 class KnockOut(Rule):
     """About a column."""
 
-    column: Column
+    column: ReadColumn
     is_implied: bool = False
     """It only says that a row has a cut-off which the model could meet."""
 

@@ -22,7 +22,7 @@ _COMPARE = {
 }
 
 
-class Column(NamedTuple):
+class ReadColumn(NamedTuple):
     name: Hashable
     is_binary: bool = False
     """Whether words such as Yes and No stand for 1 and 0."""

@@ -10,7 +10,7 @@ import pandas as pd
 from reachset.actions import Spec
 from reachset.approval import Approval, KnockOut, LabelRule, NumberRule, Statement
 from reachset.approval.syntax import Word
-from reachset.approval.values import Column
+from reachset.approval.values import ReadColumn
 from reachset.binding.rule_columns import RuleColumns
 from reachset.errors import DataError, ModelError, ReachsetError, did_you_mean
 from reachset.labels import Vocabulary
@@ -170,7 +170,7 @@ def _number_rule(statement: Statement, real: RealModel, columns: RuleColumns) ->
             )
         )
 
-    def operand(word: Word) -> Column | float:
+    def operand(word: Word) -> ReadColumn | float:
         if column := columns.on_the_right(statement, word, could_be_label=False):
             cutoffs = columns.numbers(statement, column)
             if position is not None and len(odd := cutoffs[(cutoffs < 0) | (cutoffs > 1)]):
@@ -207,7 +207,7 @@ def _position(statement: Statement, real: RealModel) -> int:
 
 def _implied_by(rule: LabelRule | NumberRule) -> Iterator[KnockOut]:
     """Whatever the model says, nobody passes a missing cut-off, or a probability below 0."""
-    if len(rule.right) == 1 and isinstance(column := rule.right[0], Column):
+    if len(rule.right) == 1 and isinstance(column := rule.right[0], ReadColumn):
         is_probability = isinstance(rule, NumberRule) and rule.position is not None
         limits = {"<": (">", 0.0), ">": ("<", 1.0)} if is_probability else {}
         operator, limit = limits.get(rule.operator, ("==", column))

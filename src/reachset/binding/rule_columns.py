@@ -8,7 +8,7 @@ import pandas as pd
 from reachset.actions import Spec
 from reachset.approval import KnockOut, Statement
 from reachset.approval.syntax import Word
-from reachset.approval.values import Column
+from reachset.approval.values import ReadColumn
 from reachset.arrays import Floats
 from reachset.errors import DataError, did_you_mean
 from reachset.labels import Vocabulary, bit_of, folded
@@ -43,7 +43,9 @@ class RuleColumns:
         right = tuple(map(operand, statement.right))
         return KnockOut(str(statement), statement.operator, right, column)
 
-    def on_the_right(self, statement: Statement, word: Word, could_be_label: bool) -> Column | None:
+    def on_the_right(
+        self, statement: Statement, word: Word, could_be_label: bool
+    ) -> ReadColumn | None:
         """The fixed column that this word means, if it means one."""
         is_bare = not word.quote and word.number is None
         if word.quote != "`" and not (is_bare and word.text in self._names):
@@ -72,7 +74,7 @@ class RuleColumns:
             hint = f" Write it as the values are written: {word.text[:-1]} or {word.share:g}."
         raise DataError(statement.fault(f"{word} is neither a number nor a column.{hint}"))
 
-    def numbers(self, statement: Statement, column: Column) -> Floats:
+    def numbers(self, statement: Statement, column: ReadColumn) -> Floats:
         self._labels(statement, column)
         values = column.values(self._table)
         if values.dtype == object:
@@ -81,7 +83,7 @@ class RuleColumns:
         return values
 
     def require_alike(
-        self, statement: Statement, column: Column, labels: Sequence[Any], are_numbers: bool
+        self, statement: Statement, column: ReadColumn, labels: Sequence[Any], are_numbers: bool
     ) -> None:
         """Words never equal numbers or other spellings, so every row would quietly fail."""
         if are_numbers:
@@ -96,7 +98,7 @@ class RuleColumns:
             cause = f"column {column.name!r} holds numbers, but the left side is words."
             raise DataError(statement.fault(cause))
 
-    def _column(self, statement: Statement, word: Word) -> Column:
+    def _column(self, statement: Statement, word: Word) -> ReadColumn:
         if word.text not in self._names:
             known = [*self._names, "score", "label"] if word is statement.name else self._names
             hint = did_you_mean(word.text, known) or (
@@ -105,9 +107,9 @@ class RuleColumns:
             )
             raise DataError(statement.fault(f"the data has no column {word.text!r}.{hint}"))
         feature = self._spec.features.get(word.text)
-        return Column(self._names[word.text], feature is not None and feature.type == "binary")
+        return ReadColumn(self._names[word.text], feature is not None and feature.type == "binary")
 
-    def _labels(self, statement: Statement, column: Column) -> list[Any]:
+    def _labels(self, statement: Statement, column: ReadColumn) -> list[Any]:
         """What a column holds or can come to hold, unless that is just numbers or dates."""
         cells, feature = self._table[column.name], self._spec.features.get(str(column.name))
         if feature and feature.type in ("integer", "real"):
@@ -124,7 +126,9 @@ class RuleColumns:
             present = cells.cat.categories.tolist()
         return listed + [cell for cell in present if not (feature and feature.position(cell) >= 0)]
 
-    def _label(self, statement: Statement, word: Word, column: Column, labels: list[Any]) -> Any:
+    def _label(
+        self, statement: Statement, word: Word, column: ReadColumn, labels: list[Any]
+    ) -> Any:
         label = Vocabulary(labels).find(word.text)
         if label is None:
             fault = (
@@ -159,7 +163,7 @@ class RuleColumns:
             pass
         raise DataError(statement.fault(f"{word} is not a date such as 2024-12-31."))
 
-    def _not_a_number(self, statement: Statement, column: Column, cell: Any) -> DataError:
+    def _not_a_number(self, statement: Statement, column: ReadColumn, cell: Any) -> DataError:
         return DataError(
             statement.fault(
                 f"column {column.name!r} holds {cell!r}, which is not a number. Labels have no "

@@ -32,7 +32,7 @@ class Unconvertible(Exception):
 
 
 @dataclass(frozen=True)
-class Joint:
+class JointSource:
     """The source of an unknown step's inputs, which are tabulated at all that its columns reach."""
 
     columns: tuple[Hashable, ...]
@@ -41,14 +41,14 @@ class Joint:
 
 
 def columns_of(source: Hashable) -> tuple[Hashable, ...]:
-    return source.columns if isinstance(source, Joint) else (source,)
+    return source.columns if isinstance(source, JointSource) else (source,)
 
 
 def require_one_column_each(inputs: "ModelInputs", movable: Iterable[Hashable]) -> None:
-    """For a search that would take a `Joint` for a fixed column."""
+    """For a search that would take a `JointSource` for a fixed column."""
     moving = set(movable)
     for source in inputs.sources:
-        if isinstance(source, Joint) and moving.intersection(source.columns):
+        if isinstance(source, JointSource) and moving.intersection(source.columns):
             raise Unconvertible(source.reason)
 
 
@@ -57,7 +57,7 @@ class ModelInputs(Protocol):
 
     @property
     def sources(self) -> tuple[Hashable, ...]:
-        """The table's column behind each input, or a `Joint`."""
+        """The table's column behind each input, or a `JointSource`."""
 
     @property
     def flat(self) -> Bools:

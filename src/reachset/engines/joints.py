@@ -11,7 +11,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from reachset.arrays import Floats, Ints
-from reachset.converted.structure import Joint, Unconvertible
+from reachset.converted.structure import JointSource, Unconvertible
 from reachset.engines.graph import Graph, NoRoom
 from reachset.engines.job import Job
 from reachset.sets.distinct import distinct_rows
@@ -24,7 +24,7 @@ class Group(NamedTuple):
     """Blocks that unknown steps tie together."""
 
     blocks: list[int]
-    sources: list[Joint]
+    sources: list[JointSource]
     features: Ints
     """In the order of their layers."""
 
@@ -54,7 +54,7 @@ def groups_of(job: Job) -> list[Group]:
     blocks, columns = job.sets.blocks, job.sets.decoder.columns
     block_of = {columns[at]: number for number, one in enumerate(blocks) for at in one.columns}
     tied: DisjointSet[Hashable] = DisjointSet()
-    for source in (source for source in sources if isinstance(source, Joint)):
+    for source in (source for source in sources if isinstance(source, JointSource)):
         for number in (block_of[column] for column in source.columns if column in block_of):
             tied.add(source)
             tied.add(number)
@@ -62,7 +62,7 @@ def groups_of(job: Job) -> list[Group]:
     groups = []
     for members in tied.subsets():
         numbers = [number for number in range(len(blocks)) if number in members]
-        joints = [one for one in sources if isinstance(one, Joint) and one in members]
+        joints = [one for one in sources if isinstance(one, JointSource) and one in members]
         groups.append(Group(numbers, joints, np.concatenate([blocks[n].columns for n in numbers])))
     return groups
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Ints
-from reachset.converted.structure import Joint, Unconvertible
+from reachset.converted.structure import JointSource, Unconvertible
 from reachset.engines import joints
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Job
@@ -84,6 +84,8 @@ def _check(job: Job, graph: Graph, rows: Ints, see: See, view: EdgeView) -> None
     expected[:, moving] = view.shown[view.value_index[paths[:, view.input_layer[moving]]], moving]
     # A step that mixes columns, such as PCA, rounds its last digits by the size of the batch.
     assert job.structure is not None
-    leeway = _MIXING * np.array([isinstance(one, Joint) for one in job.structure.inputs.sources])
+    leeway = _MIXING * np.array(
+        [isinstance(one, JointSource) for one in job.structure.inputs.sources]
+    )
     if not np.isclose(expected, actual, rtol=leeway, atol=leeway, equal_nan=True).all():
         raise Unconvertible("its inputs do not each depend on one column alone")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.errors import DataError, ModelError
-from reachset.points.lines import Line
+from reachset.points.lines import CardLine
 from reachset.tables.numbers import Numerals, read_numbers
 from reachset.tables.sheets import Sheet, find_column, name_key, read_sheet
 
@@ -21,7 +21,7 @@ _FORM = (
 )
 
 
-def read_card(path: Path) -> tuple[float, dict[str, list[Line]]]:
+def read_card(path: Path) -> tuple[float, dict[str, list[CardLine]]]:
     """The base, and each feature's lines."""
     try:
         sheet = read_sheet(path, names=_COLUMNS)
@@ -33,13 +33,13 @@ def read_card(path: Path) -> tuple[float, dict[str, list[Line]]]:
         # The options that these messages offer are for the table of people.
         cause = re.sub(r"(?<=\.) [A-Z](?:(?!\. [A-Z]).)* --[a-z]+.*", "", str(error))
         raise ModelError(f"{cause} {_FORM}") from error
-    bases: list[Line] = []
-    lines: dict[str, list[Line]] = {}
+    bases: list[CardLine] = []
+    lines: dict[str, list[CardLine]] = {}
     spellings: dict[str, str] = {}
     for row, name in enumerate(sheet.cells["feature"]):
         place = f"row {row + 1}" if sheet.lines is None else f"line {sheet.lines[row]}"
         low, high, points = numbers[row].tolist()
-        line = Line(place, points, _span(low, high, sheet, row), values.get(row, ()))
+        line = CardLine(place, points, _span(low, high, sheet, row), values.get(row, ()))
         if fault := _fault(name, line, spellings.setdefault(name_key(name), name), bases):
             raise ModelError(f"{path}, {place}: {fault}")
         (lines.setdefault(name, []) if name else bases).append(line)
@@ -87,7 +87,7 @@ def _span(low: float, high: float, sheet: Sheet, row: int) -> tuple[float, float
     return -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
 
 
-def _fault(name: str, line: Line, spelling: str, bases: list[Line]) -> str:
+def _fault(name: str, line: CardLine, spelling: str, bases: list[CardLine]) -> str:
     if not math.isfinite(line.points):
         return "it has no points. Write 0 for none."
     if not name and (line.span or line.values):

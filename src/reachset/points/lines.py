@@ -17,7 +17,7 @@ from reachset.tables.numbers import MISSING
 UNCOVERED = -1
 
 
-class Line(NamedTuple):
+class CardLine(NamedTuple):
     place: str
     """Where it stands in its file, such as "line 4"."""
     points: float
@@ -33,7 +33,7 @@ def means_missing(label: object) -> bool:
 class FeatureLines:
     """A cell takes the line that lists it, or else the range that holds it, or the catch-all."""
 
-    def __init__(self, name: str, lines: Sequence[Line]) -> None:
+    def __init__(self, name: str, lines: Sequence[CardLine]) -> None:
         """Raises `ModelError` if lines overlap."""
         self.name, self.lines = name, tuple(lines)
         self.points = np.array([line.points for line in lines])

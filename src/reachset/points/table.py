@@ -11,7 +11,7 @@ import pandas as pd
 from reachset.arrays import Floats
 from reachset.errors import DataError, ModelError, did_you_mean
 from reachset.points.card_file import read_card
-from reachset.points.lines import UNCOVERED, FeatureLines, Line
+from reachset.points.lines import UNCOVERED, CardLine, FeatureLines
 
 _MOST_PLACES = 6
 _MOST_UNITS = 2.0**36
@@ -21,7 +21,7 @@ _MOST_UNITS = 2.0**36
 class PointsTable:
     """A scorecard as a model. Audit it with a rule such as `approve="score >= 600"`."""
 
-    def __init__(self, base: float, lines: Mapping[str, Sequence[Line]]) -> None:
+    def __init__(self, base: float, lines: Mapping[str, Sequence[CardLine]]) -> None:
         self.base = base
         self.features = {name: FeatureLines(name, own) for name, own in lines.items()}
         self.places = decimal_places([[base], *(one.points for one in self.features.values())])

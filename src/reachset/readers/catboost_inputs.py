@@ -16,7 +16,7 @@ import pandas as pd
 from scipy import sparse
 
 from reachset.arrays import Floats, Ints
-from reachset.converted.structure import Joint, Unconvertible, columns_of
+from reachset.converted.structure import JointSource, Unconvertible, columns_of
 from reachset.readers.inputs import TracedInputs, as_floats
 from reachset.readers.traces import Trace, to_float32
 
@@ -126,7 +126,7 @@ def _from_labels(traces: list[Trace]) -> Trace:
     columns = tuple(dict.fromkeys(one for trace in traces for one in columns_of(trace.source)))
     if len({trace.source for trace in traces}) == 1:
         return Trace(traces[0].source).flat()
-    return Trace(Joint(columns, "CatBoost counts labels of several columns together")).flat()
+    return Trace(JointSource(columns, "CatBoost counts labels of several columns together")).flat()
 
 
 def _border(split: Any) -> float:

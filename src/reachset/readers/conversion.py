@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.approval import LabelRule, NumberRule
-from reachset.approval.values import Column, compare
+from reachset.approval.values import ReadColumn, compare
 from reachset.arrays import Bools, Floats
 from reachset.converted.combining import highest, linked, lowest, summed
 from reachset.converted.structure import Structure, Unconvertible
@@ -20,13 +20,13 @@ from reachset.models.predictor import Predictor
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.libraries import read
 from reachset.readers.links import Identity, Link, OutOfRange
-from reachset.readers.reading import Output, Reading, TwoClasses
+from reachset.readers.reading import ModelReading, Output, TwoClasses
 
 _SUMS_ROUNDING = 2.0**-36
 """As a share of a row's own cut-off: what carrying it through 100,000 additions can lose."""
 
 
-_LATEST: ContextVar[dict[Any, tuple[Any, Reading]]] = ContextVar("latest reading")
+_LATEST: ContextVar[dict[Any, tuple[Any, ModelReading]]] = ContextVar("latest reading")
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def reading_once() -> Iterator[None]:
         _LATEST.reset(token)
 
 
-def _read(predictor: Predictor, sample: pd.DataFrame) -> Reading:
+def _read(predictor: Predictor, sample: pd.DataFrame) -> ModelReading:
     latest = _LATEST.get({})
     key = id(predictor.model), predictor.feed, *sample.dtypes.items()
     if key not in latest:
@@ -126,7 +126,7 @@ def _require(agrees: Bools) -> None:
 
 
 def _label_margin(
-    rule: LabelRule, reading: Reading, predictor: Predictor, answers: Answers
+    rule: LabelRule, reading: ModelReading, predictor: Predictor, answers: Answers
 ) -> Structure:
     positions, real = predictor.positions(rule), predictor.real
     if not 0 < len(positions) < len(predictor.classes or ()):
@@ -150,16 +150,16 @@ def _label_margin(
     return model
 
 
-def _output(reading: Reading, position: int | None) -> Output:
+def _output(reading: ModelReading, position: int | None) -> Output:
     return reading.score() if position is None else reading.probability(position)
 
 
 def _number_margin(
-    rule: NumberRule, reading: Reading, answers: Answers, searched: pd.DataFrame
+    rule: NumberRule, reading: ModelReading, answers: Answers, searched: pd.DataFrame
 ) -> Structure:
     output, numbers = _output(reading, rule.position), answers.number(rule.position)
 
-    def side(operator: str, cutoff: Column | float) -> Structure:
+    def side(operator: str, cutoff: ReadColumn | float) -> Structure:
         return _side(output, operator, cutoff, searched, answers.frame, numbers)
 
     if rule.direction:
@@ -173,7 +173,7 @@ def _number_margin(
 class _BySegment:
     """An amount for each row, found by its cut-off."""
 
-    column: Column
+    column: ReadColumn
     cutoffs: Floats
     amounts: Floats
 
@@ -188,7 +188,7 @@ class _BySegment:
 def _side(
     output: Output,
     operator: str,
-    cutoff: Column | float,
+    cutoff: ReadColumn | float,
     searched: pd.DataFrame,
     sample: pd.DataFrame,
     numbers: Floats,
@@ -196,7 +196,7 @@ def _side(
     """Above zero where the output stands so to the cut-off. `numbers` are the real outputs."""
     raw, link = output
     sign = 1.0 if operator[0] == ">" else -1.0
-    cutoffs = np.unique(cutoff.values(searched) if isinstance(cutoff, Column) else [cutoff])
+    cutoffs = np.unique(cutoff.values(searched) if isinstance(cutoff, ReadColumn) else [cutoff])
     try:
         boundaries, errors = link.boundary(cutoffs, strict=operator in (">", "<="))
     except OutOfRange:  # A calibrator that never crosses the cut-off is bounded with the rest.
@@ -204,7 +204,7 @@ def _side(
     if not np.isfinite(boundaries).all():
         raise Unconvertible("a cut-off is not a finite number")
     amounts: Floats | float
-    if isinstance(cutoff, Column):
+    if isinstance(cutoff, ReadColumn):
         shift = _BySegment(cutoff, cutoffs, -sign * boundaries)
         error = (errors + _SUMS_ROUNDING * np.abs(boundaries)).max()
         model, amounts = raw.turned(sign, 0.0, 0.0).shifted(shift, float(error)), shift(sample)
@@ -214,6 +214,6 @@ def _side(
     # The raw score is worked back from the margin, so that the sample is scored only once.
     margins = _Margins.of(model, sample)
     raws = _Margins(*np.sort(sign * (np.array(margins) - amounts), axis=0))
-    limit = cutoff.values(sample) if isinstance(cutoff, Column) else cutoff
+    limit = cutoff.values(sample) if isinstance(cutoff, ReadColumn) else cutoff
     _require(raws.give(link, numbers) & margins.agree_with(compare(numbers, operator, [limit])))
     return model

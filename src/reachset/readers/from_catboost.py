@@ -15,7 +15,7 @@ from reachset.readers.inputs import TracedInputs
 from reachset.readers.links import Identity, Probability
 from reachset.readers.many_classes import OneAgainstRest, Softmax
 from reachset.readers.reader import Intake, Reader
-from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.reading import ModelReading, Output, Regression, TwoClasses
 from reachset.readers.refusals import SEVERAL_OUTPUTS
 from reachset.readers.regression_links import exponential
 from reachset.readers.wrappers import extends
@@ -66,7 +66,7 @@ class _WithThreshold(TwoClasses):
         return self.raw.turned(sign, sign * float(boundary), float(error))
 
 
-def _read(estimator: Any, inputs: TracedInputs) -> Reading:
+def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
     if estimator.get_text_feature_indices() or estimator.get_embedding_feature_indices():
         raise Unconvertible(
             "CatBoost's text and embedding features are not converted. Fit it on numbers and "
@@ -94,7 +94,7 @@ def _read(estimator: Any, inputs: TracedInputs) -> Reading:
     )
 
 
-def _classifier(estimator: Any, raws: list[Any]) -> Reading:
+def _classifier(estimator: Any, raws: list[Any]) -> ModelReading:
     if len(raws) == 1:
         threshold = 0.5 if _is_bare(estimator) else estimator.get_probability_threshold()
         return _WithThreshold(raws[0], _LOGISTIC, threshold)

@@ -15,7 +15,7 @@ from reachset.readers.inputs import TracedInputs
 from reachset.readers.links import Identity, Probability
 from reachset.readers.many_classes import OneAgainstRest, Softmax
 from reachset.readers.reader import Intake, Reader, intake_by_convention
-from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.reading import ModelReading, Output, Regression, TwoClasses
 from reachset.readers.refusals import unknown_family
 from reachset.readers.regression_links import exponential
 from reachset.readers.traces import Trace
@@ -31,7 +31,7 @@ def _intake(estimator: Any) -> Intake:
     return intake._replace(names=None) if made_up else intake
 
 
-def _read(estimator: Any, inputs: TracedInputs) -> Reading:
+def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
     if not extends(estimator, "interpret", "EBMModel"):
         raise unknown_family(estimator)
     # A feature may be binned once for its own term, and more coarsely for its pairs.

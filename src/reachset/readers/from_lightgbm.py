@@ -15,7 +15,7 @@ from reachset.readers.inputs import TracedInputs, as_floats, category_positions,
 from reachset.readers.links import Identity, Link, Probability
 from reachset.readers.many_classes import OneAgainstRest, Softmax
 from reachset.readers.reader import Intake, Reader
-from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.reading import ModelReading, Output, Regression, TwoClasses
 from reachset.readers.regression_links import SIGNED_SQUARE, SOFTPLUS, exponential
 from reachset.readers.traces import to_float32
 from reachset.readers.wrappers import extends
@@ -69,7 +69,7 @@ def _predictions(booster: Any, data: Any) -> Any:
     return booster.predict(data)
 
 
-def _read(estimator: Any, inputs: TracedInputs) -> Reading:
+def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
     booster = estimator if _is_bare(estimator) else estimator.booster_
     if not _is_bare(estimator) and estimator.get_params().get("pred_early_stop"):
         raise Unconvertible("LightGBM's pred_early_stop skips trees. Turn it off with set_params")

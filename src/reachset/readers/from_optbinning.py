@@ -17,7 +17,7 @@ from reachset.readers.binning import variable_of
 from reachset.readers.from_points import sum_of_points
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.reader import Intake, Reader
-from reachset.readers.reading import Output, Reading
+from reachset.readers.reading import ModelReading, Output
 from reachset.readers.steps import after_steps
 from reachset.readers.traces import pieces_between
 from reachset.readers.wrappers import extends, require_unaltered, unwrap
@@ -70,7 +70,7 @@ class _Lookup:
 
 
 @dataclass(frozen=True)
-class _Scorecard(Reading):
+class _Scorecard(ModelReading):
     card: Any
     inputs: TracedInputs
     """With the traces of its binning."""
@@ -102,7 +102,7 @@ class _Scorecard(Reading):
     def label_margin(self, positions: Collection[int]) -> Structure:
         return self._estimator().label_margin(positions)
 
-    def _estimator(self) -> Reading:
+    def _estimator(self) -> ModelReading:
         card, read = self.card, from_sklearn.READER.read
         lookups = self._lookups(None, card._metric_special, card._metric_missing)
 
@@ -121,7 +121,7 @@ class _Scorecard(Reading):
         ]
 
 
-def _read(card: Any, inputs: TracedInputs) -> Reading:
+def _read(card: Any, inputs: TracedInputs) -> ModelReading:
     if not ends_in_scorecard(card):
         raise Unconvertible(f"optbinning's {type(card).__name__} is not a scorecard")
     traces = after_steps([card.binning_process_], inputs).traces

@@ -13,7 +13,7 @@ from reachset.points import PointsTable
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.links import Identity
 from reachset.readers.reader import Intake, Reader
-from reachset.readers.reading import Output, Reading, Regression
+from reachset.readers.reading import ModelReading, Output, Regression
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def sum_of_points(inputs: TracedInputs, base: float, places: int | None) -> Outp
     return Output(model, Identity() if places is None else Decimals(places))
 
 
-def _read(card: PointsTable, inputs: TracedInputs) -> Reading:
+def _read(card: PointsTable, inputs: TracedInputs) -> ModelReading:
     features = list(card.features.values())
     given: Sequence[Any] = inputs.feed.names or inputs.feed.columns
     traces = []

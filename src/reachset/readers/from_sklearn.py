@@ -38,7 +38,7 @@ from reachset.readers.links import Identity, Link, Probability
 from reachset.readers.many_classes import OneAgainstRest, Shares, Softmax
 from reachset.readers.networks import read_network
 from reachset.readers.reader import Intake, Reader, intake_by_convention
-from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.reading import ModelReading, Output, Regression, TwoClasses
 from reachset.readers.refusals import SEVERAL_OUTPUTS, unknown_family
 from reachset.readers.regression_links import exponential
 from reachset.readers.steps import trace_encoder
@@ -82,7 +82,7 @@ def _intake(step: Any) -> Intake:
     return intake._replace(dropped={name for k, name in enumerate(intake.names) if k not in used})
 
 
-def _read(estimator: Any, inputs: TracedInputs) -> Reading:
+def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
     match estimator:
         case LinearClassifierMixin():
             return _linear_classifier(estimator, inputs)
@@ -111,11 +111,11 @@ def _read(estimator: Any, inputs: TracedInputs) -> Reading:
     raise unknown_family(estimator)
 
 
-def _logistic(raws: Sequence[Structure], slope: float = 1.0) -> Reading:
+def _logistic(raws: Sequence[Structure], slope: float = 1.0) -> ModelReading:
     return Softmax(raws) if len(raws) > 1 else TwoClasses(raws[0], Probability(True, slope))
 
 
-def _regression(raws: Sequence[Structure], link: Link) -> Reading:
+def _regression(raws: Sequence[Structure], link: Link) -> ModelReading:
     if len(raws) > 1:
         raise Unconvertible(SEVERAL_OUTPUTS)
     return Regression(Output(raws[0], link))
@@ -141,7 +141,7 @@ def _linear(estimator: Any, inputs: TracedInputs) -> list[LinearModel]:
     ]
 
 
-def _linear_classifier(estimator: Any, inputs: TracedInputs) -> Reading:
+def _linear_classifier(estimator: Any, inputs: TracedInputs) -> ModelReading:
     raws, error = _linear(estimator, inputs), 8 * _rounding(estimator)
     link: Probability | None = Probability(logistic=True, error=error)
     if not hasattr(estimator, "predict_proba"):
@@ -163,7 +163,7 @@ def _is_multinomial(estimator: Any) -> bool:
     return chosen == "multinomial" or (chosen != "ovr" and estimator.solver != "liblinear")
 
 
-def _forest(estimator: Any, members: Sequence[Any], inputs: TracedInputs) -> Reading:
+def _forest(estimator: Any, members: Sequence[Any], inputs: TracedInputs) -> ModelReading:
     if estimator.n_outputs_ > 1:
         raise Unconvertible(SEVERAL_OUTPUTS)
     trees = [member.tree_ for member in members]

@@ -19,7 +19,7 @@ from reachset.readers.inputs import TracedInputs, as_floats, category_positions,
 from reachset.readers.links import Identity, Link, Probability
 from reachset.readers.many_classes import Softmax
 from reachset.readers.reader import Intake, Reader
-from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.reading import ModelReading, Output, Regression, TwoClasses
 from reachset.readers.refusals import SEVERAL_OUTPUTS
 from reachset.readers.regression_links import exponential
 from reachset.readers.traces import to_float32
@@ -83,7 +83,7 @@ def _softmax_of_margins(booster: Any, data: Any) -> Any:
     return softmax(_predictions(booster, data, output_margin=True).astype(np.float64), axis=1)
 
 
-def _read(estimator: Any, inputs: TracedInputs) -> Reading:
+def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
     bare, is_classifier = _is_bare(estimator), extends(estimator, "xgboost", "XGBClassifier")
     booster = estimator if bare else estimator.get_booster()
     learner = json.loads(booster.save_raw("json"))["learner"]

@@ -16,7 +16,7 @@ from reachset.readers import (
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.members import read_members
 from reachset.readers.reader import Reader
-from reachset.readers.reading import Reading
+from reachset.readers.reading import ModelReading
 from reachset.readers.refusals import unknown_family
 from reachset.readers.steps import after_steps
 from reachset.readers.wrappers import members_of, package_of, require_unaltered, unwrap
@@ -48,7 +48,7 @@ def asker_of(model: Any) -> Reader:
     return from_optbinning.READER if from_optbinning.ends_in_scorecard(model) else reader_of(model)
 
 
-def read(model: Any, inputs: TracedInputs) -> Reading:
+def read(model: Any, inputs: TracedInputs) -> ModelReading:
     """Converts a model, or a model inside another, given what reaches it."""
     chain = unwrap(model)
     *steps, estimator = chain.steps

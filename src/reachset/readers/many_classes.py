@@ -7,11 +7,11 @@ from reachset.converted import TreeModel
 from reachset.converted.combining import as_bounded, difference, highest, linked, lowest, share
 from reachset.converted.structure import ROUNDING_64, Structure
 from reachset.readers.links import Identity, Probability
-from reachset.readers.reading import Output, Reading
+from reachset.readers.reading import ModelReading, Output
 
 
 @dataclass(frozen=True)
-class ManyClasses(Reading):
+class ManyClasses(ModelReading):
     raws: Sequence[Structure]
     """One for each class. They are the decision function, if the model has one."""
 

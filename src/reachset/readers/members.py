@@ -15,13 +15,13 @@ from reachset.readers.calibrators import calibrated, taken_from
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.links import OutOfRange
 from reachset.readers.many_classes import ManyClasses, lead
-from reachset.readers.reading import Output, Reading
+from reachset.readers.reading import ModelReading, Output
 from reachset.readers.wrappers import extends, members_of, require_unaltered
 
-Read: TypeAlias = Callable[[Any, TracedInputs], Reading]
+Read: TypeAlias = Callable[[Any, TracedInputs], ModelReading]
 
 
-def read_members(wrapper: Any, inputs: TracedInputs, read: Read) -> Reading:
+def read_members(wrapper: Any, inputs: TracedInputs, read: Read) -> ModelReading:
     """`read` converts each member, given what reaches the wrapper."""
     require_unaltered(wrapper)
     if isinstance(wrapper, VotingClassifier):
@@ -42,7 +42,7 @@ def margin_over(output: Output, cutoff: float, strict: bool) -> Structure:
 
 
 @dataclass(frozen=True)
-class _Probabilities(Reading):
+class _Probabilities(ModelReading):
     """`predict` gives the likeliest class, and the first of those that tie."""
 
     outputs: Sequence[Output]
@@ -58,10 +58,10 @@ class _Probabilities(Reading):
 
 
 @dataclass(frozen=True)
-class _Threshold(Reading):
+class _Threshold(ModelReading):
     """Only the labels differ from the member's."""
 
-    member: Reading
+    member: ModelReading
     response: Output
     cutoff: float
     rounded_cutoff: float
@@ -84,7 +84,7 @@ class _Threshold(Reading):
         return margin.turned(1.0 if self.positive in positions else -1.0, 0.0, error)
 
 
-def _vote(wrapper: Any, inputs: TracedInputs, read: Read) -> Reading:
+def _vote(wrapper: Any, inputs: TracedInputs, read: Read) -> ModelReading:
     if wrapper.voting != "soft":
         raise Unconvertible("its vote is hard, and only voting='soft' is converted")
     members = members_of(wrapper)
@@ -93,7 +93,9 @@ def _vote(wrapper: Any, inputs: TracedInputs, read: Read) -> Reading:
     return _average(readings, wrapper._weights_not_none, len(wrapper.classes_), dtype)
 
 
-def _average(members: Sequence[Reading], weights: Any, classes: int, dtype: Any) -> Reading:
+def _average(
+    members: Sequence[ModelReading], weights: Any, classes: int, dtype: Any
+) -> ModelReading:
     shares = np.ones(len(members)) if weights is None else np.array(weights, dtype=float)
     shares /= shares.sum()
     error = float((len(members) + 4) * np.finfo(dtype).eps * np.abs(shares).sum())
@@ -101,7 +103,7 @@ def _average(members: Sequence[Reading], weights: Any, classes: int, dtype: Any)
     return _Probabilities([Output(summed(each, shares.tolist(), error)) for each in chances])
 
 
-def _fold(fold: Any, inputs: TracedInputs, read: Read) -> Reading:
+def _fold(fold: Any, inputs: TracedInputs, read: Read) -> ModelReading:
     member, count = fold.estimator, len(fold.classes)
     if len(member.classes_) != count:
         raise Unconvertible("a calibrated model was fitted on only some of the classes")
@@ -127,7 +129,7 @@ def _fold(fold: Any, inputs: TracedInputs, read: Read) -> Reading:
     return _Probabilities([Output(share(chances, k)) for k in range(count)])
 
 
-def _threshold(wrapper: Any, inputs: TracedInputs, read: Read) -> Reading:
+def _threshold(wrapper: Any, inputs: TracedInputs, read: Read) -> ModelReading:
     (member,) = members_of(wrapper)
     method = wrapper.response_method
     if method == "auto":

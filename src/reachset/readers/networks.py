@@ -10,11 +10,11 @@ from reachset.converted.structure import ROUNDING_32, ROUNDING_64, Unconvertible
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.links import Probability
 from reachset.readers.many_classes import Softmax
-from reachset.readers.reading import Output, Reading, Regression, TwoClasses
+from reachset.readers.reading import ModelReading, Output, Regression, TwoClasses
 from reachset.readers.refusals import SEVERAL_OUTPUTS
 
 
-def read_network(estimator: Any, inputs: TracedInputs) -> Reading:
+def read_network(estimator: Any, inputs: TracedInputs) -> ModelReading:
     if estimator.activation != "relu":
         raise Unconvertible(
             f"the network's activation is {estimator.activation!r}, and only 'relu' is converted"

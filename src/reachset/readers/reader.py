@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from reachset.models.asking import Scorer, score_by_convention
 from reachset.readers.inputs import TracedInputs
-from reachset.readers.reading import Reading
+from reachset.readers.reading import ModelReading
 
 
 class Intake(NamedTuple):
@@ -39,7 +39,7 @@ class Reader(NamedTuple):
     library: str
     """The package whose classes it reads."""
     intake: Callable[[Any], Intake] = intake_by_convention
-    read: Callable[[Any, TracedInputs], Reading] | None = None
+    read: Callable[[Any, TracedInputs], ModelReading] | None = None
     """Converts the last step of a model, given what reaches it."""
     face: Callable[[Any], Any] = _itself
     """What to ask for labels and probabilities, where the model has no such methods itself."""

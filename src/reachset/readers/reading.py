@@ -17,7 +17,7 @@ class Output(NamedTuple):
     link: Link = Identity()
 
 
-class Reading:
+class ModelReading:
     """Classes are named by their positions in `classes_`. A family offers what its models have."""
 
     def probability(self, position: int) -> Output:
@@ -33,7 +33,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Regression(Reading):
+class Regression(ModelReading):
     output: Output
 
     def score(self) -> Output:
@@ -41,7 +41,7 @@ class Regression(Reading):
 
 
 @dataclass(frozen=True)
-class TwoClasses(Reading):
+class TwoClasses(ModelReading):
     """`raw` is above zero for the second class, and is the decision function if there is one."""
 
     raw: Structure

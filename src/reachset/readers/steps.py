@@ -14,7 +14,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import MissingIndicator, SimpleImputer
 
 from reachset.arrays import number_dtype
-from reachset.converted.structure import Joint, Unconvertible, columns_of
+from reachset.converted.structure import JointSource, Unconvertible, columns_of
 from reachset.models.feed import Feed
 from reachset.readers import binning, curves, scalers
 from reachset.readers.binning import After, Names
@@ -153,7 +153,7 @@ class _Tracer:
                 raise Unconvertible(f"the columns of {name!r} could not be followed")
         except Unconvertible as refusal:
             columns = (column for trace in traces for column in columns_of(trace.source))
-            return [Trace(Joint(tuple(dict.fromkeys(columns)), str(refusal))).flat()] * width
+            return [Trace(JointSource(tuple(dict.fromkeys(columns)), str(refusal))).flat()] * width
         return followed
 
     def _binning(self, step: Any, traces: list[Trace], names: Names) -> list[Trace]:

@@ -6,7 +6,7 @@ from reachset.arrays import Bools, Floats
 from reachset.converted import BoundedModel
 from reachset.converted.bounds import TRACE, Boxes
 from reachset.engines.job import Job
-from reachset.regions.factors import Space
+from reachset.regions.factors import Population
 from reachset.regions.layers import layers_of
 from reachset.regions.searches import Search
 
@@ -17,7 +17,7 @@ _BOXES_AT_ONCE = 32
 class BoundedSearch(Search):
     """A box is a mask over the options of all layers, laid end to end."""
 
-    def __init__(self, job: Job, space: Space) -> None:
+    def __init__(self, job: Job, space: Population) -> None:
         assert isinstance(space.model, BoundedModel)
         self.job, self.model = job, space.model
         self._is_cutoff = [source not in space.example for source in self.model.inputs.sources]

@@ -9,8 +9,8 @@ from reachset.arrays import Bools
 from reachset.converted import LinearModel, TreeModel, Unconvertible
 from reachset.engines.job import Job
 from reachset.regions.bounded import BoundedSearch
-from reachset.regions.factors import Kept, Space, space_of
-from reachset.regions.growing import MOST_CONDITIONS, Grower, People
+from reachset.regions.factors import Kept, Population, space_of
+from reachset.regions.growing import MOST_CONDITIONS, CellRows, Grower
 from reachset.regions.region import Region, Regions, in_scope
 from reachset.regions.searches import Search
 from reachset.regions.sums import linear_sum
@@ -45,7 +45,9 @@ def proved_regions(job: Job, locked: Bools, limit: int) -> Regions:
         return Regions([], count, f"No region can be proved: {reason}.")
     cells = {name: axis.locate(job.sets.table) for name, axis in space.axes.items()}
     is_covered = job.sets.valid & in_scope(cells)
-    wanted, others = (People(cells, np.flatnonzero(is_covered & one)) for one in (locked, ~locked))
+    wanted, others = (
+        CellRows(cells, np.flatnonzero(is_covered & one)) for one in (locked, ~locked)
+    )
     if not len(wanted.rows):
         return Regions([], count, "No locked-out row lies in the scope of a proof.")
     search = _search_of(job, space)
@@ -75,14 +77,14 @@ def proved_regions(job: Job, locked: Bools, limit: int) -> Regions:
     return Regions(regions, count, note if is_short else "")
 
 
-def _search_of(job: Job, space: Space) -> Search | None:
+def _search_of(job: Job, space: Population) -> Search | None:
     """A linear model needs none."""
     if isinstance(space.model, LinearModel):
         return None
     return (TreeSearch if isinstance(space.model, TreeModel) else BoundedSearch)(job, space)
 
 
-def _grower(space: Space, search: Search | None, wanted: People, others: People) -> Grower:
+def _grower(space: Population, search: Search | None, wanted: CellRows, others: CellRows) -> Grower:
     """`others` are not locked out, so any one of them refutes a region at once."""
     people = [
         {name: np.arange(len(space.axes[name])) == cell[at] for name, cell in wanted.cells.items()}
@@ -98,13 +100,13 @@ def _grower(space: Space, search: Search | None, wanted: People, others: People)
     )
 
 
-def _candidates(grower: Grower, wanted: People, limit: int, fewest: int) -> Iterator[Kept | None]:
+def _candidates(grower: Grower, wanted: CellRows, limit: int, fewest: int) -> Iterator[Kept | None]:
     """Each round grows a few regions, or fails to, around rows that the best so far leave out."""
     rng, members = np.random.default_rng(0), [np.zeros(len(wanted.rows), dtype=bool)]
     left, untried = np.ones((2, len(wanted.rows)), dtype=bool)
     chosen = idle = 0
     while chosen < limit and idle < _MOST_IDLE_ROUNDS and left.sum() >= fewest:
-        weighed = People(wanted.cells, rng.permutation(np.flatnonzero(left))[:_MOST_ROWS_WEIGHED])
+        weighed = CellRows(wanted.cells, rng.permutation(np.flatnonzero(left))[:_MOST_ROWS_WEIGHED])
         for thrift, row in zip(_THRIFTS, weighed.rows[untried[weighed.rows]], strict=False):
             untried[row] = False
             seed = {name: int(cells[row]) for name, cells in wanted.cells.items()}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints, number_dtype
 from reachset.converted import Structure, Unconvertible
-from reachset.converted.structure import Joint
+from reachset.converted.structure import JointSource
 from reachset.engines.job import Job
 from reachset.errors import ModelError
 from reachset.readers import convert
@@ -53,7 +53,7 @@ def open_lines(starts: Mapping[str, Starts], kept: Kept) -> Bools:
 
 
 @dataclass(frozen=True)
-class Space:
+class Population:
     """All valid applicants in the scope, and their moves."""
 
     model: Structure
@@ -68,12 +68,12 @@ class Space:
     """The example's inputs, which serve for those that no column sets."""
 
 
-def space_of(job: Job, locked: Bools) -> Space:
+def space_of(job: Job, locked: Bools) -> Population:
     """Raises `Unconvertible`, with the reason that no region can be proved."""
     model, sets, approval = job.structure, job.sets, job.predictor.approval
     assert model is not None
     for source in model.inputs.sources:
-        if isinstance(source, Joint):
+        if isinstance(source, JointSource):
             raise Unconvertible(f"a step of the model mixes columns ({source.reason})")
     rows = np.flatnonzero(sets.valid & approval.is_scorable(sets.table))
     row = rows[[np.argmax(locked[rows])]]
@@ -100,7 +100,7 @@ def space_of(job: Job, locked: Bools) -> Space:
         )
         for moves in tables
     ]
-    return Space(model, axes, factors, Spending(sets.spec).tokens, int(row[0]), example, shown)
+    return Population(model, axes, factors, Spending(sets.spec).tokens, int(row[0]), example, shown)
 
 
 def _breakpoints(model: Structure, axis: Axis, ends: Interval) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from reachset.arrays import Bools, Floats, Ints
 from reachset.regions.axes import Axis
 from reachset.regions.factors import Kept
-from reachset.regions.sums import Sum
+from reachset.regions.sums import SumOfTerms
 
 MOST_CONDITIONS = 16
 
@@ -21,7 +21,7 @@ _MOST_GROWN = 64
 _Step = TypeVar("_Step")
 
 
-class People:
+class CellRows:
     """Some rows of the table, by their cells."""
 
     def __init__(self, cells: Mapping[str, Ints], rows: Ints) -> None:
@@ -36,13 +36,17 @@ class People:
 
 class Grower:
     def __init__(
-        self, axes: Mapping[str, Axis], guide: Sum, proves: Callable[[Kept], bool], is_bound: bool
+        self,
+        axes: Mapping[str, Axis],
+        guide: SumOfTerms,
+        proves: Callable[[Kept], bool],
+        is_bound: bool,
     ) -> None:
         """With `is_bound`, a region is proved wherever the guide is negative."""
         self.is_bound = is_bound
         self.axes, self.guide, self.proves = axes, guide, proves
 
-    def grow(self, seed: Mapping[str, int], wanted: People, thrift: float) -> Kept | None:
+    def grow(self, seed: Mapping[str, int], wanted: CellRows, thrift: float) -> Kept | None:
         """None if no region of few conditions is proved around the seed.
 
         The higher `thrift`, the more it counts to lose few of `wanted` with each condition.
@@ -61,7 +65,9 @@ class Grower:
             kept[name] = self._widened(kept, name, wanted)
         return kept
 
-    def _narrowing(self, seed: Mapping[str, int], wanted: People, thrift: float) -> Iterator[Kept]:
+    def _narrowing(
+        self, seed: Mapping[str, int], wanted: CellRows, thrift: float
+    ) -> Iterator[Kept]:
         """Ever smaller regions, down to the seed's own cells."""
         axes, guide = self.axes, self.guide
         choices = {name: self._conditions(name, cell) for name, cell in seed.items()}
@@ -139,7 +145,7 @@ class Grower:
         conditions = np.array(found)
         return np.asarray(conditions[~conditions.all(axis=1)])
 
-    def _dearest_first(self, kept: Kept, wanted: People) -> list[str]:
+    def _dearest_first(self, kept: Kept, wanted: CellRows) -> list[str]:
         """By the rows that each condition alone shuts out, and then by all that it does."""
         if not kept:
             return []
@@ -147,7 +153,7 @@ class Grower:
         cost = fails @ 0.25 ** fails.sum(axis=0)
         return [list(kept)[at] for at in np.argsort(-cost, kind="stable")]
 
-    def _widened(self, kept: Kept, name: str, wanted: People) -> Bools:
+    def _widened(self, kept: Kept, name: str, wanted: CellRows) -> Bools:
         axis, cells = self.axes[name], kept[name]
         at = np.arange(len(axis))
 

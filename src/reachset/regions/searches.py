@@ -8,7 +8,7 @@ import numpy as np
 from reachset.arrays import Floats, Ints
 from reachset.regions.factors import Kept
 from reachset.regions.layers import Layer
-from reachset.regions.sums import Sum, Term, highest_between
+from reachset.regions.sums import SumOfTerms, Term, highest_between
 
 _OPTIONS_AT_ONCE = 1_024
 _FAR = 1e9
@@ -53,7 +53,7 @@ class Search(ABC):
             self._answers[key] = self.denies_all(fares)
         return self._answers[key]
 
-    def guide(self, people: Sequence[Kept]) -> Sum:
+    def guide(self, people: Sequence[Kept]) -> SumOfTerms:
         """The sum of what each option adds, on average, at a random end point of each person."""
         rng = np.random.default_rng(0)
         points = np.tile(self.usual, (len(people), 2, 1))
@@ -72,4 +72,4 @@ class Search(ABC):
                 gain[some] = (after.reshape(len(some), -1) - before).mean(axis=1)
             starts, tokens, first, last = layer.lines
             terms.append(Term.of(starts, tokens, highest_between(gain, first, last)))
-        return Sum(terms, float(before.mean()), self.tokens)
+        return SumOfTerms(terms, float(before.mean()), self.tokens)

@@ -7,7 +7,7 @@ import numpy as np
 
 from reachset.arrays import Floats, Ints
 from reachset.converted import LinearModel
-from reachset.regions.factors import Ends, Kept, Space, open_lines
+from reachset.regions.factors import Ends, Kept, Population, open_lines
 from reachset.regions.moves import Starts, starts_of
 from reachset.sets.distinct import distinct_rows
 
@@ -47,7 +47,7 @@ class Term(NamedTuple):
         return self._replace(gain=self.gain - price * self.tokens)
 
 
-class Sum:
+class SumOfTerms:
     """The base, and the gain of one line of each term. Together they use at most `tokens`."""
 
     def __init__(self, terms: list[Term], base: float, tokens: int = 0) -> None:
@@ -76,7 +76,7 @@ class Sum:
             best = np.where(before >= 0, sums, -np.inf).max(axis=1)
         return bool(best[-1] + self.base < 0)
 
-    def without_budget(self, people: Sequence[Kept]) -> "Sum":
+    def without_budget(self, people: Sequence[Kept]) -> "SumOfTerms":
         """A greater sum in which tokens are bought, at the price that suits these people best."""
         if not self.tokens:
             return self
@@ -91,7 +91,9 @@ class Sum:
         charges = prices[:, None, None, None] * np.arange(self.tokens + 1)
         totals = (gains - charges).max(axis=3).sum(axis=(1, 2)) + len(gains) * prices * self.tokens
         price = float(prices[totals.argmin()])
-        return Sum([term.priced(price) for term in self.terms], self.base + price * self.tokens)
+        return SumOfTerms(
+            [term.priced(price) for term in self.terms], self.base + price * self.tokens
+        )
 
 
 def _greatest(kinds: Ints, values: Floats, count: int) -> Floats:
@@ -100,7 +102,7 @@ def _greatest(kinds: Ints, values: Floats, count: int) -> Floats:
     return greatest
 
 
-def linear_sum(space: Space) -> Sum:
+def linear_sum(space: Population) -> SumOfTerms:
     """No end point's margin, as the real model rounds it, is above this sum."""
     model = space.model
     assert isinstance(model, LinearModel)
@@ -127,7 +129,7 @@ def linear_sum(space: Space) -> Sum:
             is_constant[one.inputs] = False
     constants = np.append((space.shown * weights)[is_constant], model.intercept)
     base = constants.sum() + error * np.abs(constants).sum() + model.absolute_error
-    return Sum(terms, float(base), space.tokens)
+    return SumOfTerms(terms, float(base), space.tokens)
 
 
 def highest_between(values: Floats, first: Ints, last: Ints) -> Floats:

@@ -12,7 +12,7 @@ from reachset.engines.job import Job
 from reachset.engines.trees.branching import ANY, TreeTask, search_rows
 from reachset.engines.trees.forests import forest_of
 from reachset.engines.views import EdgeView
-from reachset.regions.factors import Ends, Space
+from reachset.regions.factors import Ends, Population
 from reachset.regions.layers import layers_of
 from reachset.regions.searches import Search
 
@@ -23,7 +23,7 @@ _MOST_TIES = 1_000
 class TreeSearch(Search):
     """Here an input is its level. The last, what a cut-off adds, is in the margin's own units."""
 
-    def __init__(self, job: Job, space: Space) -> None:
+    def __init__(self, job: Job, space: Population) -> None:
         assert isinstance(space.model, TreeModel)
         self.job, self.space, self.model = job, space, space.model
         layers = list(layers_of(space.factors, self._see, with_gaps=False))

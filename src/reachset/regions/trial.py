@@ -11,10 +11,10 @@ from reachset.engines.job import Job
 from reachset.errors import DataError, ModelError, ProofError
 from reachset.models import Predictor
 from reachset.regions.axes import Axis
-from reachset.regions.factors import Kept, Space, open_lines
+from reachset.regions.factors import Kept, Population, open_lines
 from reachset.regions.moves import Starts
 from reachset.regions.region import Region
-from reachset.regions.sums import Sum
+from reachset.regions.sums import SumOfTerms
 from reachset.sets import ReachableSets
 from reachset.sets.random_moves import randomly_moved
 
@@ -23,7 +23,7 @@ ACTIONS_EACH = 5
 _MOST_ASKED_SINGLY = 200
 
 
-def try_out(job: Job, space: Space, guide: Sum, kept: Kept, region: Region) -> None:
+def try_out(job: Job, space: Population, guide: SumOfTerms, kept: Kept, region: Region) -> None:
     """Raises `ProofError` if the model approves any of them."""
     table = _applicants(job, space, guide, kept)
     table = table[region.contains(table).to_numpy()]
@@ -58,7 +58,7 @@ def _approves(predictor: Predictor, table: pd.DataFrame) -> Bools:
         return approved
 
 
-def _applicants(job: Job, space: Space, guide: Sum, kept: Kept) -> pd.DataFrame:
+def _applicants(job: Job, space: Population, guide: SumOfTerms, kept: Kept) -> pd.DataFrame:
     """Half are from anywhere in the region, and half from among its most promising starts."""
     rng, half = np.random.default_rng(0), APPLICANTS // 2
     cells = {name: np.zeros(APPLICANTS, dtype=np.int64) for name in space.axes}

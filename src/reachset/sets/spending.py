@@ -17,13 +17,13 @@ from reachset.jit import kernel
 FOUND, NO_PATH, TOO_LARGE = range(3)
 
 
-class Ledger(NamedTuple):
+class TickLedger(NamedTuple):
     ticks: Ints
     """Edges by quotas."""
     capacity: Ints
 
 
-def ledger_of(quotas: Sequence[Quota], own: Floats, features: Ints, blur: Floats) -> Ledger:
+def ledger_of(quotas: Sequence[Quota], own: Floats, features: Ints, blur: Floats) -> TickLedger:
     """For edges with these own actions. `blur` is each feature's rounding, which is forgiven."""
     ticks, capacity = np.empty((len(own), len(quotas)), np.int64), np.empty(len(quotas), np.int64)
     for k, quota in enumerate(quotas):
@@ -33,7 +33,7 @@ def ledger_of(quotas: Sequence[Quota], own: Floats, features: Ints, blur: Floats
         tick = max(1e-9, 10.0 ** np.ceil(np.log10(most) - 15))
         ticks[:, k] = np.rint(np.minimum(quota.charges(own, features), 2 * most) / tick)
         capacity[k] = np.rint(most / tick) + len(blur) * (tick > 1e-9)
-    return Ledger(ticks, capacity)
+    return TickLedger(ticks, capacity)
 
 
 @kernel

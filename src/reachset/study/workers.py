@@ -17,7 +17,7 @@ _FORKS = sys.platform == "linux"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-class Job(NamedTuple):
+class ScriptJob(NamedTuple):
     """What a script knows as `snakemake`."""
 
     input: Any
@@ -37,7 +37,7 @@ def prepare() -> None:
         atexit.register(getattr(forkserver._forkserver, "_stop", int))
 
 
-def run(script: str, job: Job) -> int:
+def run(script: str, job: ScriptJob) -> int:
     """Wait for the script, and return its exit code; a negative one is the signal that ended it."""
     context: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
     process = context.Process(target=_execute, args=(script, job))
@@ -46,7 +46,7 @@ def run(script: str, job: Job) -> int:
     return int(process.exitcode)
 
 
-def _execute(script: str, job: Job) -> None:
+def _execute(script: str, job: ScriptJob) -> None:
     # scikit-learn installs every filter again for each tree of a forest, at every prediction.
     warnings.resetwarnings()
     warnings.simplefilter("ignore", DeprecationWarning)

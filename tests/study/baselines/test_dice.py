@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 from reachset import ActionSet, ReachsetError
 from reachset.study.baselines import NotApplicable, dice, dice_batched, dice_library, dice_task
-from reachset.study.baselines.dice_screens import Screen
+from reachset.study.baselines.dice_screens import DiceScreen
 from reachset.study.baselines.dice_task import make_task, varied_features
 from tests.study.baselines import applicants
 
@@ -152,7 +152,7 @@ def test_screening_gives_the_answers_of_asking_the_real_model(model, missing, mo
     rows = X[~model.fit(X, y).predict(X)][:25]
     screened = dice.propose(model, X, rows, actions, seed=1, favorable=True)
     assert 0 < len(screened) < len(rows)
-    monkeypatch.setattr(dice_batched, "screen_for", lambda targets: Screen())
+    monkeypatch.setattr(dice_batched, "screen_for", lambda targets: DiceScreen())
     monkeypatch.setattr(dice_task.Task, "converted", None)
     asked = dice.propose(model, X, rows, actions, seed=1, favorable=True)
     pd.testing.assert_frame_equal(screened, asked)

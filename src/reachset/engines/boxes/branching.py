@@ -6,7 +6,7 @@ import numpy as np
 
 from reachset.actions import TOLERANCE
 from reachset.arrays import Bools, Floats, Ints
-from reachset.engines.boxes.goals import Goal, Trials
+from reachset.engines.boxes.goals import Goal, TriedPoints
 from reachset.engines.boxes.sight import Outlook, Sight
 from reachset.engines.boxes.space import HIGH, LOW, RowBoxes
 from reachset.engines.boxes.spending import Climb, affordable_top
@@ -172,7 +172,7 @@ class BoxSearch:
         is_tie = ~(least > 0) & ~(most < 0) & goal.needs_approval
         points = space.points(row[is_tie], ends[is_tie])
         approved[is_tie] = space.job.approves(space.rows[row[is_tie]], points)
-        goal.take(Trials(row, ends, least, most, approved))
+        goal.take(TriedPoints(row, ends, least, most, approved))
 
         inside = ((boxes.ends[box, LOW] <= ends) & (ends <= boxes.ends[box, HIGH])).all(axis=1)
         self.sight.check_inside(inputs[inside], outlook.inputs[box[inside]])

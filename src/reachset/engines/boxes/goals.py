@@ -16,7 +16,7 @@ _BOLDER_SHARE = 0.4
 """How far from a box's least cost toward the best cost so far its second point is tried."""
 
 
-class Trials(NamedTuple):
+class TriedPoints(NamedTuple):
     """Allowed points that were tried."""
 
     row: Ints
@@ -56,7 +56,7 @@ class Goal(ABC):
         return [np.where(gains > 0, high, np.where(gains < 0, low, np.clip(0.0, low, high)))]
 
     @abstractmethod
-    def take(self, trials: Trials) -> None: ...
+    def take(self, trials: TriedPoints) -> None: ...
 
     def _keep_best(self, row: Ints, ends: Floats, merit: Floats) -> None:
         order = np.lexsort((-merit, row))
@@ -69,7 +69,7 @@ class AnyApproved(Goal):
     def is_worth(self, row: Ints, promise: Floats) -> Bools:
         return np.asarray(~self.found[row] & (promise >= 0))
 
-    def take(self, trials: Trials) -> None:
+    def take(self, trials: TriedPoints) -> None:
         self._keep_best(trials.row, trials.ends, np.where(trials.approved, np.inf, trials.least))
         self.found[trials.row[trials.approved]] = True
 
@@ -81,7 +81,7 @@ class Highest(Goal):
         merit = np.nan_to_num(self.merit[row], neginf=-1e300)
         return np.asarray(promise > merit + _MARGIN_TOLERANCE)
 
-    def take(self, trials: Trials) -> None:
+    def take(self, trials: TriedPoints) -> None:
         self._keep_best(trials.row, trials.ends, trials.most)
 
 
@@ -121,7 +121,7 @@ class Cheapest(Goal):
             Climb(space, boxes, gains, space.tariff).point_for(bolder),
         ]
 
-    def take(self, trials: Trials) -> None:
+    def take(self, trials: TriedPoints) -> None:
         row, ends, sets = (
             trials.row[trials.approved],
             trials.ends[trials.approved],

@@ -10,7 +10,7 @@ from reachset.actions.lattice import moved
 from reachset.arrays import Bools, Floats, Ints, number_dtype
 from reachset.converted.bounded import BoundedModel
 from reachset.converted.bounds import Boxes
-from reachset.converted.structure import Joint, Unconvertible, columns_of
+from reachset.converted.structure import JointSource, Unconvertible, columns_of
 from reachset.engines.boxes.space import HIGH, LOW, RowBoxes, Space
 from reachset.engines.breakpoints import either_side
 from reachset.errors import ModelError
@@ -50,7 +50,9 @@ class Sight:
         self.space, self.model, sets = space, model, space.job.sets
         sources = model.inputs.sources
         reads = [[name in columns_of(source) for name in space.names] for source in sources]
-        self._is_tabulated = np.array([isinstance(source, Joint) for source in sources], dtype=bool)
+        self._is_tabulated = np.array(
+            [isinstance(source, JointSource) for source in sources], dtype=bool
+        )
         self._reads = np.array(reads, dtype=float).reshape(len(reads), len(space.names))
         """Inputs by features."""
         ends = space.roots.ends

@@ -25,7 +25,7 @@ from reachset.readers import convert
 from reachset.sets import ActionSet, ReachableSets
 from reachset.sets.distinct import distinct_rows
 from reachset.study.baselines import NotApplicable
-from reachset.study.baselines.knapsack import Group, Move, cheapest
+from reachset.study.baselines.knapsack import FeatureMoves, PricedMove, cheapest
 
 MAX_GRID = 1000
 """A column of whole numbers that spans fewer than this has them all in its grid."""
@@ -86,7 +86,7 @@ def _as_linear(predictor: Predictor, sample: pd.DataFrame) -> LinearModel:
 
 def _moves_by_feature(
     linear: LinearModel, sets: ReachableSets, count: int
-) -> Iterator[list[Group]]:
+) -> Iterator[list[FeatureMoves]]:
     """For each actionable feature, the moves of the first `count` rows. The others are the data."""
     # No two sets of these have the same sum, so the best action is unique.
     surcharges = np.sort(np.random.default_rng(0).uniform(1, 2, sets.starts.shape[1])) * _TIE_BREAK
@@ -105,12 +105,14 @@ def _moves_by_feature(
         scores = _scores(linear, sets, at, np.column_stack([starts, ends]))
         gains, costs = scores[:, 1:] - scores[:, :1], shifts + surcharges[at] * np.sqrt(lengths)
         groups = [
-            Group.of([Move(gain, cost, at, end) for gain, cost, end in own[own[:, 0] > 0].tolist()])
+            FeatureMoves.of(
+                [PricedMove(gain, cost, at, end) for gain, cost, end in own[own[:, 0] > 0].tolist()]
+            )
             for own in np.stack([gains, costs, ends], axis=-1)
         ]
         group_of = np.full(count, len(groups))
         group_of[movable] = start_of
-        groups.append(Group.of([]))
+        groups.append(FeatureMoves.of([]))
         yield [groups[k] for k in group_of]
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.study.baselines.dice_screens import Screen, screen_for
+from reachset.study.baselines.dice_screens import DiceScreen, screen_for
 from reachset.study.baselines.dice_task import Task
 from reachset.study.baselines.dice_walks import WALKERS, Targets, Walks, first_of_each
 
@@ -44,7 +44,7 @@ def _parts(task: Task) -> list[Ints]:
     return np.array_split(rows, parts)
 
 
-def _approved(walks: Walks, begin: int, screen: Screen) -> Bools:
+def _approved(walks: Walks, begin: int, screen: DiceScreen) -> Bools:
     """Which steps are approved, as far as dice-ml would go. Those before `begin` are not."""
     approved, unsure = screen.decide(walks, begin)
     end = approved.shape[1]

@@ -14,7 +14,7 @@ FEWEST_SCREENED = 256
 """Fewer points than this are scored sooner than a forest is walked for them."""
 
 
-class Screen:
+class DiceScreen:
     """Knows nothing of the model."""
 
     def hopeful(self, rows: Ints) -> Bools:
@@ -29,19 +29,19 @@ class Screen:
         return np.zeros_like(unsure), unsure
 
 
-def screen_for(targets: Targets) -> Screen:
+def screen_for(targets: Targets) -> DiceScreen:
     model = targets.task.converted
     if model is None or (grid := _Grid(targets, model)).length > MOST_VALUES:
-        return Screen()
+        return DiceScreen()
     if isinstance(model, LinearModel):
         return _LinearScreen(targets, model, grid)
     tests = np.flatnonzero(np.repeat(grid.sources >= 0, np.diff(model.first_test)))
     if len(tests) > MOST_TESTS or len(model.roots) > MOST_TREES:
-        return Screen()
+        return DiceScreen()
     levels = model.levels(grid.table())
     # No split says where a value goes that the model's own steps turn into a missing one.
     if ((levels < 0) & ~np.isnan(grid.values[:, grid.sources]) & (grid.sources >= 0)).any():
-        return Screen()
+        return DiceScreen()
     return _TreeScreen(targets, model, grid, tests, levels)
 
 
@@ -71,7 +71,7 @@ class _Grid:
         return both[:, :1], both[:, 1:]
 
 
-class _LinearScreen(Screen):
+class _LinearScreen(DiceScreen):
     """A step's margin is the row's, plus the gain of each target taken."""
 
     def __init__(self, targets: Targets, model: LinearModel, grid: _Grid) -> None:
@@ -94,7 +94,7 @@ class _LinearScreen(Screen):
         return approved, ~(approved | (margins < -self.error_bound))
 
 
-class _TreeScreen(Screen):
+class _TreeScreen(DiceScreen):
     """Rules out the later steps that a coarse forest denies. There are thousands to a row."""
 
     def __init__(

@@ -15,30 +15,32 @@ MOST_BRANCHES = 20_000
 _SCALE = 1e6  # lifts costs and tie-breaks clear of the solvers' tolerances
 
 
-class Move(NamedTuple):
+class PricedMove(NamedTuple):
     gain: float
     cost: float
     column: int
     end: float
 
 
-class Group(NamedTuple):
+class FeatureMoves(NamedTuple):
     """The moves of one feature. Both gain and cost rise from each to the next."""
 
     price: float
     """The least that a unit of gain costs."""
-    moves: list[Move]
+    moves: list[PricedMove]
 
     @classmethod
-    def of(cls, moves: Sequence[Move]) -> "Group":
-        kept: list[Move] = []
+    def of(cls, moves: Sequence[PricedMove]) -> "FeatureMoves":
+        kept: list[PricedMove] = []
         for move in sorted(moves, key=lambda move: (move.cost, -move.gain)):
             if move.gain > (kept[-1].gain if kept else 0):
                 kept.append(move)
         return cls(min((move.cost / move.gain for move in kept), default=math.inf), kept)
 
 
-def cheapest(groups: Sequence[Group], shortfall: float, solver: str) -> list[Move] | None:
+def cheapest(
+    groups: Sequence[FeatureMoves], shortfall: float, solver: str
+) -> list[PricedMove] | None:
     """None if all together fall short. The solver gets what a short search does not settle."""
     search = _Search(sorted(group for group in groups if group.moves))
     search.extend(0, shortfall, 0.0, [])
@@ -51,13 +53,13 @@ def cheapest(groups: Sequence[Group], shortfall: float, solver: str) -> list[Mov
 class _Search:
     """Branch and bound over groups that are in rising order of price."""
 
-    def __init__(self, groups: list[Group]) -> None:
+    def __init__(self, groups: list[FeatureMoves]) -> None:
         self.groups = groups
         self.gain_left = [*accumulate(group.moves[-1].gain for group in reversed(groups))][::-1]
-        self.best: list[Move] | None = None
+        self.best: list[PricedMove] | None = None
         self.cost, self.branches = math.inf, 0
 
-    def extend(self, first: int, shortfall: float, cost: float, taken: list[Move]) -> None:
+    def extend(self, first: int, shortfall: float, cost: float, taken: list[PricedMove]) -> None:
         if shortfall <= 0:
             self.best, self.cost = taken, cost
             return
@@ -72,9 +74,11 @@ class _Search:
                 self.extend(at + 1, shortfall - move.gain, cost + move.cost, [*taken, move])
 
 
-def _solved(groups: list[list[Move]], shortfall: float, solver: str) -> list[Move] | None:
+def _solved(
+    groups: list[list[PricedMove]], shortfall: float, solver: str
+) -> list[PricedMove] | None:
     program = Program()
-    moves: dict[int, Move] = {}
+    moves: dict[int, PricedMove] = {}
     for group in groups:
         own = {program.variable(): move for move in group}
         program.require(dict.fromkeys(own, 1.0), high=1)

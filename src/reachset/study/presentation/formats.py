@@ -12,7 +12,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from reachset.study.presentation.table import Table
-from reachset.study.presentation.widths import GAP, Part, fit, pieces, width, wrap
+from reachset.study.presentation.widths import GAP, TablePart, fit, pieces, width, wrap
 
 _POINTS = 8
 _TEXT_WIDTH = 5.5 * 72.27 / _POINTS
@@ -123,7 +123,7 @@ def templates(*, for_latex: bool = False) -> jinja2.Environment:
     return environment
 
 
-def _wrapped(table: Table, part: Part) -> dict[str, Any]:
+def _wrapped(table: Table, part: TablePart) -> dict[str, Any]:
     """Every cell of a part as its lines, and the space that the part takes."""
 
     def wrapped(row: list[str]) -> list[list[str]]:

@@ -36,7 +36,7 @@ _JOINT = re.compile(r"(?<=[_/.,=-])(?=[^\W\d])|(?<=[a-z])(?=[A-Z])")
 
 
 @dataclass(frozen=True)
-class Part:
+class TablePart:
     """Some of a table's columns, the labels first, and the width of each."""
 
     columns: list[int]
@@ -71,7 +71,7 @@ def wrap(text: str, room: float) -> list[str]:
     return _fill(units, room)
 
 
-def fit(table: Table, room: float) -> list[Part]:
+def fit(table: Table, room: float) -> list[TablePart]:
     labels, values = list(range(table.labels)), range(table.labels, len(table.columns))
     texts = table.texts
     cells = [[row[column] for row in texts] for column in range(len(table.columns))]
@@ -102,7 +102,7 @@ def fit(table: Table, room: float) -> list[Part]:
         else:
             for wanted in (unwrapped, natural):
                 widths = _widen(widths, [wanted[column] for column in columns], free)
-        parts.append(Part(columns, widths))
+        parts.append(TablePart(columns, widths))
     return parts
 
 
