@@ -164,6 +164,17 @@ def test_explain(reachset, lender):
     assert "Did you mean '007'" in reachset(f"explain {lender} --id name --row 07", code=2).err
 
 
+def test_explain_names_the_changes_that_come_closest(reachset, lender):
+    with Path("lender.py").open("a") as module:
+        module.write(
+            "import pandas as pd, sklearn.linear_model\n"
+            "seen = pd.DataFrame({'age': [20, 50], 'years': [0, 7], 'car': [0, 1]})\n"
+            "fitted = sklearn.linear_model.LogisticRegression().fit(seen, [0, 1])\n"
+        )
+    told = reachset(f"explain {lender.replace('decide', 'fitted')} --row 3").out
+    assert "Closest: years 0 → 2, car 0 → 1; age rises by 2." in told
+
+
 def test_explain_leaves_a_whole_audit_alone(reachset, lender, verdicts):
     reachset(f"explain {lender} --row 2 --out out --no-why")
     reachset(f"explain {lender} --row 3 --out out --no-why")

@@ -28,12 +28,8 @@ def people(
     details = describe_actions(result).to_numpy(object, copy=True)
     why, closest = np.full((2, len(verdicts)), "", dtype=object)
     if explanations is not None:
-        scale = explanations.best_scores.attrs
-        lines = explanations.best_scores.to_dict("records")
-        locked = verdicts["verdict"].to_numpy() == "no_recourse"
-        details[locked] = [best_score_words(line, scale) for line in lines]
-        why[locked] = _why(result, locked, explanations)
-        closest[locked] = _closest(result, locked, explanations)
+        locked = _is_locked(result)
+        details[locked], why[locked], closest[locked] = lockouts_in_words(result, explanations)
     rank = (
         verdicts["verdict"].astype(object).map({name: at for at, name in enumerate(VERDICT_NAMES)})
     )
@@ -57,21 +53,35 @@ def people(
     }
 
 
-def _why(result: AuditResult, locked: Bools, explanations: Explanations) -> Any:
+def lockouts_in_words(result: AuditResult, explanations: Explanations) -> list[list[str]]:
+    """For the locked-out rows: their best scores, what holds them back, and the closest changes."""
+    scores, locked = explanations.best_scores, _is_locked(result)
+    return [
+        [best_score_words(line, scores.attrs) for line in scores.to_dict("records")],
+        _why(result, locked, explanations),
+        _closest(result, locked, explanations),
+    ]
+
+
+def _is_locked(result: AuditResult) -> Bools:
+    return (result.verdicts["verdict"] == "no_recourse").to_numpy()
+
+
+def _why(result: AuditResult, locked: Bools, explanations: Explanations) -> list[str]:
     """Each locked-out row's handicap, and its first region. A knock-out is in its note."""
     words = np.full(locked.sum(), "", dtype=object)
     if (table := explanations.handicaps) is not None:
         lines = table.itertuples(index=False)
-        words[: len(table)] = [handicap_words(result, line, table.attrs) for line in lines]
+        words[: len(table)] = [_handicap_words(result, line, table.attrs) for line in lines]
     left = np.ones(len(words), dtype=bool)
     for number, region in enumerate(explanations.regions or (), start=1):
         inside = left & region.contains(result.table[locked]).to_numpy()
         words[inside] = [f"Fits profile {number}. {more}".strip() for more in words[inside]]
         left &= ~inside
-    return words
+    return list(words)
 
 
-def handicap_words(result: AuditResult, line: Any, scale: Mapping[Any, Any]) -> str:
+def _handicap_words(result: AuditResult, line: Any, scale: Mapping[Any, Any]) -> str:
     if line.column is None:
         return ""
     return (

@@ -1,6 +1,7 @@
 """`reachset explain`: one person's verdict, and the reasons for it."""
 
 from decimal import ROUND_FLOOR, Context
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -13,8 +14,9 @@ from reachset.cli.requests import Request
 from reachset.errors import DataError, did_you_mean
 from reachset.report import Explanations
 from reachset.report.changes import action_parts, describe_options, moves_of
+from reachset.report.people import lockouts_in_words
 from reachset.report.rules import called
-from reachset.report.sections import best_score_words, causes_in_words
+from reachset.report.sections import causes_in_words
 from reachset.report.wording import cell, number, percent, set_size
 
 _OPTIONS_SHOWN = 3
@@ -94,9 +96,8 @@ def _rounded_down(bound: float) -> str:
 
 
 def _show_why(result: AuditResult, why: Explanations) -> None:
-    for line in why.best_scores.to_dict("records"):
-        if words := best_score_words(line, why.best_scores.attrs):
-            terminal.say(f"  {words}.")
+    for words in filter(None, chain(*lockouts_in_words(result, why))):
+        terminal.say(f"  {words.removesuffix('.')}.")
     if (why.responsiveness > 0).any(axis=None):
         shares = why.responsiveness.iloc[0].dropna().sort_values(ascending=False, kind="stable")
         now = result.table.to_dict("records")[0]
