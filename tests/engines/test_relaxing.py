@@ -66,6 +66,19 @@ def test_least_costs_equal_those_of_the_mip(seed):
     assert (theirs["cost_bound"] <= ours["cost"]).all()
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_cap_on_the_cost_frees_those_whose_least_cost_is_under_it(seed):
+    model, rows, _ = tied(seed)
+    features = {name: free("real", 10, cost=1 + at) for at, name in enumerate(NAMES)}
+    costs = audit(model, rows, action_set(**features), cheapest=True).verdicts["cost"]
+    cap = costs.median()
+    assert (costs - cap).abs().min() > 0.01
+    capped = audit(model, rows, action_set({"kind": "budget", "max_cost": cap}, **features))
+    expected = np.where(costs < cap, "recourse", "no_recourse")
+    assert capped.verdicts["verdict"].tolist() == expected.tolist()
+    assert set(capped.verdicts["engine"]) == {"trees"}
+
+
 @pytest.mark.parametrize("kind", ["whole weights", "tied forest"])
 def test_every_kind_of_constraint_against_brute_force(kind, monkeypatch):
     monkeypatch.setattr("reachset.sets.blocks.MAX_EDGES", 0)
