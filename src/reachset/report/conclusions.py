@@ -91,8 +91,8 @@ def _who(why: Explanations) -> str:
             f"{regions.covered:,} of the {locked:,}."
         )
     words = (
-        f"{first} That is proved also for new applicants within the audited ranges, and accounts "
-        f"for {first.adds:,} of the {locked:,}"
+        f"{first} That is proved also for applicants not yet seen, and accounts for "
+        f"{first.adds:,} of the {locked:,}"
     )
     if len(regions) == 1:
         return words + "."
