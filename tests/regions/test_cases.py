@@ -55,7 +55,7 @@ def test_a_region_reaches_beyond_the_rows_seen(savers):
     assert isinstance(first, Region)
     assert first.conditions == {"savings": [0, 3]}
     assert first.scope == {"late": [0, 1], "age": [20, 60]}
-    assert str(second) == "Everyone whose Savings is at most 6 and whose late is 1 is locked out."
+    assert second.phrases == ["Savings is at most 6", "late is 1"]
     assert (len(second.rows), second.adds) == (6, 2)
     assert (regions.covered, regions.uncovered_share, regions.note) == (10, 0, "")
     assert savers.regions(1).uncovered_share == pytest.approx(0.2)
@@ -72,6 +72,31 @@ def test_contains_nothing_that_the_proof_leaves_out(savers):
     assert region.contains(X).tolist() == [True] + [False] * 8
     with pytest.raises(DataError, match="no column 'age'"):
         region.contains(X.drop(columns="age"))
+
+
+def test_the_sentence_claims_no_more_than_the_scope():
+    """At 150, the model approves anybody."""
+    X, model = grid(a=[0, 2, 9], age=[20, 60]), linear(-12.5, a=1, age=0.1)
+
+    def sentence(table, **more):
+        actions = action_set(a=free("integer", 9, max_increase=2), **more)
+        return str(audit(model, table, actions).regions(1)[0])
+
+    claim = "Everyone whose a is at most 4 is locked out, if their other values are known"
+    assert sentence(X[X["a"] < 9]) == f"{claim} and within the table's range."
+    assert sentence(X[X["a"] < 9], age={"type": "integer", "bounds": [18, 60]}) == f"{claim}."
+    alone = audit(linear(-5.5, a=1), X, action_set(a=free("integer", 9, max_increase=2)))
+    assert str(alone.regions()[0]) == "Everyone whose a is at most 3 is locked out."
+
+
+@pytest.mark.parametrize(
+    ("code", "phrase"), [(-7, "from 0 to 30"), (9, "at most 30 (but not 9)"), (99, "at most 30")]
+)
+def test_a_phrase_does_not_take_in_a_code_that_is_approved(tmp_path, code, phrase):
+    card = card_of(tmp_path, f"since,,,{code},50", "since,0,31,,0", "since,31,,,50")
+    actions = action_set(since={"type": "integer", "bounds": [0, 50], "special": [code]})
+    result = audit(card, grid(since=[0, 20, 40, code]), actions, approve="score >= 50")
+    assert result.regions()[0].phrases == [f"since is {phrase}"]
 
 
 def test_a_false_region_is_refuted_by_the_real_model(savers, monkeypatch):
@@ -124,7 +149,7 @@ def test_a_scorecard_with_codes_missing_values_and_a_narrow_band(tmp_path):
     regions = audit(card, X, actions, approve="score >= 50").regions()
     found = sorted((one.conditions["since"] for one in regions), key=lambda listed: listed[0])
     assert found == [[0, 30, -8, None], [50, 99, -8, None]]
-    assert "since is at most 30, coded -8 or missing" in "".join(map(str, regions))
+    assert "since is from 0 to 30, coded -8 or missing" in "".join(map(str, regions))
 
 
 def test_missing_values_take_their_own_way_down_each_tree():

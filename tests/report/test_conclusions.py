@@ -65,8 +65,8 @@ def test_every_topic():
         "approval": "This rule holds: score >= 10. It approves 5.0% of this table.",
         "locked_out": "It is proved that 10 people would still be denied after every change open "
         "to them: 52.6% of the denied, and 50.0% of all applicants.",
-        "who": "Everyone whose Default is 1 is locked out. That is proved also for applicants not "
-        "yet seen, and accounts for 10 of the 10.",
+        "who": "Everyone whose Default is 1 is locked out, if their other values are known. That "
+        "is proved also for applicants not yet seen, and accounts for 10 of the 10.",
         "cause": "The main cause is the rule “Default cannot be changed”: without it, 10 of the "
         "10 would have recourse.",
         "remedy": "Moving the cut-off from 10 to 9 would leave 0 locked out in place of 10, and "

@@ -44,6 +44,19 @@ class Axis:
         """The cells at which a range may begin or end."""
         return np.flatnonzero(self.low[: self.ordered] == self.high[: self.ordered])
 
+    @property
+    def has_blank(self) -> bool:
+        return len(self.example) > 1
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has all that the action set allows, and not just what the table shows."""
+        feature = self.feature
+        if self.labels is None:
+            return bool(self.ordered and np.isfinite(feature.limits).all())
+        count = 2 if feature.type == "binary" else len(feature.values or ())
+        return 0 < count <= len(np.unique(self.low[self.low >= 0]))
+
     def locate(self, table: pd.DataFrame) -> Ints:
         """Each row's cell, or -1."""
         cells = table[self.column]
@@ -54,7 +67,7 @@ class Axis:
             found[~blank] = known.get_indexer(pd.Index(cells[~blank].astype(object), dtype=object))
         else:
             found = self._cells_of(encode(Spec({self.name: self.feature}), table)[:, 0])
-        if len(self.example) > 1:
+        if self.has_blank:
             # A model may tell None from NaN.
             kinds = {type(self.example.iloc[1])}
             is_text = cells.dtype == object

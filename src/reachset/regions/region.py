@@ -85,7 +85,12 @@ class Region:
 
     def __str__(self) -> str:
         whose = _listing([f"whose {phrase}" for phrase in self.phrases], "and")
-        return f"Everyone {whose} is locked out." if whose else "Everyone is locked out."
+        others = [axis for axis in self._axes.values() if axis.column in self.scope]
+        provisos = ["known"] * any(not axis.has_blank for axis in others)
+        provisos += ["within the table's range"] * any(not axis.is_complete for axis in others)
+        values = "their other values" if whose else "their values"
+        proviso = f", if {values} are {_listing(provisos, 'and')}" if provisos else ""
+        return f"Everyone{f' {whose}' if whose else ''} is locked out{proviso}."
 
     def __repr__(self) -> str:
         return f"<Region of {len(self.rows):,} rows: {self}>"
@@ -117,25 +122,24 @@ def _phrase(axis: Axis, kept: Bools) -> str:
     name = axis.feature.label or axis.name
     if axis.labels is not None:
         return f"{name} is {_listing(list(map(_word, axis.listed(kept))), 'or')}"
-
-    def others(among: Bools) -> list[str]:
-        values = axis.low[axis.ordered :][among[axis.ordered :]]
-        return [f"coded {_word(one)}" if one == one else "missing" for one in values.tolist()]
-
-    spans = []
-    if kept[: axis.ordered].any():
-        low, high, *_ = axis.listed(kept)
-        # An end is left unsaid only if no valid applicant lies beyond it.
-        is_least, is_most = low <= axis.feature.limits[0], high >= axis.feature.limits[1]
-        if is_least and is_most:
-            return f"{name} is not {_listing(others(~kept), 'or')}"
-        if low == high:
-            spans = [_word(low)]
-        elif is_least or is_most:
-            spans = [f"at most {_word(high)}" if is_least else f"at least {_word(low)}"]
-        else:
-            spans = [f"from {_word(low)} to {_word(high)}"]
-    return f"{name} is {_listing([*spans, *others(kept)], 'or')}"
+    values = axis.low[axis.ordered :][kept[axis.ordered :]].tolist()
+    others = [f"coded {_word(one)}" if one == one else "missing" for one in values]
+    if not kept[: axis.ordered].any():
+        return f"{name} is {_listing(others, 'or')}"
+    low, high, *_ = axis.listed(kept)
+    left_out = [float(code) for code in axis.feature.special if code not in values]
+    # An end is left unsaid only if no valid applicant lies beyond it, not even by a code.
+    is_least = low <= min([axis.feature.limits[0], *left_out])
+    is_most = high >= max([axis.feature.limits[1], *left_out])
+    if low == high:
+        span = _word(low)
+    elif is_least != is_most:
+        span = f"at most {_word(high)}" if is_least else f"at least {_word(low)}"
+    else:
+        span = f"from {_word(low)} to {_word(high)}"
+    if within := [_word(code) for code in left_out if low < code < high]:
+        span += f" (but not {_listing(within, 'or')})"
+    return f"{name} is {_listing([span, *others], 'or')}"
 
 
 def _word(value: Any) -> str:
