@@ -161,8 +161,9 @@ def test_missing_values_take_their_own_way_down_each_tree():
     assert sorted(found, key=list) == [{"a": [1, 2]}, {"b": [0, 1]}]
 
 
-def test_labels_and_an_encoder_that_knows_only_some_numbers():
-    X = grid(job=["clerk", "none", "owner"], term=[12, 36, 60], owns=["No", "Yes"])
+@pytest.mark.parametrize("dtype", ["int64", "float32", "float64"])
+def test_labels_and_an_encoder_that_knows_only_some_numbers(dtype):
+    X = grid(job=["clerk", "none", "owner"], term=np.array([12, 36, 60], dtype), owns=["No", "Yes"])
     y = (X["job"] == "owner") & (X["term"] < 60) & (X["owns"] == "Yes")
     model = make_pipeline(OneHotEncoder(), LogisticRegression(C=100)).fit(X, y)
     regions = audit(model, X, action_set(owns=free("binary", 1))).regions()

@@ -82,8 +82,10 @@ class _Column:
 
     def _taken(self, axis: Axis) -> Axis:
         assert self.job.structure is not None
-        values = np.arange(len(axis)) if axis.labels is not None else np.append(axis.low, axis.high)
-        table = varied(self.example, axis, values[values == values].astype(float))
+        values = np.arange(len(axis), dtype=float)
+        if axis.labels is None:  # A gap between reals ends at its cuts, so its middle is tried too.
+            values = np.concatenate([axis.low, axis.high, axis.stored((axis.low + axis.high) / 2)])
+        table = varied(self.example, axis, values[values == values])
         approval = self.job.predictor.approval
         if not any(c.name == self.column for one in approval.on_model for c in one.right_columns):
             with np.errstate(all="ignore"):
