@@ -59,6 +59,7 @@ def test_rates_of_none_all_and_nobody_denied(result):
     [
         ("towns", "Did you mean 'town'"),
         (["town", "level"], "Give one column's name, or a Series"),
+        (pd.DataFrame({"town": ["Ash"]}), "Cannot group by this DataFrame"),
         (pd.Series(["Ash"]), "one for every row"),
     ],
 )

@@ -72,6 +72,8 @@ def test_contains_nothing_that_the_proof_leaves_out(savers):
     assert region.contains(X).tolist() == [True] + [False] * 8
     with pytest.raises(DataError, match="no column 'age'"):
         region.contains(X.drop(columns="age"))
+    with pytest.raises(DataError, match="For one row"):
+        region.contains(X.iloc[0])
 
 
 def test_the_sentence_claims_no_more_than_the_scope():

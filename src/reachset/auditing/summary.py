@@ -32,7 +32,11 @@ def groups_of(table: pd.DataFrame, by: "Hashable | pd.Series[Any]") -> "pd.Serie
         if by.index.is_unique and table.index.isin(by.index).all():
             return by.loc[table.index]
         raise DataError("The groups must be indexed like the data, with one for every row.")
-    if not isinstance(by, Hashable) or by not in table.columns:
+    if not isinstance(by, Hashable) or (by is None and by not in table.columns):
+        raise DataError(
+            f"Cannot group by this {type(by).__name__}. Give one column's name, or a Series."
+        )
+    if by not in table.columns:
         hint = did_you_mean(by, table.columns) or " Give one column's name, or a Series."
         raise DataError(f"The data has no column {by!r} to group by.{hint}")
     return table[by]

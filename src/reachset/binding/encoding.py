@@ -26,6 +26,8 @@ def as_table(X: Any, features: Sequence[Hashable] | None = None) -> pd.DataFrame
                 "Give a row for each person, and a name for each column."
             )
         X = pd.DataFrame(X, columns=list(features))
+    elif isinstance(X, pd.Series):
+        raise DataError("The data must be a table, not a Series. For one row, give X.iloc[[i]].")
     elif not isinstance(X, pd.DataFrame) and hasattr(X, "__arrow_c_stream__"):
         import pyarrow
 
