@@ -238,6 +238,7 @@ def test_compare_gates_on_those_who_may_be_newly_locked_out(reachset, lender):
     reachset("compare new old --fail-above 0")
     reachset(f"audit {lender.replace('decide', 'strict')} --out cut --no-why --budget 1")
     assert "0, or 1 with those undecided" in reachset("compare old cut --fail-above 0", code=3).out
+    assert "The gate does not count them" in reachset("compare cut cut --fail-above 0").out
     for limit in ("-1", "5%"):
         reachset(f"compare old new --fail-above {limit}", code=2)
 

@@ -68,11 +68,14 @@ def run(old_folder: Path, new_folder: Path, out: Path | None, fail_above: int | 
             terminal.say(f"  {listing(people, most=_MOST_NAMED)}")
     still = (both["old"] == "no_recourse") & (both["new"] == "no_recourse")
     terminal.say(f"\nLocked out in both: {still.sum():,}")
+    if open_ := (both["old"].isin(_UNDECIDED) & both["new"].isin(_UNDECIDED)).sum():
+        uncounted = " The gate does not count them." * (fail_above is not None)
+        terminal.say(f"Undecided in both: {open_:,}.{uncounted}", "yellow")
     return fail_above is None or _passes(both["change"], fail_above)
 
 
 def _passes(changes: pd.Series, limit: int) -> bool:
-    """As in `audit`, the gate uses the upper end, so a search that is cut short cannot pass it."""
+    """As in `audit`, the gate uses the upper end, so cutting one search short cannot pass it."""
     proved, perhaps = (changes == "newly locked out").sum(), changes.isin(_PERHAPS_NEW).sum()
     passed = bool(proved + perhaps <= limit)
     outcome, relation = ("passed", "within") if passed else ("failed", "above")
