@@ -85,7 +85,7 @@ def test_the_sentence_claims_no_more_than_the_scope():
         return str(audit(model, table, actions).regions(1)[0])
 
     claim = "Everyone whose a is at most 4 is locked out, if their other values are known"
-    assert sentence(X[X["a"] < 9]) == f"{claim} and within the table's range."
+    assert sentence(X[X["a"] < 9]) == f"{claim} and within the range of the table's valid rows."
     assert sentence(X[X["a"] < 9], age={"type": "integer", "bounds": [18, 60]}) == f"{claim}."
     alone = audit(linear(-5.5, a=1), X, action_set(a=free("integer", 9, max_increase=2)))
     assert str(alone.regions()[0]) == "Everyone whose a is at most 3 is locked out."

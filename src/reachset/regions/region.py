@@ -87,7 +87,8 @@ class Region:
         whose = _listing([f"whose {phrase}" for phrase in self.phrases], "and")
         others = [axis for axis in self._axes.values() if axis.column in self.scope]
         provisos = ["known"] * any(not axis.has_blank for axis in others)
-        provisos += ["within the table's range"] * any(not axis.is_complete for axis in others)
+        if not all(axis.is_complete for axis in others):
+            provisos.append("within the range of the table's valid rows")
         values = "their other values" if whose else "their values"
         proviso = f", if {values} are {_listing(provisos, 'and')}" if provisos else ""
         return f"Everyone{f' {whose}' if whose else ''} is locked out{proviso}."
