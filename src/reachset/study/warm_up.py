@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from reachset.auditing import audit
 from reachset.sets import ActionSet
 from reachset.study import catalog
 from reachset.study.cases import Case
@@ -45,6 +46,7 @@ def warm_up() -> None:
         action_sets = {"actual": actions, "simple": actions.simple()}
         case = Case(model, 1, X, X[~predictions["approved"]], action_sets)
         verdicts, _, _ = reach(case, threads=1)
-        # Shortcuts settle every row of so small a study, unless least costs are asked for.
-        reach(case._replace(action_sets={"actual": actions}), threads=1, cheapest=True)
+        # Shortcuts settle every row of so small a study, unless more than a verdict is asked for.
+        result = audit(model, case.rows, actions, cheapest=name == "lr", threads=1)
+        result.cutoff_curve()
         baseline(case, _DICE, verdicts, case.rows.index[:5], 0)
