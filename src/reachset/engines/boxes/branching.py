@@ -141,9 +141,8 @@ class BoxSearch:
             ends[:, np.arange(len(box)), k] = roots.ends[box, :, k].T
             inputs = self.sight.inputs_at(np.tile(roots.row[box], 2), np.concatenate(ends))
             low, high = self.sight.model.bound.at(inputs)[1].reshape(2, -1)
-            self._lean[roots.row[box], k] = np.nan_to_num(high - low) / np.ptp(
-                roots.ends[box, :, k], axis=1
-            )
+            width = np.ptp(roots.ends[box, :, k], axis=1)
+            self._lean[roots.row[box], k] = np.nan_to_num(high - low) / np.where(width, width, 1)
 
     def _try(self, boxes: RowBoxes, outlook: Outlook, promise: Floats) -> _Lessons:
         space, goal, count = self.space, self.goal, len(promise)
