@@ -21,7 +21,11 @@ extended: $(INSTALLED)
 	$(SNAKEMAKE) --configfile config.extended.yaml $(ARGS)
 
 test: $(INSTALLED_DEV)
-	$(BIN)/$(PYTEST)
+	$(BIN)/$(PYTEST) -m "not long"
+
+# What `make test` leaves out: most cases of the property tests, the docs' examples, whole studies.
+test-long: $(INSTALLED_DEV)
+	$(BIN)/$(PYTEST) -m long
 
 # The library and the command, on the lowest versions that pyproject.toml allows. Two versions
 # of Numba would overwrite each other's kernels, so these have a folder of their own.
@@ -74,4 +78,4 @@ $(OLDEST)/installed: requirements-oldest.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 11) or sys.exit("The oldest libraries need Python 3.11. Try: make test-oldest PYTHON=python3.11")'
 	$(install)
 
-.PHONY: all quick extended test test-oldest bench lint lock
+.PHONY: all quick extended test test-long test-oldest bench lint lock

@@ -89,6 +89,7 @@ KINDS = ["logistic", "tied forest", "whole weights", "xgboost"]
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.sampled(every=3)
 def test_verdicts_and_least_costs(seed):
     world, reachable = world_of(seed)
     kind = KINDS[(seed + seed // 4) % 4]

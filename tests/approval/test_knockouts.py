@@ -36,6 +36,7 @@ FAST = [
 @pytest.mark.parametrize(("model", "engine"), FAST)
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("step", [None, 0.001])
+@pytest.mark.sampled(every=5)
 def test_least_costs_over_long_ranges_with_a_limit_for_each_row(model, engine, dtype, step):
     """x must end above 2 and within its cap, and y below 3.3 but not at 3.1."""
     X = pd.DataFrame(

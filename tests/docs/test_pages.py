@@ -19,6 +19,7 @@ def reader(tmp_path, monkeypatch):
 
 
 @every_page
+@pytest.mark.long
 def test_the_examples_run(reader, page):
     reader.follow(page)
     text = page.read_text(encoding="utf-8")

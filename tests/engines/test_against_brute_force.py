@@ -93,6 +93,7 @@ def assert_right(result, world, reachable, approved, cheapest):
     ("kind", "seed"),
     [(kind, (4 * at + turn) % 9) for at, kind in enumerate(ESTIMATORS) for turn in range(3)],
 )
+@pytest.mark.sampled(every=5)
 def test_verdicts_actions_and_least_costs(kind, seed):
     world, reachable = world_of(seed)
     model = fitted(kind, world, seed)

@@ -75,6 +75,7 @@ def assert_as_exhaustive(real, rows, actions, engine):
 
 @pytest.mark.parametrize("engine", ["linear", "trees"])
 @pytest.mark.parametrize("name", BRANCHES)
+@pytest.mark.sampled(every=5)
 def test_verdicts_and_least_costs_are_those_of_exhaustive_search(name, engine):
     actions = actions_of(LINKED if name in ("one column", "overlapping") else ())
     assert_as_exhaustive(*lender(BRANCHES[name], engine), actions, engine)

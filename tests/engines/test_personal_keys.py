@@ -13,6 +13,7 @@ from reachset import ActionSet, audit
 from reachset.mip import enumerate_blocks
 from tests.personal_worlds import COLUMNS, PersonalWorld
 
+pytestmark = pytest.mark.sampled(every=7)
 every_world = pytest.mark.parametrize(
     "seed", [*range(int(os.environ.get("REACHSET_WORLDS", "12"))), 22]
 )

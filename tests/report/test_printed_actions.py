@@ -63,6 +63,7 @@ def people_and_actions(rng, size, dtype, joined):
         (1e3, "float32", False),
     ],
 )
+@pytest.mark.sampled(every=5)
 def test_words_counterfactuals_and_costs_are_one_good_point(size, dtype, joined, kind, cheapest):
     rng = np.random.default_rng(0)
     X, actions = people_and_actions(rng, size, dtype, joined)

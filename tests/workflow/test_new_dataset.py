@@ -10,6 +10,8 @@ import pytest
 
 from tests.workflow.checkout import Checkout
 
+pytestmark = pytest.mark.long
+
 HOSTILE = "=<script>a&b_{c}"
 OPTIONS = ["--configfile", "loans.yaml"]
 CONFIG = """

@@ -11,6 +11,8 @@ import pytest
 from reachset import ActionSet
 from tests.workflow.checkout import Checkout
 
+pytestmark = pytest.mark.long
+
 EXAMPLE = ["--cores", "2", "--configfile", "examples/study/config.yaml"]
 EXAMPLE += ["--config", "seeds=[1]", "theorem4=false", "mip_sample=0", "dice_sample=1"]
 GREEDY = "examples/study/greedy.py"

@@ -21,6 +21,7 @@ for each in workflow.rules:
 """
 
 
+@pytest.mark.long
 def test_with_no_network_the_error_comes_first_and_its_remedy_works(monkeypatch, tmp_path):
     by_hand, checkout = raw_file("german"), Checkout(tmp_path)
     with closed_port() as port:
