@@ -3,6 +3,8 @@
 import re
 import shutil
 
+import pytest
+
 from tests.study.mock_index import closed_port, point_pip_at
 from tests.study.project import raw_file
 from tests.workflow.checkout import Checkout
