@@ -96,6 +96,14 @@ def test_a_side_effect_still_goes_past_the_end_of_the_data(ageing, needed, freed
     assert line(causes, "age")[["freed", "undecided"]].tolist() == [freed, 0]
 
 
+def test_lifting_a_rule_leaves_a_row_with_a_code_locked_out(ageing):
+    mapping = ageing.to_dict()
+    mapping["features"]["age"]["special"] = [-7]
+    people = PEOPLE.assign(age=[-7, 20, 29, 30])
+    causes = audit(lambda t: t.age >= 30, people, ActionSet.from_dict(mapping)).lockout_causes()
+    assert line(causes, "age")[COUNTS].tolist() == [1, 1, 0, 0]
+
+
 def test_a_size_limit_is_lifted_as_far_as_the_data_goes(ageing):
     causes = audit(lambda t: t.age >= 33, PEOPLE, ageing).lockout_causes()
     limit = line(causes, "years can rise by at most 2")

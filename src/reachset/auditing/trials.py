@@ -79,7 +79,11 @@ class Trials:
             same |= (old_range == sets.origins(everyone).own_range(feature)).all(axis=0)
         for _, held in sets.held():  # What a missing value holds still might have helped.
             same &= ~held
-        return same & sets.valid
+        same &= sets.valid
+        if feature is not None:
+            # A code never moves, though it may break the limit that stands in for a bound.
+            same |= sets.spec.features[sets.spec.names[feature]].is_special(sets.starts[:, feature])
+        return same
 
     def _counted(self, sets: ReachableSets, block: Block, rows: Ints) -> list[float]:
         """At least 2⁵³ where the block has no small diagram."""
