@@ -31,6 +31,10 @@ class Reason(Enum):
     KNOCKED_OUT = "no allowed action passes {}"
     HELD_STILL = "a missing value holds {} still"
     HELD_BY_CODE = "a special code that a formula reads holds {} still"
+    STEP_MISSES_BOUND = (
+        "the last step of {} just misses its bound, and a constraint magnifies the gap; "
+        "give the step more digits"
+    )
 
     def note(self, *details: float | str) -> "Note":
         return Note(self, details)

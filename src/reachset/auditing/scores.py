@@ -19,6 +19,7 @@ from reachset.engines.rounding import round_off
 from reachset.engines.trimming import trim
 from reachset.models import Predictor
 from reachset.readers.conversion import convert_score
+from reachset.sets.landing import magnified_landings
 
 _ROWS_AT_ONCE = 50_000
 _USUAL_CUTOFFS = {"probability": 0.5, "decision function": 0.0}
@@ -90,6 +91,8 @@ class Scores:
             self.proved[able] = proved & passes
         for _, held in job.sets.held():
             self.proved[at[held[self._rows[at]] & ~for_good]] = False
+        for _, misses in magnified_landings(job.sets.origins(self._rows[at])):
+            self.proved[at[misses & ~for_good]] = False
         if not job.halt[0]:
             self._budget[at] = budget
 

@@ -13,6 +13,7 @@ from reachset.engines.clearing import clearance
 from reachset.engines.editing import Oracle
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.reasons import Note, Reason
+from reachset.sets.landing import magnified_landings
 
 VERDICTS = ("approved", "recourse", "no_recourse", "unknown", "invalid")
 APPROVED, RECOURSE, NO_RECOURSE, UNKNOWN, INVALID = range(len(VERDICTS))
@@ -66,16 +67,25 @@ class Verdicts:
             points[open_.searchsorted(at)] = findings.points
         for block, held in job.sets.held():
             at = open_[held[self.rows[open_]] & ~for_good]
-            self.code[at[self.code[at] == NO_RECOURSE]] = UNKNOWN
-            self.least[at] = False
-            self.cost_bound[at] *= 0  # The held block might have offered a cheaper way.
+            self._withdraw_proofs(at)
             is_missing = np.isnan(job.sets.starts[np.ix_(self.rows[at], block.columns)]).any(axis=1)
             notes = [
                 why.note(", ".join(block.names)) for why in (Reason.HELD_BY_CODE, Reason.HELD_STILL)
             ]
             self._add_notes(at, [notes[missing] for missing in is_missing.tolist()])
+        for name, misses in magnified_landings(job.sets.origins(self.rows[open_])):
+            at = open_[misses & ~for_good]
+            at = at[(self.code[at] != RECOURSE) | job.cheapest]
+            self._withdraw_proofs(at)
+            self._add_notes(at, [Reason.STEP_MISSES_BOUND.note(name)] * len(at))
         self.ends, self.closest = (points[self.code[open_] == c] for c in (RECOURSE, NO_RECOURSE))
         meter.finish()
+
+    def _withdraw_proofs(self, at: Ints) -> None:
+        """For entries whose search may have left out a way to approval, or a cheaper one."""
+        self.code[at[self.code[at] == NO_RECOURSE]] = UNKNOWN
+        self.least[at] = False
+        self.cost_bound[at] *= 0
 
     def _confirm(self, job: Job, at: Ints, findings: Findings) -> None:
         self.engine[at] = findings.engine

@@ -1,0 +1,53 @@
+"""Finds the rows for which it matters to a constraint that a last step lands on its bound.
+
+The searches test constraints where the steps end, up to a tolerance short of the bound or past it.
+A weight, a scale or a cost can magnify that gap until they refuse a point that is allowed.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from reachset.actions import TOLERANCE, Limit, Origins, Spec
+from reachset.actions.lattice import landed, moved
+from reachset.arrays import Bools, Floats
+
+
+def magnified_landings(origins: Origins) -> Iterator[tuple[str, Bools]]:
+    """Features, each with the rows in which a constraint magnifies its gap past the tolerance."""
+    spec = origins.spec
+    stepped = [
+        (at, one)
+        for at, one in enumerate(spec.features.values())
+        if one.actionable and one.type == "real" and one.unit
+    ]
+    if not (stepped and spec.constraints):
+        return
+    gaps, roundings = np.zeros((2, len(origins.points), len(stepped)))
+    for k, (at, feature) in enumerate(stepped):
+        own = np.array(origins.own_range(at))
+        ends = moved(origins.points[:, at], own)
+        gaps[:, k] = np.where(own != 0, np.abs(landed(feature, ends) - ends), 0.0).max(axis=0)
+        roundings[:, k] = feature.rounding(np.abs(ends).max(axis=0)) * (gaps[:, k] > 0)
+    if not len(rows := np.flatnonzero(gaps.any(axis=1))):
+        return
+    matters = np.zeros(gaps.shape, dtype=bool)
+    for weights in _weights_of_own_actions(spec):
+        sizes = np.abs(weights[[at for at, _ in stepped]])
+        is_felt = gaps[rows] @ sizes > np.maximum(TOLERANCE, roundings[rows] @ sizes)
+        matters[rows[is_felt]] |= gaps[rows[is_felt]] * sizes > 0
+    for k in np.flatnonzero(matters.any(axis=0)).tolist():
+        yield spec.names[stepped[k][0]], matters[:, k]
+
+
+def _weights_of_own_actions(spec: Spec) -> Iterator[Floats]:
+    """In each sum that a constraint may test."""
+    for rule in spec.constraints:
+        if isinstance(rule, Limit):
+            weights = np.zeros(len(spec.names))
+            np.add.at(weights, [spec.column[name] for name in rule.features], rule.weights or 1.0)
+            yield weights @ spec.effect if rule.binds == "final" else weights
+    for target in {target for _, target, _ in spec.links}:
+        yield spec.effect[target]
+    for quota in spec.quotas:
+        yield np.where(quota.is_flat, 0.0, quota.prices)

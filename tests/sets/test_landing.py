@@ -1,0 +1,41 @@
+import pandas as pd
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+
+from reachset import audit
+from tests.shorthand import action_set, at_most, free
+
+X = pd.DataFrame({"share": [0.0, 0.9, 1.0], "paid": [0.0, 900, 1000]})
+MODEL = DecisionTreeClassifier().fit(X[["share"]], [0, 0, 1])
+RULES = {
+    "limit": at_most(1000, "share", weights=[1000]),
+    "budget": {"kind": "budget", "max_cost": 1000},
+    "linkage": {"kind": "linkage", "source": "share", "targets": {"paid": 1000}},
+}
+
+
+def actions_with(rule, step, **keys):
+    share = free("real", 1, step=step, cost=1000, **keys)
+    return action_set(RULES[rule], share=share, paid={"type": "real", "bounds": [0, 1000]})
+
+
+@pytest.mark.parametrize("engine", ["trees", "exhaustive"])
+@pytest.mark.parametrize("rule", RULES)
+def test_a_magnified_gap_at_a_bound_locks_nobody_out(rule, engine):
+    actions = actions_with(rule, 0.1666667)
+    end = X[2:] if rule == "linkage" else X[2:].assign(paid=0.0)
+    assert actions.allows(X[:1], end.reset_index(drop=True)).all()
+    result = audit(MODEL, X[:1], actions, engine=engine)
+    line = result.verdicts.iloc[0]
+    assert line["verdict"] == "unknown"
+    assert "last step of share" in line["note"]
+    assert result.cutoff_curve([0.6])["no_recourse"].tolist() == [0]
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_proofs_stand_where_the_gap_is_small_or_out_of_reach(rule):
+    def verdict(actions):
+        return audit(MODEL, X[:1], actions).verdicts["verdict"].item()
+
+    assert verdict(actions_with(rule, 0.166666666667)) == "recourse"
+    assert verdict(actions_with(rule, 0.1666667, max_increase=0.9)) == "no_recourse"
