@@ -3,7 +3,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from reachset import audit
-from tests.shorthand import action_set, at_most, free
+from tests.shorthand import action_set, at_most, free, linear
 
 X = pd.DataFrame({"share": [0.0, 0.9, 1.0], "paid": [0.0, 900, 1000]})
 MODEL = DecisionTreeClassifier().fit(X[["share"]], [0, 0, 1])
@@ -39,3 +39,23 @@ def test_proofs_stand_where_the_gap_is_small_or_out_of_reach(rule):
 
     assert verdict(actions_with(rule, 0.166666666667)) == "recourse"
     assert verdict(actions_with(rule, 0.1666667, max_increase=0.9)) == "no_recourse"
+
+
+@pytest.mark.parametrize("step", [0.1666667, 0.3333333])
+def test_a_formula_may_magnify_the_gap(step):
+    def verdict(step):
+        paid = {"type": "real", "bounds": [0, 1000], "formula": "share * 1000"}
+        actions = action_set(share=free("real", 1, step=step), paid=paid)
+        return audit(linear(-999.99995, paid=1), X[:1], actions).verdicts["verdict"].item()
+
+    assert verdict(step) == "unknown"
+    assert verdict(0.3) == "no_recourse"
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_no_region_holds_an_unseen_start_from_which_a_step_lands(rule):
+    model = DecisionTreeClassifier().fit(pd.DataFrame({"share": [0.99, 1]}), [0, 1])
+    seen = pd.DataFrame({"share": [0.01, 0.02, 0.03, 0.04], "paid": 0.0})
+    regions = audit(model, seen, actions_with(rule, 0.1666667)).regions()
+    assert regions.covered == len(seen)
+    assert not any(region.contains(X[:1]).item() for region in regions)

@@ -7,7 +7,7 @@ import numpy as np
 from reachset.actions import TOLERANCE, Spec
 from reachset.actions.features import WAYS
 from reachset.actions.formulas import Formula
-from reachset.actions.lattice import landed, moved, tidied
+from reachset.actions.lattice import landed, landing_leeway, moved, tidied
 from reachset.arrays import Bools, Floats, Ints
 from reachset.regions.axes import Axis
 from reachset.regions.intervals import Interval, Move, weighted
@@ -175,6 +175,8 @@ class Motion:
         inherited = sum(
             abs(w) * self.widest[one].end.leeway for one, w in self._sources.get(name, ())
         )
+        if feature.actionable and feature.unit:  # From some start, the last step lands on a bound.
+            inherited += max((float(one) for _, one in landing_leeway(feature)), default=0.0)
         for _ in range(2):
             known = {name: Move.staying(start)}
             move, _ = self.move(name, self.own(name, self.widest | known, _ANY), known)

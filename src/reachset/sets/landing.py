@@ -1,7 +1,7 @@
 """Finds the rows for which it matters to a constraint that a last step lands on its bound.
 
 The searches test constraints where the steps end, up to a tolerance short of the bound or past it.
-A weight, a scale or a cost can magnify that gap until they refuse a point that is allowed.
+A weight, a scale, a cost or a formula can magnify that gap until they miss an allowed point.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,9 @@ from reachset.actions import TOLERANCE, Limit, Origins, Spec
 from reachset.actions.lattice import landed, moved
 from reachset.arrays import Bools, Floats
 
+_STEEPEST = 1e12
+"""Stands for a formula's slope, so that any gap beyond rounding matters."""
+
 
 def magnified_landings(origins: Origins) -> Iterator[tuple[str, Bools]]:
     """Features, each with the rows in which a constraint magnifies its gap past the tolerance."""
@@ -21,7 +24,7 @@ def magnified_landings(origins: Origins) -> Iterator[tuple[str, Bools]]:
         for at, one in enumerate(spec.features.values())
         if one.actionable and one.type == "real" and one.unit
     ]
-    if not (stepped and spec.constraints):
+    if not (stepped and (spec.constraints or spec.formulas)):
         return
     gaps, roundings = np.zeros((2, len(origins.points), len(stepped)))
     for k, (at, feature) in enumerate(stepped):
@@ -49,5 +52,7 @@ def _weights_of_own_actions(spec: Spec) -> Iterator[Floats]:
             yield weights @ spec.effect if rule.binds == "final" else weights
     for target in {target for _, target, _ in spec.links}:
         yield spec.effect[target]
+    for name in {name for one in spec.formulas for name in one.formula.names}:
+        yield _STEEPEST * spec.effect[spec.column[name]]
     for quota in spec.quotas:
         yield np.where(quota.is_flat, 0.0, quota.prices)
