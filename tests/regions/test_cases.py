@@ -261,3 +261,29 @@ def test_a_proof_that_runs_out_of_budget_proves_nothing(monkeypatch):
     regions = result.regions()
     assert not regions
     assert "ran out of budget" in regions.note
+
+
+def test_a_budget_that_is_just_enough_is_not_rounded_away():
+    """Both can rise by 1 for 3 + 97, and neither cost is a whole number of tokens."""
+    features = {name: free("integer", 9, max_increase=1, **UP) for name in "ab"}
+    features["a"]["cost"], features["b"]["cost"] = 3, 97
+    actions = action_set({"kind": "budget", "max_cost": 100}, **features)
+    result = audit(linear(-7.5, a=1, b=1), grid(a=[0, 1, 2], b=[0, 1, 2]), actions)
+    everyone, regions = grid(a=range(10), b=range(10)), result.regions()
+    assert regions.covered == 9
+    for region in regions:
+        assert everyone[region.contains(everyone)].sum(axis=1).max() <= 5
+
+
+def test_a_condition_that_only_some_of_a_cell_meets_does_not_bind_the_others():
+    """Only those whose debt lies between 5.3 and 5.4 may save."""
+    rules = [
+        {"kind": "if_then", "if": {"value": {"debt": ends}}, "then": {"change": {"saves": [0, 0]}}}
+        for ends in ([0, 5.3], [5.4, 20])
+    ]
+    actions = action_set(*rules, debt={"type": "real", "bounds": [0, 20]}, saves=free("binary", 1))
+    model, X = linear(-0.5, debt=0, saves=1), grid(debt=np.arange(21.0), saves=[0])
+    regions, newcomer = audit(model, X, actions).regions(), grid(debt=[5.35], saves=[0])
+    assert regions.covered == len(X)
+    assert audit(model, newcomer, actions).verdicts["verdict"].item() == "recourse"
+    assert not any(region.contains(newcomer).item() for region in regions)
