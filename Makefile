@@ -8,7 +8,8 @@ INSTALLED := .venv/installed
 INSTALLED_DEV := .venv/installed-dev
 OLDEST := .venv-oldest
 SNAKEMAKE := $(BIN)/snakemake --cores $(CORES)
-PYTEST := pytest --numprocesses 2 --dist loadfile
+# A run whose worker crashes would hang if the worker were replaced.
+PYTEST := pytest --numprocesses 2 --dist loadfile --max-worker-restart 0
 
 # Snakemake knows the results folder, and prints the headline table when it succeeds.
 all: $(INSTALLED)

@@ -89,7 +89,9 @@ def merged(job: Job, graph: Graph, rows: Ints, groups: list[Group], room: float)
             np.append(whole.layer, tree.layer),
             graph.features,
         )
-    return whole._replace(layer=layer_of[graph.features[whole.layer]], features=features)
+    layer = layer_of[graph.features[whole.layer]]
+    # For any other memory order, Numba would compile every kernel again.
+    return whole._replace(pieces=np.ascontiguousarray(whole.pieces), layer=layer, features=features)
 
 
 def _tree(job: Job, graph: Graph, rows: Ints, group: Group, room: float) -> Graph:
