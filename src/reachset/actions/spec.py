@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reachset.actions.constraints import Budget, Constraint, Linkage, Reachability
+from reachset.actions.constraints import Budget, Constraint, Limit, Linkage, Reachability
 from reachset.actions.features import WAYS, Feature
 from reachset.actions.formulas import Follower, Formula
 from reachset.actions.quotas import Quota, quotas_of
@@ -205,6 +205,12 @@ class Spec:
             if feature.actionable:
                 total += feature.action_cost(own[:, at])
         return total
+
+    def weights_of(self, rule: Limit) -> tuple[Floats, Floats]:
+        """Each feature's weight in the rule's sum: that of its start, and of its own action."""
+        weights = np.zeros(len(self.names))
+        np.add.at(weights, [self.column[name] for name in rule.features], rule.weights or 1.0)
+        return weights, weights @ self.effect if rule.binds == "final" else weights
 
     def table_of(self, rule: Reachability) -> Floats:
         """The rule's `values` as points over its features."""

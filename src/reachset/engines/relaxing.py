@@ -49,12 +49,10 @@ def limits_as_costs(job: Job, wider: Job, rows: Ints) -> Iterator[tuple[Job, Flo
             continue
         if has_stops or any(spec.features[name].formula for name in rule.features):
             continue
-        weights = np.zeros(len(spec.names))
-        np.add.at(weights, [spec.column[name] for name in rule.features], rule.weights or 1.0)
+        weights, uses = spec.weights_of(rule)
         for sign, end in ((1, rule.max), (-1, rule.min)):
             if end is not None:
-                effect = spec.effect if rule.binds == "final" else np.eye(len(weights))
-                yield _priced(wider, rows, sign * weights, sign * weights @ effect, sign * end)
+                yield _priced(wider, rows, sign * weights, sign * uses, sign * end)
 
 
 def budgets_as_costs(job: Job, wider: Job, rows: Ints) -> Iterator[tuple[Job, Floats]]:

@@ -47,9 +47,8 @@ def _weights_of_own_actions(spec: Spec) -> Iterator[Floats]:
     """In each sum that a constraint may test."""
     for rule in spec.constraints:
         if isinstance(rule, Limit):
-            weights = np.zeros(len(spec.names))
-            np.add.at(weights, [spec.column[name] for name in rule.features], rule.weights or 1.0)
-            yield weights @ spec.effect if rule.binds == "final" else weights
+            _, uses = spec.weights_of(rule)
+            yield uses
     for target in {target for _, target, _ in spec.links}:
         yield spec.effect[target]
     for name in {name for one in spec.formulas for name in one.formula.names}:
