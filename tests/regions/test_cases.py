@@ -56,6 +56,10 @@ def test_a_region_reaches_beyond_the_rows_seen(savers):
     assert first.conditions == {"savings": [0, 3]}
     assert first.scope == {"late": [0, 1], "age": [20, 60]}
     assert second.phrases == ["Savings is at most 6", "late is 1"]
+    assert str(second) == (
+        "Everyone whose Savings is at most 6 and whose late is 1 is locked out, "
+        "if their other values are known and within the range of the table's valid rows."
+    )
     assert (len(second.rows), second.adds) == (6, 2)
     assert (regions.covered, regions.uncovered_share, regions.note) == (10, 0, "")
     assert savers.regions(1).uncovered_share == pytest.approx(0.2)
