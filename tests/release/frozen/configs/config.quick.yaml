@@ -1,3 +1,0 @@
-# german alone. These keys are laid over config.yaml's.
-results: results/quick
-only: [german]
