@@ -46,10 +46,12 @@ lint: $(INSTALLED_DEV)
 	$(BIN)/snakefmt --check Snakefile workflow/rules
 
 COMPILE := printf 'hatchling>=1.27\neditables>=0.3\n' | .venv-lock/bin/uv pip compile pyproject.toml - \
-	--quiet --python-version 3.11 --no-header --no-annotate
-# One version of each package for every Python, so that all give the same numbers. xgboost asks
-# for NCCL, 300 MB that only training on several GPUs loads.
-EVERYWHERE := --universal --fork-strategy fewest --no-emit-package nvidia-nccl-cu12
+	--quiet --no-header --no-annotate
+# xgboost asks for NCCL, 300 MB that only training on several GPUs loads.
+NO_NCCL := --no-emit-package nvidia-nccl-cu12 --no-emit-package nvidia-nccl-cu13
+# One version of each package for every Python, so that all give the same numbers.
+EVERYWHERE := --python-version 3.11 --universal --fork-strategy fewest $(NO_NCCL)
+AFRESH := --upgrade --only-binary :all: --python-platform linux $(NO_NCCL)
 
 # The first two keep the versions that they hold, as far as pyproject.toml allows.
 lock:
@@ -57,8 +59,9 @@ lock:
 	.venv-lock/bin/pip install --quiet uv
 	$(COMPILE) $(EVERYWHERE) --extra paper --extra dev -o requirements-dev.lock
 	$(COMPILE) $(EVERYWHERE) --extra paper --constraints requirements-dev.lock -o requirements.lock
-	$(COMPILE) --extra test --resolution lowest-direct --upgrade --only-binary :all: \
-		--python-platform linux -o requirements-oldest.lock
+	$(COMPILE) $(AFRESH) --python-version 3.11 --extra test --resolution lowest-direct \
+		-o requirements-oldest.lock
+	$(COMPILE) $(AFRESH) --python-version 3.13 --extra test-all -o requirements-newest.lock
 
 define install
 	$(PYTHON) -m venv $(@D)
