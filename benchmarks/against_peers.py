@@ -44,8 +44,8 @@ def sets():
 def cheapest():
     model, actions = heloc.model("rf"), heloc.actions().separable()
     rows = heloc.denied("rf").sample(TREECF_ROWS, random_state=SEED)
-    audit(model, rows[:5], actions, cheapest=True, threads=1)
-    result, ours = timed(lambda: audit(model, rows, actions, cheapest=True, threads=1))
+    audit(model, rows[:5], actions, favorable=1, cheapest=True, threads=1)
+    result, ours = timed(lambda: audit(model, rows, actions, favorable=1, cheapest=True, threads=1))
     verdicts = result.verdicts
     decided = verdicts["least_cost"].eq(True) | verdicts["verdict"].eq("no_recourse")
     request = {

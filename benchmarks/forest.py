@@ -37,8 +37,10 @@ def opaque():
     model, (found, _) = heloc.model("rf"), _audited()
     rows, actions = heloc.denied("rf"), heloc.actions()
     found = found.loc[rows.index]
-    audit(lambda table: model.predict(table), rows[:2], heloc.actions(), threads=1)
-    result, ours = timed(lambda: audit(lambda t: model.predict(t), rows, actions, threads=1))
+    audit(lambda table: model.predict(table), rows[:2], heloc.actions(), favorable=1, threads=1)
+    result, ours = timed(
+        lambda: audit(lambda t: model.predict(t), rows, actions, favorable=1, threads=1)
+    )
     require(result.verdicts["verdict"].eq(found["verdict"]).all(), "the opaque model's verdicts")
     theirs = _predicted()[0] * found["reachable"].sum()
     yield Line(
@@ -74,8 +76,8 @@ def _audit(view, count, clock):
         actions if view == "Actual" else actions.separable()
         for actions in (heloc.actions(), heloc.actions())
     )
-    audit(model, X[:200], warm, threads=count)
-    return timed(lambda: audit(model, X, timed_set, threads=count).verdicts, clock)
+    audit(model, X[:200], warm, favorable=1, threads=count)
+    return timed(lambda: audit(model, X, timed_set, favorable=1, threads=count).verdicts, clock)
 
 
 @cache

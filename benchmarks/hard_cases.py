@@ -39,7 +39,7 @@ class Case(NamedTuple):
         """The result, and the CPU seconds on one thread."""
         actions = ActionSet.from_dict(self.actions)
         options = {"cheapest": cheapest, "time_limit": time_limit, "budget": budget, "threads": 1}
-        return timed(lambda: audit(self.model, self.rows, actions, **options))
+        return timed(lambda: audit(self.model, self.rows, actions, favorable=1, **options))
 
     def untied(self):
         return self._replace(actions=self.actions | {"constraints": []})

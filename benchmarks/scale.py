@@ -36,10 +36,10 @@ def _audit_rows(count):
         donors = rng.integers(len(X), size=count)
         columns |= {name: X[name].to_numpy()[donors] for name in block.names}
     rows, actions = pd.DataFrame({name: columns[name] for name in X}, copy=False), heloc.actions()
-    audit(model, rows[:1000], heloc.actions(), threads=1)
-    result, spent = timed(lambda: audit(model, rows, actions, threads=1))
+    audit(model, rows[:1000], heloc.actions(), favorable=1, threads=1)
+    result, spent = timed(lambda: audit(model, rows, actions, favorable=1, threads=1))
     verdicts = result.verdicts["verdict"]
-    listed = audit(model, rows[:RECHECKED], actions, engine="exhaustive", threads=1)
+    listed = audit(model, rows[:RECHECKED], actions, favorable=1, engine="exhaustive", threads=1)
     require(listed.verdicts["verdict"].eq(verdicts[:RECHECKED]).all(), "linear and exhaustive")
     distinct = pd.util.hash_pandas_object(rows, index=False).nunique() / count
     return spent, distinct, _decided(verdicts[verdicts != "approved"])
@@ -74,7 +74,9 @@ def hard_shapes():
 def _audit_shape(model, rows, mapping):
     def run(rows, time_limit):
         actions = ActionSet.from_dict(mapping)
-        return audit(model, rows, actions, threads=1, time_limit=time_limit).verdicts["verdict"]
+        return audit(model, rows, actions, favorable=1, threads=1, time_limit=time_limit).verdicts[
+            "verdict"
+        ]
 
     run(rows[:5], time_limit=5)
     return timed(lambda: run(rows, TIME_LIMIT))
@@ -82,7 +84,9 @@ def _audit_shape(model, rows, mapping):
 
 def _confirmed_by_mip(model, rows, mapping):
     actions = ActionSet.from_dict(mapping)
-    again = audit(model, rows, actions, engine="mip", time_limit=MIP_TIME_LIMIT).verdicts["verdict"]
+    again = audit(
+        model, rows, actions, favorable=1, engine="mip", time_limit=MIP_TIME_LIMIT
+    ).verdicts["verdict"]
     require(not again.eq("recourse").any(), "the MIP found recourse for a locked-out row")
     return again.eq("no_recourse").sum()
 

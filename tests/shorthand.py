@@ -1,10 +1,22 @@
-"""Small action sets and linear models, written in a line."""
+"""Small action sets, linear models and audits, written in a line."""
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+import reachset
 from reachset import ActionSet
+from reachset.approval import parse
 from reachset.binding.bind import bind
+
+
+def one_approves(options):
+    """In the tests 1 means approval, unless the options say what does."""
+    about_model = any(rule.subject != "column" for rule in parse(options.get("approve")))
+    return options if about_model else {"favorable": 1} | options
+
+
+def audit(model, X, actions, **options):
+    return reachset.audit(model, X, actions, **one_approves(options))
 
 
 def linear(intercept, **weights):
@@ -29,9 +41,8 @@ def at_most(most, *names, **keys):
 
 def bound(model, table, listed=(), **options):
     """The binding under an action set that only lists these columns, as numbers."""
-    return bind(
-        model, table, action_set(**{name: {"type": "real"} for name in listed}).spec, **options
-    )
+    spec = action_set(**{name: {"type": "real"} for name in listed}).spec
+    return bind(model, table, spec, **one_approves(options))
 
 
 def predictor_of(*arguments, **options):

@@ -15,8 +15,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import ActionSet, ActionSetError, ModelError, audit
+from reachset import ActionSet, ActionSetError, ModelError
 from reachset.cli import main
+from tests.shorthand import audit
 
 ESTIMATORS = {
     "linear": lambda: LogisticRegression(C=1e4, max_iter=1000),

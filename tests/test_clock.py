@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numba.core import event
 
-from reachset import audit, clock
+from reachset import clock
 from reachset.auditing import verdicts
 from reachset.clock import Clock
 from reachset.converted import Unconvertible
@@ -17,7 +17,7 @@ from reachset.engines import choice
 from reachset.reasons import Reason
 from reachset.report import explain, html_report
 from reachset.sets import blocks
-from tests.shorthand import action_set, at_most, free, linear
+from tests.shorthand import action_set, at_most, audit, free, linear
 
 SAVERS = pd.DataFrame({"savings": range(10)})
 SAVING = action_set(savings=free("integer", 9, max_increase=2))

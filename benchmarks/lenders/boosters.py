@@ -61,7 +61,9 @@ def grading(library):
 def lightgbm_text(X, good):
     booster = through_a_file(lightgbm("Classifier").fit(X, good).booster_, "model.txt")
     least = cutoff(booster.predict(X))
-    return Lender(booster, lambda table: booster.predict(table) >= least, {"threshold": least})
+    return Lender(
+        booster, lambda table: booster.predict(table) >= least, {"favorable": 1, "threshold": least}
+    )
 
 
 def catboost_file(X, good):

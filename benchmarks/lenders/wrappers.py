@@ -31,7 +31,7 @@ def calibrated(member, method, *, folds):
 def by_label(model):
     def build(X, good):
         model.fit(X, good)
-        return Lender(model, lambda table: model.predict(table) == 1, {})
+        return Lender(model, lambda table: model.predict(table) == 1, {"favorable": 1})
 
     return build
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reachset import ActionSet, ActionSetError, PointsTable, ReachsetError, audit
+from reachset import ActionSet, ActionSetError, PointsTable, ReachsetError
 from reachset.actions.formulas import Formula
-from tests.shorthand import linear
+from tests.shorthand import audit, linear
 
 AMOUNT = {"type": "real", "bounds": [0, 10], "actionable": True, "step": 1}
 TEXTS = [

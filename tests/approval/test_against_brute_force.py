@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reachset import audit
 from tests.engines.test_against_brute_force import ESTIMATORS, fitted, world_of
+from tests.shorthand import audit
 from tests.worlds import LABELS, grid_of
 
 SIGNS = {

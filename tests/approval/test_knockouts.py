@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import DataError, ReachsetWarning, audit
-from tests.shorthand import action_set, at_most, free, linear
+from reachset import DataError, ReachsetWarning
+from tests.shorthand import action_set, at_most, audit, free, linear
 
 
 def anyone(table):

@@ -4,8 +4,8 @@ import pytest
 from sklearn.linear_model import LinearRegression, RidgeClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import ModelError, ReachsetError, ReachsetWarning, audit
-from tests.shorthand import action_set, at_most, free, linear
+from reachset import ModelError, ReachsetError, ReachsetWarning
+from tests.shorthand import action_set, at_most, audit, free, linear
 
 X = pd.DataFrame({"a": range(10)})
 ACTIONS = action_set(a=free("integer", 9, max_increase=2, max_decrease=1))

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from sklearn.svm import LinearSVC
 
-from reachset import ReachsetError, audit
+from reachset import ReachsetError
 from tests.approval.test_against_brute_force import SIGNS, Policy
 from tests.engines.test_against_brute_force import fitted, world_of
-from tests.shorthand import action_set, at_most, free, linear
+from tests.shorthand import action_set, at_most, audit, free, linear
 
 LEVELS = pd.DataFrame({"level": range(10), "cut": 0.5})
 CLIMB = action_set(level=free("integer", 9, direction="up", max_increase=2))

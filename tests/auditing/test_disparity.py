@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reachset import DataError, audit
-from tests.shorthand import action_set, free
+from reachset import DataError
+from tests.shorthand import action_set, audit, free
 
 CLIMB = action_set(level=free("integer", 9, direction="up", max_increase=2))
 

@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from reachset.actions import checker
 from reachset.auditing import lifting
 from reachset.models import Predictor
 from tests.auditing.scenes import SCENES, scene
+from tests.shorthand import audit
 
 COUNTS = ["freed", "still_locked", "undecided", "newly_locked"]
 

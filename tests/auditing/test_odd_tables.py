@@ -13,7 +13,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from reachset import ActionSet, DataError, ModelError, audit
+from reachset import ActionSet, DataError, ModelError
+from tests.shorthand import audit
 
 FLAG = {"type": "binary", "actionable": True}
 

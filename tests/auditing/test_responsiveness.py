@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from tests.auditing.scenes import SCENES, scene
+from tests.shorthand import audit
 
 
 @pytest.mark.parametrize(("seed", "engine"), SCENES)

@@ -2,8 +2,9 @@ import pandas as pd
 import pytest
 from sklearn.svm import LinearSVC
 
-from reachset import ActionSet, ReachsetError, audit
+from reachset import ActionSet, ReachsetError
 from tests.auditing.scenes import SCENES, scene
+from tests.shorthand import audit
 
 LEVEL = {"type": "integer", "actionable": True, "direction": "up", "max_increase": 2}
 ACTIONS = ActionSet.from_dict({"features": {"level": LEVEL}})

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
-from reachset import ActionSet, DataError, audit
+from reachset import ActionSet, DataError
+from tests.shorthand import audit
 
 RATES = ["no_recourse_rate_low", "no_recourse_rate_high", "wilson_low", "wilson_high"]
 VERDICT_AT = {-1: "invalid", 0: "unknown", 5: "no_recourse", 8: "recourse", 9: "approved"}

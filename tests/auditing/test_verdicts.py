@@ -2,10 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reachset import audit
 from reachset.auditing.verdicts import NO_RECOURSE
 from tests.auditing.scenes import SCENES, scene
-from tests.shorthand import action_set, at_most, free, linear
+from tests.shorthand import action_set, at_most, audit, free, linear
 
 
 @pytest.mark.parametrize(("seed", "engine"), [*SCENES, (3, "mip")])

@@ -1,7 +1,8 @@
 import pytest
 
 from benchmarks import shapes
-from reachset import ActionSet, audit
+from reachset import ActionSet
+from tests.shorthand import audit
 
 
 @pytest.mark.parametrize(

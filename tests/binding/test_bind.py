@@ -25,11 +25,10 @@ from reachset import (
     ModelError,
     ReachsetError,
     ReachsetWarning,
-    audit,
     recourse_guarantee,
 )
 from reachset.report import html_report
-from tests.shorthand import action_set, free
+from tests.shorthand import action_set, audit, free
 
 X = pd.DataFrame({"savings": np.tile(np.arange(10), 20), "late": 1})
 Y = (X["savings"] >= 6).astype(int)

@@ -11,9 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array
 
-from reachset import audit
 from reachset.models.feed import Feed
-from tests.shorthand import action_set, free
+from tests.shorthand import action_set, audit, free
 
 KINDS = ["bool", "int8", "int32", "float32", "float64"]
 

@@ -11,12 +11,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from reachset import ModelError, ProofError, audit
+from reachset import ModelError, ProofError
 from reachset.auditing import retrial
 from reachset.binding import decoding
 from reachset.converted import LinearModel
 from reachset.engines import packing
-from tests.shorthand import action_set, at_most, free, linear
+from tests.shorthand import action_set, at_most, audit, free, linear
 
 COIN = np.random.default_rng(0)
 SAVERS = pd.DataFrame({"savings": np.arange(10)})

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, MinMaxScaler, OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
-from reachset import audit
+from tests.shorthand import audit
 from tests.worlds import StoredWorld
 
 ROWS = 30

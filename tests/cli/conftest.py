@@ -67,4 +67,4 @@ def lender(reachset):
         "    return decide(t)\n"
         "def likes_yes(t): return ((t.car == 'Yes') | (t.age > 90)).astype(int)\n"
     )
-    return "people.csv --actions actions.yaml --model lender:decide"
+    return "people.csv --actions actions.yaml --model lender:decide --favorable 1"

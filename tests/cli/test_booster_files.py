@@ -7,9 +7,10 @@ import lightgbm
 import pytest
 import xgboost
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from tests.readers.agreement import people
 from tests.readers.families import catboosts, lightgbms, xgboosts
+from tests.shorthand import audit
 
 LINE = "audit people.csv --actions actions.yaml --out out --no-why --model"
 ACTIONS = """features:
@@ -64,7 +65,7 @@ def test_a_file_gives_its_models_verdicts(reachset, verdicts, write, target):
 def test_a_lightgbm_file_that_went_through_windows(reachset, verdicts):
     model, name, table = saved(from_lightgbm)
     Path("MODEL.TXT").write_text(Path(name).read_text(), encoding="utf-8-sig", newline="\r\n")
-    reachset(f"{LINE} MODEL.TXT")
+    reachset(f"{LINE} MODEL.TXT --favorable 1")
     assert verdicts()["verdict"].eq("approved").tolist() == model.predict(table).tolist()
 
 

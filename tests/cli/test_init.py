@@ -121,5 +121,6 @@ def test_whatever_is_drafted_is_accepted(reachset, lender, verdicts, seed):
     data += rng.choice(["", " --missing ? --missing -9"])
     Path("draft.yaml").write_text(reachset(f"init {data}").out, encoding="utf-8")
     assert "No row breaks" in reachset(f"check {data} --actions draft.yaml").out
-    reachset(f"audit {data} --actions draft.yaml --model lender:nobody --no-why --out out")
+    model = "--model lender:nobody --favorable 1"
+    reachset(f"audit {data} --actions draft.yaml {model} --no-why --out out")
     assert verdicts()["verdict"].tolist() == ["no_recourse"] * 12

@@ -20,7 +20,7 @@ GRID = pd.DataFrame(
     columns=["level", "car", "home", "zone"],
 )
 POINTS = GRID.level + (GRID.car == "yes") + (GRID.home == "own") + (GRID.zone == 2)
-LINE = "audit people.csv --actions actions.yaml --out out --no-why --model"
+LINE = "audit people.csv --actions actions.yaml --out out --no-why --favorable 1 --model"
 
 
 @pytest.fixture
@@ -232,7 +232,7 @@ def test_an_xgboost_file_of_margins_needs_a_rule(reachset, pipeline, verdicts):
     model = xgboost.XGBClassifier(n_estimators=2, objective="binary:logitraw", n_jobs=1)
     model.fit(GRID[["level"]], POINTS >= 4).save_model("model.json")
     assert "--approve" in reachset(f"{LINE} model.json", code=2).err
-    reachset(f"{LINE} model.json --approve 'score > 0'")
+    reachset(f"{LINE} model.json --approve 'score > 0'".replace("--favorable 1 ", ""))
     margins = model.predict(GRID[["level"]], output_margin=True)
     assert verdicts()["verdict"].eq("approved").tolist() == (margins > 0).tolist()
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-AUDIT = "audit people.csv --actions actions.yaml --model lender:decide --out out"
+AUDIT = "audit people.csv --actions actions.yaml --model lender:decide --favorable 1 --out out"
 
 
 @pytest.fixture(params=["", "  work: {type: category, values: [Private, State]}\n"])

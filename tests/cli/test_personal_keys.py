@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-AUDIT = "audit people.csv --actions actions.yaml --model lender:decide --out out --cheapest"
+AUDIT = "audit people.csv --actions actions.yaml --model lender:decide --favorable 1 --out out --cheapest"
 ACTIONS = """description: What <b>one</b> can do in a year.
 features:
   wait: {type: integer, start: 0, bounds: [0, 12], step: 6, actionable: true, label: Waiting}
@@ -51,7 +51,7 @@ def test_options_are_written_shown_and_never_left_stale(reachset):
     Path("out/options.csv").write_text("mine")
     reachset(AUDIT)
     assert Path("out/options.csv").read_text() == "mine"
-    line = "explain people.csv --actions actions.yaml --model lender:decide --row 1"
+    line = "explain people.csv --actions actions.yaml --model lender:decide --favorable 1 --row 1"
     assert "debt 20 → 10" in reachset(line).out
 
 

@@ -20,8 +20,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from reachset.binding.encoding import encode
+from tests.shorthand import audit
 from tests.worlds import LABELS, World
 
 ESTIMATORS = {
@@ -132,7 +133,9 @@ def test_a_best_vote_of_one_half(nodes_per_box, threshold, verdict, monkeypatch)
     X = pd.DataFrame({"x": [0, 1, 1, 2]})
     model = RandomForestClassifier(2, bootstrap=False).fit(X, [0, 0, 1, 0])
     feature = {"type": "integer", "bounds": [0, 2], "actionable": True}
-    result = audit(model, X[:1], ActionSet.from_dict({"features": {"x": feature}}), 1, threshold)
+    result = audit(
+        model, X[:1], ActionSet.from_dict({"features": {"x": feature}}), threshold=threshold
+    )
     assert result.verdicts[["verdict", "engine"]].to_numpy().tolist() == [[verdict, "trees"]]
 
 

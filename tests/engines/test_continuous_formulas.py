@@ -11,8 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from reachset.report.changes import describe_actions
+from tests.shorthand import audit
 
 MODELS = {
     "linear": lambda: make_pipeline(StandardScaler(), LogisticRegression()),

@@ -11,9 +11,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from reachset.engines import joints, packing
 from tests.readers.agreement import people
+from tests.shorthand import audit
 
 FEATURES = {
     "income": {"type": "real", "step": 150, "max_increase": 300, "max_decrease": 150, "cost": 0.01},

@@ -14,7 +14,6 @@ from sklearn.linear_model import LogisticRegression
 from typer.testing import CliRunner
 from xgboost import XGBClassifier
 
-from reachset import audit
 from reachset.cli.app import app
 from reachset.engines.choice import search
 from reachset.engines.job import Outcome
@@ -22,7 +21,7 @@ from reachset.mip.program import Solution, Status
 from reachset.mip.solving import solve
 from reachset.reasons import Reason
 from tests.engines.test_personal_keys import case as personal_case
-from tests.shorthand import action_set, at_most, free
+from tests.shorthand import action_set, at_most, audit, free
 
 MODELS = {
     "forest": lambda: RandomForestClassifier(25, min_samples_leaf=2, random_state=0),
@@ -147,6 +146,7 @@ def test_the_command_shows_the_bound(tmp_path, monkeypatch):
     joblib.dump(model, "model.joblib")
     (tmp_path / "actions.yaml").write_text(yaml.safe_dump(actions.to_dict()))
     line = "explain rows.csv --actions actions.yaml --model model.joblib --cheapest --budget 8"
+    line += " --favorable 1"
     said = CliRunner().invoke(app, f"{line} --no-why --out out --row {at + 1}").output
     written = pd.read_csv("out/verdicts.csv")["cost_bound"].item()
     assert written == pytest.approx(verdicts["cost_bound"][at])

@@ -13,8 +13,9 @@ from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from tests.libraries import skip_unless_it_takes_missing
+from tests.shorthand import audit
 
 MODELS = {
     "logistic": lambda: make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression()),

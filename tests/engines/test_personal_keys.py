@@ -9,9 +9,10 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from reachset.mip import enumerate_blocks
 from tests.personal_worlds import COLUMNS, PersonalWorld
+from tests.shorthand import audit
 
 pytestmark = pytest.mark.sampled(every=7)
 every_world = pytest.mark.parametrize(

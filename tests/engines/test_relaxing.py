@@ -8,11 +8,11 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from reachset.auditing.trials import Trials
 from reachset.auditing.verdicts import VERDICTS
 from tests.engines.mip.test_hand_over import check_world
-from tests.shorthand import action_set, at_most, free
+from tests.shorthand import action_set, at_most, audit, free
 
 NAMES = list("abcd")
 

@@ -6,10 +6,11 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from reachset import ActionSet, ReachsetError, audit
+from reachset import ActionSet, ReachsetError
 from reachset.engines import packing
 from reachset.engines.choice import search
 from reachset.engines.job import Outcome
+from tests.shorthand import audit
 
 OUT_OF_TIME = "the time limit was reached"
 FLAGS = [f"flag_{k}" for k in range(11)]

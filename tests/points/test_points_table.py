@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reachset import ActionSetError, DataError, ModelError, PointsTable, ReachsetWarning, audit
-from tests.shorthand import action_set, free
+from reachset import ActionSetError, DataError, ModelError, PointsTable, ReachsetWarning
+from tests.shorthand import action_set, audit, free
 
 HEADER = "feature,low,high,values,points\n"
 CARD = (

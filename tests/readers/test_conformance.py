@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 
-from reachset import audit
 from reachset.converted import BoundedModel, TreeModel
 from tests.readers.agreement import NUMBERS, assert_exact, converted, people
 from tests.readers.family import every_family
-from tests.shorthand import action_set, predictor_of
+from tests.shorthand import action_set, audit, predictor_of
 
 ROWS = 40
 POINTS_IN_A_BOX = 50

@@ -14,12 +14,12 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import ReachsetError, audit
+from reachset import ReachsetError
 from reachset.converted import Unconvertible
 from reachset.readers import curves
 from reachset.readers.traces import pieces_between
 from tests.readers.agreement import converted
-from tests.shorthand import action_set
+from tests.shorthand import action_set, audit
 
 apply, spline = pre.FunctionTransformer, pre.SplineTransformer
 CURVES = {

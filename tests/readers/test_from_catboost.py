@@ -5,7 +5,6 @@ import pytest
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
-from reachset import audit
 from reachset.converted import Unconvertible
 from reachset.converted.structure import JointSource
 from reachset.readers.catboost_inputs import _stump, exported
@@ -18,7 +17,7 @@ from tests.readers.agreement import (
     with_values,
 )
 from tests.readers.families.catboosts import COMBINING, LOCAL, SMALL, classifier
-from tests.shorthand import action_set, free
+from tests.shorthand import action_set, audit, free
 
 
 @pytest.fixture(scope="module")

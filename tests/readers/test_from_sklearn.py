@@ -4,10 +4,9 @@ import pytest
 from sklearn import ensemble, linear_model, tree
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from reachset import audit
 from reachset.converted import Unconvertible
 from tests.readers.agreement import NUMBERS, assert_exact, converted, people, reading_of
-from tests.shorthand import action_set, bound
+from tests.shorthand import action_set, audit, bound
 
 Histogram = ensemble.HistGradientBoostingClassifier
 Boosting = ensemble.GradientBoostingClassifier

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reachset import ModelError, audit, families
-from tests.shorthand import action_set, free
+from reachset import ModelError, families
+from tests.shorthand import action_set, audit, free
 
 X = pd.DataFrame({"a": [0.0, 2.0, 2.9], "b": [3.0, 3.0, 0.0]})
 ACTIONS = action_set(a=free("real", 9, max_increase=1.5))

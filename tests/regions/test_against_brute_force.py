@@ -11,12 +11,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from reachset.actions import checker
 from tests.approval.test_against_brute_force import Policy
 from tests.engines.test_against_brute_force import fitted
 from tests.personal_worlds import COLUMNS, PersonalWorld
 from tests.regions.listing import SEEDS, assert_consistent, meets, seeds
+from tests.shorthand import audit
 from tests.worlds import World
 
 KINDS = ["logistic", "tied forest", "xgboost", "whole weights", "tree", "network"]

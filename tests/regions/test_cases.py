@@ -14,11 +14,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import DataError, PointsTable, ProofError, Region, audit
+from reachset import DataError, PointsTable, ProofError, Region
 from reachset.clock import Clock
 from reachset.regions import growing, proved_regions, sums
 from tests.regions.listing import assert_consistent, seeds
-from tests.shorthand import action_set, at_most, free, linear
+from tests.shorthand import action_set, at_most, audit, free, linear
 from tests.worlds import StoredWorld
 
 UP = {"direction": "up"}

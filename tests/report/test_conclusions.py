@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reachset import audit
 from reachset.report import explain, html_report
 from reachset.report.findings import findings
-from tests.shorthand import action_set, free, linear
+from tests.shorthand import action_set, audit, free, linear
 
 CLIMB = action_set(level=free("integer", 9, direction="up", max_increase=2))
 

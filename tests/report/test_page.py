@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from reachset.auditing.verdicts import VERDICTS
 from reachset.report import Source, explain, html_report
 from reachset.tables.groups import group_labels
-from tests.shorthand import action_set, at_most, free, linear
+from tests.shorthand import action_set, at_most, audit, free, linear
 from tests.study.presentation.programs import chromium, pdf_text
 
 LONG = "NumBank2NatlTradesWHighUtilizationLast12Months"

@@ -1,11 +1,12 @@
 import pandas as pd
 import pytest
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from reachset.report import describe_actions, explain
 from reachset.report.rules import describe_constraint, describe_feature
 from reachset.report.sections import undecided_reasons
 from reachset.report.wording import percent
+from tests.shorthand import audit
 
 UP = {"actionable": True, "direction": "up"}
 FEATURES = {

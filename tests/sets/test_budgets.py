@@ -8,8 +8,9 @@ import pytest
 from scipy.stats import chisquare
 from sklearn.linear_model import LogisticRegression
 
-from reachset import ActionSet, ActionSetError, audit
+from reachset import ActionSet, ActionSetError
 from reachset.mip import find_action, is_reachable
+from tests.shorthand import audit
 
 FLAG = {"type": "binary", "actionable": True}
 

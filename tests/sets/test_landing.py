@@ -2,8 +2,7 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import audit
-from tests.shorthand import action_set, at_most, free, linear
+from tests.shorthand import action_set, at_most, audit, free, linear
 
 X = pd.DataFrame({"share": [0.0, 0.9, 1.0], "paid": [0.0, 900, 1000]})
 MODEL = DecisionTreeClassifier().fit(X[["share"]], [0, 0, 1])

@@ -59,6 +59,9 @@ class NumberRule(Rule):
 class LabelRule(Rule):
     """About the model's prediction. Its constants are labels as the model gives them."""
 
+    needs_booleans: bool = False
+    """Nobody named the favorable label, so the model may answer only True and False."""
+
     @property
     def named(self) -> list[Any]:
         """The labels that it names."""

@@ -32,6 +32,12 @@ class Word(NamedTuple):
         quote = {"`": "`", '"': '"', "'": "'", "“": '"'}.get(typed[0], "")
         return cls(typed[1:-1] if quote else typed, quote)
 
+    @classmethod
+    def for_label(cls, label: object) -> "Word":
+        """As a rule must spell it."""
+        text = str(label)
+        return cls(text, "" if re.fullmatch(r"[-\w.]+", text) else '"' if "'" in text else "'")
+
     @property
     def number(self) -> float | None:
         is_number = not self.quote and _NUMBER.fullmatch(self.text)

@@ -7,7 +7,6 @@ from typing import Any
 from reachset.auditing.options import Options
 from reachset.auditing.result import AuditResult
 from reachset.auditing.run import run
-from reachset.binding.approval import UNSET
 from reachset.binding.bind import bind
 from reachset.clock import Clock
 from reachset.errors import ReachsetError, ReachsetWarning
@@ -18,14 +17,14 @@ def audit(
     model: Any,
     X: Any,
     actions: ActionSet,
-    favorable: Any = UNSET,
-    threshold: float | None = None,
-    engine: str = "auto",
-    cheapest: bool = False,
-    budget: int | None = None,
     *,
+    favorable: Any = None,
+    threshold: float | None = None,
     approve: str | Sequence[str] | None = None,
     features: Sequence[Hashable] | None = None,
+    cheapest: bool = False,
+    engine: str = "auto",
+    budget: int | None = None,
     time_limit: float | Clock | None = None,
     threads: int | None = None,
     solver: str = "highs",
@@ -38,14 +37,15 @@ def audit(
         X: The people, as the model takes them: a pandas, Polars or PyArrow table, or an array
             whose columns `features` names. Columns that `actions` omits are fixed.
         actions: What people can do.
-        favorable: The label that means approval.
+        favorable: The label that means approval. It is needed unless the model answers in
+            booleans, or a rule of `approve` is about the model.
         threshold: Approve when P(favorable) is at least this, instead of by `predict`.
-        engine: "auto", "exhaustive", "linear", "trees", "boxes" or "mip".
-        cheapest: Return actions of proved least cost.
-        budget: The most points predicted, or search nodes visited, for one row.
         approve: Rules that must all hold, such as "P(bad) < 0.08", "score >= 600" or
             "dti <= 0.5". One about the model takes the place of `favorable` and `threshold`.
-        features: The column order of a model that was fitted on a bare array.
+        features: The column order. A model that was fitted on a bare array needs it.
+        cheapest: Return actions of proved least cost.
+        engine: "auto", "exhaustive", "linear", "trees", "boxes" or "mip".
+        budget: The most points predicted, or search nodes visited, for one row.
         time_limit: Seconds for the whole call, or a running `Clock`; rows left open are `unknown`.
         threads: By default, one per core.
         solver: "highs" or "gurobi", for the rows that need a MIP.

@@ -14,17 +14,10 @@ from reachset.approval.values import ReadColumn
 from reachset.binding.rule_columns import RuleColumns
 from reachset.errors import DataError, ModelError, ReachsetError, did_you_mean
 from reachset.labels import Vocabulary
-from reachset.models.answers import lacking
+from reachset.models.answers import lacking, no_favorable
 from reachset.models.asking import Answers, RealModel
 
 _ROWS_ASKED = 2_000
-
-
-class _Unset(int):
-    """The default favorable label. It equals 1, but can be told from a 1 that was given."""
-
-
-UNSET: Any = _Unset(1)
 
 
 def approval_of(
@@ -39,7 +32,7 @@ def approval_of(
     columns = RuleColumns(table, spec)
     knockouts = [columns.knockout(one) for one in statements if one.subject == "column"]
     if about_model := [one for one in statements if one.subject != "column"]:
-        if favorable is not UNSET or threshold is not None:
+        if favorable is not None or threshold is not None:
             given = "favorable" if threshold is None else "threshold"
             raise ReachsetError(
                 about_model[0].fault(
@@ -57,7 +50,7 @@ def approval_of(
         knockouts += [implied for rule in rules for implied in _implied_by(rule)]
         words = _in_words(statements, "This rule holds", "All these rules hold")
     else:
-        rule, words = _favorable_rule(1 if favorable is UNSET else favorable, threshold, real)
+        rule, words = _favorable_rule(favorable, threshold, real)
         rules = [rule]
         words += _in_words(statements, " This rule holds too", " These rules hold too")
     return Approval(tuple(rules), tuple(knockouts), words), columns.doubts
@@ -67,7 +60,7 @@ def label_meant(text: str, labels: tuple[Any, ...]) -> Any:
     """The model's label that the user typed. If it has none, the nearest type, for the error."""
     found = Vocabulary(labels).find(text)
     if any(isinstance(label, str) for label in labels):
-        # Whether "yes" is the good outcome is not ours to guess from the default, 1.
+        # Whether 1 stands for "yes" is not ours to guess.
         same = found is not None and str(found).strip().casefold() == text.strip().casefold()
         return found if same else text
     if found is not None:
@@ -94,6 +87,13 @@ def _in_words(statements: Sequence[Statement], one: str, several: str) -> str:
 def _favorable_rule(
     favorable: Any, threshold: object, real: RealModel
 ) -> tuple[LabelRule | NumberRule, str]:
+    if favorable is None:
+        _require_labels(real)
+        if real.classes is None and threshold is None:  # Its answers are checked as they come.
+            return LabelRule("", "==", (True,), needs_booleans=True), "The model answers “True”."
+        if not all(isinstance(label, bool) for label in real.classes or ()):
+            raise ModelError(no_favorable(real.classes or ()))
+        favorable = True
     if not pd.api.types.is_scalar(favorable) or pd.isna(favorable):
         raise ModelError(
             f"favorable is {favorable!r}. Give the one label that means approval, or several as "
@@ -162,11 +162,13 @@ def _label_rule(
 
 def _number_rule(statement: Statement, real: RealModel, columns: RuleColumns) -> NumberRule:
     position = _position(statement, real) if statement.subject == "probability" else None
+    if position is None and real.has_probabilities and not real.has_points:
+        raise ModelError(statement.fault(_probability_instead(statement, real.classes or ())))
     if position is None and not real.has_score:
         raise ModelError(
             statement.fault(
                 "this classifier has no decision function with one number for each row. Write "
-                "the rule about P(label) or label."
+                "the rule about label."
             )
         )
 
@@ -185,6 +187,17 @@ def _number_rule(statement: Statement, real: RealModel, columns: RuleColumns) ->
 
     right = tuple(map(operand, statement.right))
     return NumberRule(str(statement), statement.operator, right, statement.left, position)
+
+
+def _probability_instead(statement: Statement, classes: tuple[Any, ...]) -> str:
+    share = statement.right[0].share
+    is_probability = statement.orders and share is not None and 0 < share < 1
+    test = f"{statement.operator} {statement.right[0]}" if is_probability else ">= 0.5"
+    rules = " or ".join(f'"P({Word.for_label(label)}) {test}"' for label in classes[:3])
+    return (
+        "a classifier's score could be a probability, log-odds or points. Write the rule about "
+        f"the probability of a label, such as {rules}."
+    )
 
 
 def _position(statement: Statement, real: RealModel) -> int:

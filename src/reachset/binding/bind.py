@@ -7,7 +7,7 @@ import pandas as pd
 
 from reachset.actions import Spec
 from reachset.approval import parse
-from reachset.binding.approval import UNSET, approval_of
+from reachset.binding.approval import approval_of
 from reachset.binding.cards import card_doubts
 from reachset.binding.categories import rebuilt_categories
 from reachset.binding.columns import ModelColumns, model_columns
@@ -44,14 +44,14 @@ def bind(
     X: Any,
     spec: Spec,
     *,
-    favorable: Any = UNSET,
+    favorable: Any = None,
     threshold: float | None = None,
     approve: object = None,
     features: Sequence[Hashable] | None = None,
 ) -> Binding:
     statements = parse(approve)
     table = as_table(X, features)
-    listed = locate(Spec(spec.in_data), table)
+    locate(Spec(spec.in_data), table)
     for name in set(map(str, table.columns)) & (spec.features.keys() - spec.in_data):
         raise DataError(
             f"The data has a column {name!r}, but the action set gives it a 'start', which is for "
@@ -59,20 +59,8 @@ def bind(
         )
     refuse_unaskable(model, has_score=asker_of(model).scorer(model) is not None)
     refuse_unusable(model)
-    taken = model_columns(model, table, features, listed)
+    taken = model_columns(model, table, features)
     table, notes, doubts = with_starts(spec, table), [], []
-    if taken.is_assumed:
-        order = (
-            "The model does not know its column names, so it was given the action set's features "
-            f"in their order: {', '.join(map(str, listed))}."
-        )
-        if (own := tuple(column for column in table.columns if column in listed)) == listed:
-            notes.append(order)
-        else:
-            doubts.append(
-                f"{order} The table has them as {', '.join(map(str, own))}. Give the order that "
-                "the model was fitted on with features= (--features)."
-            )
     for column, cells in list(rebuilt_categories(table, taken)):
         table = table.copy(deep=False)
         table[column] = cells

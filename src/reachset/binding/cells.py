@@ -72,7 +72,7 @@ def match_names(sheet: Sheet, names: Iterable[str], optional: Iterable[str] = ()
 
 def as_typed(cells: pd.Series) -> pd.Series:
     """A column as text, without the spaces round it. An empty cell is missing."""
-    text = cells.astype("string[pyarrow]").fillna("").str.strip()
+    text = cells.astype("string").fillna("").str.strip()
     return pd.Series(text.to_numpy(object), index=cells.index).mask(text.eq("").to_numpy(bool))
 
 
@@ -180,7 +180,7 @@ def _binary(sheet: Sheet, name: str, numerals: Numerals) -> pd.Series:
 def _labelled(sheet: Sheet, name: str, labels: Vocabulary, owner: str) -> pd.Series:
     """Each cell as the label that it stands for. One that stands for none stays, with a note."""
     cells = sheet.cells[name]
-    text = cells.astype("string[pyarrow]").fillna("")
+    text = cells.astype("string").fillna("")
     are_text = any(isinstance(label, str) for label in labels.known)
     meaning: dict[str, Any] = {}
     strangers = []

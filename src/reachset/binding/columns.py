@@ -1,5 +1,6 @@
 """Which of a table's columns a model reads, and in what order and form."""
 
+import shlex
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,8 +22,6 @@ class ModelColumns(NamedTuple):
     """For some columns, the labels that the model was fitted on."""
     unread: set[Hashable]
     """Columns that it is given, but is sure to drop."""
-    is_assumed: bool
-    """Whether their order is only that of the action set."""
 
 
 def intake_of(model: Any) -> Intake:
@@ -30,17 +29,14 @@ def intake_of(model: Any) -> Intake:
 
 
 def model_columns(
-    model: Any,
-    table: pd.DataFrame,
-    features: Sequence[Hashable] | None = None,
-    listed: Sequence[Hashable] = (),
+    model: Any, table: pd.DataFrame, features: Sequence[Hashable] | None = None
 ) -> ModelColumns:
-    """`features` is the user's order for a model that knows no names; `listed` the action set's."""
+    """`features` is the user's order for a model that knows no names."""
     if isinstance(features, str):
         raise ModelError(f"features is the text {features!r}. Give a list of column names.")
     intake = intake_of(model)
     if intake.names is None:
-        feed = _by_position(intake.width, table, features, listed)
+        feed = _by_position(intake.width, table, features)
     else:
         feed = _by_name(intake, table, features)
     labels = labels_learned(routes(model), feed)
@@ -51,23 +47,19 @@ def model_columns(
     drops = intake.dropped if is_plain else ()
     named = zip(feed.columns, feed.names or feed.columns, strict=True)
     unread = {column for column, name in named if name in drops}
-    return ModelColumns(feed, intake, labels, unread, feed.as_array and features is None)
+    return ModelColumns(feed, intake, labels, unread)
 
 
 def _by_position(
-    count: int | None,
-    table: pd.DataFrame,
-    features: Sequence[Hashable] | None,
-    listed: Sequence[Hashable],
+    count: int | None, table: pd.DataFrame, features: Sequence[Hashable] | None
 ) -> Feed:
     if features is None and count is None:
         return Feed(tuple(table.columns))
-    if features is None and len(listed) != count:
+    if features is None:
         raise ModelError(
-            f"the model was fitted on {count} unnamed features, and the action set lists "
-            f"{len(listed)}. Give the columns in the model's order with features= (--features)."
+            f"the model was fitted on a bare array of {count} columns, and does not know their "
+            f"names. {ask_for_features(table.columns.tolist())}"
         )
-    features = listed if features is None else features
     if count is not None and len(features) != count:
         raise ModelError(
             f"the model takes {count} features, but features lists {len(features)}. "
@@ -76,6 +68,14 @@ def _by_position(
     if len(set(features)) < len(features):
         raise ModelError("features names a column twice. List each once.")
     return Feed(_present(features, table), as_array=count is not None)
+
+
+def ask_for_features(columns: Sequence[Hashable]) -> str:
+    option = shlex.quote(",".join(map(str, columns)))
+    return (
+        "List the columns that it takes, in its order. The table's are "
+        f"features={list(columns)!r} (--features {option})."
+    )
 
 
 def _by_name(intake: Intake, table: pd.DataFrame, features: Sequence[Hashable] | None) -> Feed:

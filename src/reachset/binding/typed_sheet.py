@@ -8,7 +8,7 @@ import pandas as pd
 from reachset.actions import Feature, Spec
 from reachset.approval import Statement
 from reachset.approval.syntax import Word
-from reachset.binding.approval import UNSET, approval_of, label_meant, labels_given
+from reachset.binding.approval import approval_of, label_meant, labels_given
 from reachset.binding.bind import real_model
 from reachset.binding.cells import match_names, type_columns
 from reachset.binding.columns import intake_of, model_columns
@@ -59,7 +59,7 @@ def typed_for_model(
     """
     refuse_unusable(model)
     features, numeric = spec.in_data, [*numeric, *spec.limit_columns]
-    taken = model_columns(model, sheet.cells, order, list(features))
+    taken = model_columns(model, sheet.cells, order)
     inputs = [str(column) for column in taken.feed.columns if column not in taken.unread]
     labels = {
         name: found
@@ -82,9 +82,7 @@ def typed_for_model(
         decimal=decimal,
     )
     real = real_model(model, taken.feed)
-    label = UNSET
-    if favorable is not None or all(rule.subject == "column" for rule in rules):
-        label = label_meant("1" if favorable is None else favorable, labels_given(real, table))
+    label = None if favorable is None else label_meant(favorable, labels_given(real, table))
     predictor = Predictor(
         real, approval_of(rules, label, threshold, real, with_starts(spec, table), spec)[0]
     )

@@ -33,7 +33,7 @@ class Inputs:
     actions: ActionSet
     model: Any
     favorable: Any
-    """`UNSET` under a rule about the model."""
+    """The model's label that --favorable stands for, if it was given."""
     features: list[str] | None
     ids: pd.Series | None
     groups: list[pd.Series]

@@ -93,7 +93,7 @@ Model = Annotated[
 ]
 Favorable = Annotated[
     str | None,
-    _option(_MODEL, "--favorable", "LABEL", "The label that means approval; by default 1."),
+    _option(_MODEL, "--favorable", "LABEL", "The model's label that means approval."),
 ]
 Approve = Annotated[
     list[str] | None,

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from reachset.auditing import AuditResult
-from reachset.binding.approval import UNSET
 from reachset.cli import folder
 from reachset.cli.inputs import Inputs
 from reachset.report import Explanations, describe_actions, html_report
@@ -171,7 +170,7 @@ def _summary(
         "explanations": why and _explanations(why),
         "id_column": _id_header(inputs),
         "settings": {
-            "favorable": None if inputs.favorable is UNSET else inputs.favorable,
+            "favorable": inputs.favorable,
             "features": inputs.features,
         }
         | {n: getattr(request, n) for n in settings},

@@ -1,6 +1,7 @@
 """Checks on what a model returns. An unnoticed mismatch of labels would read as "no recourse"."""
 
-from collections.abc import Iterable, Iterator
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any
@@ -107,6 +108,8 @@ class AnswerCheck:
 
     def _compare_with_rule(self, seen: list[Any]) -> None:
         rule = self._rule
+        if rule.needs_booleans and not all(isinstance(label, bool | np.bool_) for label in seen):
+            raise ModelError(no_favorable(seen))
         if rule.operator[0] in "<>" and any(isinstance(label, str) for label in seen):
             raise ModelError(f"approval rule {rule.text!r}: {_listing(seen)} have no order.")
         unseen = [label for label in rule.named if label not in seen]
@@ -125,6 +128,16 @@ def lacking(rule: LabelRule, label: Any, labels: Iterable[Any]) -> str:
     return (
         f"the favorable label {fault} Set favorable= (--favorable) to the one that means approval."
         + did_you_mean(label, labels)
+    )
+
+
+def no_favorable(labels: Sequence[Any]) -> str:
+    choices = (
+        f"favorable={label!r} (--favorable {shlex.quote(str(label))})" for label in labels[:3]
+    )
+    return (
+        f"the model answers {_listing(labels)}, and nothing says which label means approval; in "
+        f"most lending data 1 means default. Add the one that does, such as {' or '.join(choices)}."
     )
 
 

@@ -31,6 +31,8 @@ class RealModel:
     def __init__(self, model: Any, face: Any, scorer: Scorer, feed: Feed) -> None:
         self.model, self.face, self.feed = model, face, feed
         self.score_method = scorer(face)
+        self.has_points = scorer is not score_by_convention
+        """Whether it is a scorecard, whose score can mean only one thing."""
         self.classes = declared_labels(face)
 
     @property

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import ReachsetError, audit
+from reachset import ReachsetError
 from reachset.errors import SolverError
 from reachset.mip import solving
 from reachset.sets import blocks
 from tests.engines.test_against_brute_force import assert_right, fitted
-from tests.shorthand import action_set, at_most, free, linear
+from tests.shorthand import action_set, at_most, audit, free, linear
 from tests.solvers import on_every_solver
 from tests.worlds import World
 

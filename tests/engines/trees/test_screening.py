@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 
-from reachset import ActionSet, audit
+from reachset import ActionSet
 from reachset.engines.trees import engine, screening
+from tests.shorthand import audit
 
 FLAGS = [f"flag_{k}" for k in range(8)]
 

@@ -59,7 +59,7 @@ def run(request: Request, out: Path) -> bool:
             + (
                 "the rules of --approve."
                 if request.approve
-                else f"that --favorable {request.favorable or 1} is its label for approval."
+                else f"that --favorable {request.favorable or True} is its label for approval."
             )
         )
     options = result.options(request.options) if request.options else None
