@@ -128,6 +128,7 @@ def why(options):
 def _command(folder, *more):
     """The CPU seconds of `reachset audit`, from start to end."""
     line = "-m reachset audit rows.parquet --actions actions.yaml --model model.joblib --out out"
+    line += " --favorable 1"
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = [sys.executable, *line.split(), "--threads", "1", *more]
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)

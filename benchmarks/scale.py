@@ -74,9 +74,8 @@ def hard_shapes():
 def _audit_shape(model, rows, mapping):
     def run(rows, time_limit):
         actions = ActionSet.from_dict(mapping)
-        return audit(model, rows, actions, favorable=1, threads=1, time_limit=time_limit).verdicts[
-            "verdict"
-        ]
+        result = audit(model, rows, actions, favorable=1, threads=1, time_limit=time_limit)
+        return result.verdicts["verdict"]
 
     run(rows[:5], time_limit=5)
     return timed(lambda: run(rows, TIME_LIMIT))

@@ -76,9 +76,10 @@ def main():
     # A special code is no quantity, so the rows have none in a feature that they can act on.
     rows = X[(card.predict(X) == 0) & (X[ACTIONABLE] >= 0).all(axis=1)][: given.rows]
     explainer = Counterfactual(card).fit(X)
+    options = {"favorable": 1, "cheapest": True, "threads": 1}
     with threadpool_limits(1):
-        audit(card, rows[:20], actions, cheapest=True, threads=1)  # Compiles.
-        result, ours = timed(lambda: audit(card, rows, actions, cheapest=True, threads=1))
+        audit(card, rows[:20], actions, **options)  # Compiles.
+        result, ours = timed(lambda: audit(card, rows, actions, **options))
         found, other = timed(lambda: theirs(explainer, rows))
     verdicts = result.verdicts
     helped = (verdicts["verdict"] == "recourse").to_numpy()

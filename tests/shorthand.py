@@ -2,6 +2,7 @@
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
 
 import reachset
 from reachset import ActionSet
@@ -20,7 +21,15 @@ def audit(model, X, actions, **options):
 
 
 def linear(intercept, **weights):
-    model = LogisticRegression()
+    return _fitted(LogisticRegression(), intercept, weights)
+
+
+def scoring(intercept, **weights):
+    """A classifier without probabilities, so that a rule can be about its `score`."""
+    return _fitted(LinearSVC(), intercept, weights)
+
+
+def _fitted(model, intercept, weights):
     model.coef_, model.intercept_ = np.array([[*weights.values()]], float), np.array([intercept])
     model.classes_, model.feature_names_in_ = np.array([0, 1]), np.array([*weights], object)
     model.n_features_in_ = len(weights)
@@ -39,10 +48,8 @@ def at_most(most, *names, **keys):
     return {"kind": "limit", "features": list(names), "max": most, **keys}
 
 
-def bound(model, table, listed=(), **options):
-    """The binding under an action set that only lists these columns, as numbers."""
-    spec = action_set(**{name: {"type": "real"} for name in listed}).spec
-    return bind(model, table, spec, **one_approves(options))
+def bound(model, table, **options):
+    return bind(model, table, action_set().spec, **one_approves(options))
 
 
 def predictor_of(*arguments, **options):

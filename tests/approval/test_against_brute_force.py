@@ -20,6 +20,10 @@ SIGNS = {
 }
 
 
+def _any_of(tests):
+    return lambda row: np.any([holds(row) for _, holds in tests], axis=0)
+
+
 class Policy:
     """Rules as text, and for each a function of a row and every point of the grid."""
 
@@ -30,7 +34,8 @@ class Policy:
         self.X["fee"] = self.X["fee"].mask(rng.random(rows) < 0.8, 0)
         self.knockouts = {"fee < 1": lambda row: row["fee"] < 1}
         for name in rng.choice(world.grid.columns, 2, replace=False):
-            self.knockouts.update([self._knockout(rng, name)])
+            tests = [self._knockout(rng, name) for _ in range(2 if seed % 3 == 0 else 1)]
+            self.knockouts[" or ".join(text for text, _ in tests)] = _any_of(tests)
 
         label = seed % 2
         self.scores = model.predict_proba(world.grid)[:, label].astype(float)
@@ -49,6 +54,8 @@ class Policy:
         values = grid_of(self.world.actions.features[name].model_dump())
         if name == "g" or rng.random() < 0.2:
             some = rng.choice(LABELS if name == "g" else values, 2, replace=False).tolist()
+            if some[0] > some[1]:
+                return f"{name} not in [{some[0]}, {some[1]}]", lambda row: ~np.isin(cells, some)
             return f"{name} in [{some[0]}, {some[1]}]", lambda row: np.isin(cells, some)
         if name in "abcd":
             bit = int(rng.integers(2))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from reachset import DataError, ReachsetWarning
+from reachset import DataError
 from tests.shorthand import action_set, at_most, audit, free, linear
 
 
@@ -240,8 +240,16 @@ def test_cut_offs_in_per_cent_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("rule", "doubt"), [("job != bankrpt", "not among the values"), ("job == Clerk", "also has")]
+    ("rule", "fault", "values", "approved"),
+    [
+        ("job != bankrupt", "not among the values", ["bankrupt"], [True, True, True]),
+        ("job == Clerk", "also has", [], [True, False, False]),
+    ],
 )
-def test_a_label_that_may_be_misspelt_is_doubted(rule, doubt):
-    with pytest.warns(ReachsetWarning, match=doubt):
-        audit(anyone, PEOPLE.assign(job=["Clerk", "clerk", "none"]), LISTED, approve=rule)
+def test_a_label_that_may_be_misspelt_stops_until_it_is_listed(rule, fault, values, approved):
+    X = pd.DataFrame({"job": ["Clerk", "clerk", "none"]})
+    with pytest.raises(DataError, match=fault):
+        audit(anyone, X, action_set(), approve=rule)
+    listed = action_set(job={"type": "category", "values": [*X["job"], *values]})
+    result = audit(anyone, X, listed, approve=rule)
+    assert result.verdicts["verdict"].eq("approved").tolist() == approved

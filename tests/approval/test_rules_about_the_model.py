@@ -5,12 +5,13 @@ from sklearn.linear_model import LinearRegression, RidgeClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from reachset import ModelError, ReachsetError, ReachsetWarning
-from tests.shorthand import action_set, at_most, audit, free, linear
+from tests.shorthand import action_set, at_most, audit, free, linear, scoring
 
 X = pd.DataFrame({"a": range(10)})
 ACTIONS = action_set(a=free("integer", 9, max_increase=2, max_decrease=1))
 WORDS = linear(-5.0, a=1)
-WORDS.classes_ = np.array(["bad", "good"])
+POINTS = scoring(-5.0, a=1)
+WORDS.classes_ = POINTS.classes_ = np.array(["bad", "good"])
 GRADES = np.array(["deny"] * 5 + ["refer"] * 2 + ["approve"] * 3)
 
 
@@ -36,7 +37,8 @@ def verdicts(model, approve, **options):
     ],
 )
 def test_each_operator_on_and_beside_its_cut_off(rule, expected, engine):
-    assert verdicts(WORDS, rule, engine=engine) == expected
+    model = POINTS if rule.startswith("score") else WORDS
+    assert verdicts(model, rule, engine=engine) == expected
 
 
 @pytest.mark.parametrize(
@@ -44,9 +46,11 @@ def test_each_operator_on_and_beside_its_cut_off(rule, expected, engine):
     [
         (LinearRegression().fit(X, 100 * X["a"]), "score >= 650", "nnnnnrraaa"),
         (lambda table: 100 * table[["a"]], "score > 600", "nnnnnrraaa"),
-        (WORDS, ["score >= -1", "score < 1"], "nnrraarnnn"),
-        (WORDS, "score in [-5, 3]", "arnnnnrrar"),
-        (WORDS, ["score != 0", "label == bad"], "aaaaarnnnn"),
+        (POINTS, ["score >= -1", "score < 1"], "nnrraarnnn"),
+        (POINTS, "score in [-5, 3]", "arnnnnrrar"),
+        (POINTS, "score not in [-5, -4, -3, -2]", "nnrraaaaaa"),
+        (DecisionTreeClassifier().fit(X, GRADES), "label not in [deny, refer]", "nnnnnrraaa"),
+        (POINTS, ["score != 0", "label == bad"], "aaaaarnnnn"),
         (DecisionTreeClassifier().fit(X, GRADES), "label in [approve, refer]", "nnnrraaaaa"),
         (DecisionTreeClassifier().fit(X, X["a"] // 3), "label >= 2", "nnnnrraaaa"),
         (lambda table: GRADES[table["a"]], "label in [Approve, refer]", "nnnrraaaaa"),
@@ -59,8 +63,8 @@ def test_regressors_functions_bands_and_several_labels(model, rules, expected):
 
 
 def test_a_label_that_a_function_never_gave_is_doubted():
-    with pytest.warns(ReachsetWarning, match="not seen to answer 'refre'"):
-        verdicts(lambda table: GRADES[table["a"]], "label in [approve, refre]")
+    with pytest.warns(ReachsetWarning, match="not seen to answer 'hold'"):
+        verdicts(lambda table: GRADES[table["a"]], "label in [approve, hold]")
 
 
 @pytest.mark.parametrize(
@@ -72,8 +76,9 @@ def test_a_label_that_a_function_never_gave_is_doubted():
         (WORDS, "label > 1", "no order"),
         (linear(0.0, a=1), "label > 1", "none of 0, 1 passes"),
         (RidgeClassifier().fit(X, X["a"] > 4), "P(True) > 0.5", "predict_proba"),
-        # Its method `score` is an accuracy.
-        (DecisionTreeClassifier().fit(X, X["a"] > 4), "score > 0.5", "no decision function"),
+        (DecisionTreeClassifier().fit(X, X["a"] > 4), "score > 0.7", r'"P\(True\) > 0.7"'),
+        (WORDS, "score >= 600", r'"P\(good\) >= 0.5"'),
+        (lambda table: GRADES[table["a"]], "label in [approve, refre]", "Did you mean 'refer'"),
         (RidgeClassifier().fit(X, GRADES), "score > 0", "one number for each row"),
         (lambda table: table["a"] > 4, "score > 600", "a label and not a score"),
         (lambda table: table["a"] / 20, "label == 1", "approve='score >= 0.5'"),
@@ -88,11 +93,11 @@ def test_rules_that_the_model_cannot_answer(model, rule, message):
 @pytest.mark.parametrize("other", [{"favorable": 1}, {"threshold": 0.5}])
 def test_a_rule_about_the_model_replaces_favorable_and_threshold(other):
     with pytest.raises(ReachsetError, match=f"takes the place of {next(iter(other))}="):
-        verdicts(linear(-5.0, a=1), "score > 0", **other)
+        verdicts(scoring(-5.0, a=1), "score > 0", **other)
 
 
 def test_a_best_score_is_sought_along_a_constraint_on_continuous_features():
     actions = action_set(at_most(3, "x", "y"), x=free("real", 2), y=free("real", 2))
     X = pd.DataFrame({"x": [0.0], "y": [0.0]})
-    best = audit(linear(-9.0, x=2, y=1), X, actions, approve="score > 0").best_scores()
+    best = audit(scoring(-9.0, x=2, y=1), X, actions, approve="score > 0").best_scores()
     assert best["best_score"].item() == pytest.approx(-4, abs=1e-3)

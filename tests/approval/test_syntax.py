@@ -15,6 +15,9 @@ from reachset.approval import parse
         ("Late30-59 == 0", "column", "Late30-59 == 0"),
         ("in in [in]", "column", "in in [in]"),
         ("P != 1", "column", "P != 1"),
+        ("late NOT  IN[96,98]", "column", "late not in [96, 98]"),
+        ("since>=12 OR `since` in [-7]", "column", "since >= 12 or `since` in [-7]"),
+        ("state == OR or state == 'a or b'", "column", "state == OR or state == 'a or b'"),
     ],
 )
 def test_rules_as_people_type_them(typed, subject, tidy):
@@ -36,6 +39,11 @@ def test_rules_as_people_type_them(typed, subject, tidy):
         ("0 < dti < 1", "one comparison"),
         ("dti < 1 and age > 18", "one comparison"),
         ("home == own outright", "in quotes"),
+        ("dti < 1 or age > 18", "tests of one column"),
+        ("score < 1 or score > 18", "tests of one column"),
+        ("dti < 1 or", "one number, label or column"),
+        ("home == own or rent", "must follow 'rent'"),
+        ("home not in own", "not in needs a list"),
         ("home in own", "needs a list"),
         ("home in []", "needs a list"),
         ("home == [own]", "needs the operator in"),

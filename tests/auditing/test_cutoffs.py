@@ -8,7 +8,7 @@ from sklearn.svm import LinearSVC
 from reachset import ReachsetError
 from tests.approval.test_against_brute_force import SIGNS, Policy
 from tests.engines.test_against_brute_force import fitted, world_of
-from tests.shorthand import action_set, at_most, audit, free, linear
+from tests.shorthand import action_set, at_most, audit, free, linear, scoring
 
 LEVELS = pd.DataFrame({"level": range(10), "cut": 0.5})
 CLIMB = action_set(level=free("integer", 9, direction="up", max_increase=2))
@@ -89,7 +89,7 @@ def test_each_line_is_the_summary_of_an_audit_at_that_cutoff(sign):
 def test_a_best_point_that_is_a_hair_short_locks_nobody_out(way, rule, monkeypatch):
     """A search may stop within its tolerance of the best. This one leaves out the last hair."""
     X, hair = pd.DataFrame({"a": [0], "b": [0]}), 2.0**-24
-    model = linear(0.0, a=way, b=way * hair)
+    model = scoring(0.0, a=way, b=way * hair)
     actions = action_set(a=free("binary", 1), b=free("binary", 1))
     almost = np.array([[1.0, 0.0]]), np.array([True])
     monkeypatch.setattr("reachset.auditing.scores.best_points", lambda *_: almost)
@@ -129,7 +129,7 @@ def test_the_curve_holds_under_a_budget_and_a_formula():
         c=free("binary", 1),
         share={"type": "real", "formula": "a / b"},
     )
-    model, cutoffs = linear(0.0, a=0.5, c=2, share=1), [3.0, 5.0, 6.5, 8.0, 9.5]
+    model, cutoffs = scoring(0.0, a=0.5, c=2, share=1), [3.0, 5.0, 6.5, 8.0, 9.5]
     result = audit(model, X, actions, approve="score > 5")
     curve = result.cutoff_curve(cutoffs)
     pd.testing.assert_frame_equal(curve, audited(model, X, actions, "score >", cutoffs))
@@ -140,7 +140,7 @@ def test_the_curve_holds_under_a_budget_and_a_formula():
 
 def test_an_audit_that_denied_nobody_still_gets_a_fast_engine():
     actions = action_set(level=free("real", 9, max_increase=2))
-    result = audit(linear(0.0, level=1), LEVELS, actions, approve="score >= 0")
+    result = audit(scoring(0.0, level=1), LEVELS, actions, approve="score >= 0")
     assert result.cutoff_curve([5]).loc[5, ["denied", "no_recourse"]].tolist() == [5, 3]
 
 
@@ -173,8 +173,9 @@ def test_a_threshold_inside_the_model_is_not_taken_for_one_half():
     ],
 )
 def test_refusals(approve, cutoffs, words):
+    model = (scoring if "score" in approve else linear)(-5.5, level=1)
     with pytest.raises(ReachsetError, match=words):
-        audit(linear(-5.5, level=1), LEVELS, CLIMB, approve=approve).cutoff_curve(cutoffs)
+        audit(model, LEVELS, CLIMB, approve=approve).cutoff_curve(cutoffs)
 
 
 def test_a_model_without_scores_is_refused():

@@ -1,7 +1,6 @@
 """Columns, spellings, categories and kinds of table, in the library."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -51,15 +50,18 @@ def likes(label, labels):
     return model.fit(table, table["home"] == label), table
 
 
-def test_a_doubtful_column_order_is_a_warning_a_note_and_the_top_of_the_report():
-    model = LogisticRegression(C=100).fit(X.to_numpy(), Y)
-    with pytest.warns(ReachsetWarning, match="table has them as savings, late") as caught:
-        result = audit(model, X[:10], ACTIONS)
+def test_a_doubt_is_a_warning_a_note_and_the_top_of_the_report():
+    model, table = likes("own", ["rent", "own"])
+    with pytest.warns(ReachsetWarning, match="not fitted on these values") as caught:
+        result = audit(model, table[:1], homes("rent", "own", "boat"))
     assert result.warnings == result.notes == (str(caught[0].message),)
-    assert "table has them as" in html_report(result).partition("</header>")[0]
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", ReachsetWarning)
-        assert verdicts(model, X[:10], ACTIONS, features=list(X)) == TRUTH
+    assert "not fitted on these values" in html_report(result).partition("</header>")[0]
+
+
+def test_a_value_that_may_be_the_models_under_another_word_is_refused():
+    model, table = likes("owner", ["rent", "owner"])
+    with pytest.raises(ActionSetError, match=r"has 'own'.*lacks the model's 'owner'"):
+        audit(model, table[:1], homes("rent", "own"))
 
 
 @pytest.mark.parametrize("table", [X, X.to_numpy()], ids=["named", "bare"])
@@ -119,7 +121,7 @@ def test_a_label_that_the_model_spells_otherwise_is_refused(learned, hide):
 
 def test_a_label_that_only_approved_rows_spell_otherwise_is_refused():
     table = pd.DataFrame({"home": ["rent", "Own"]})
-    with pytest.raises(DataError, match="'own' than for 'Own'"):
+    with pytest.raises(DataError, match="knows 'Own', and not 'own'"):
         audit(lambda rows: rows["home"] == "Own", table, homes("rent", "own"))
     careless = verdicts(lambda rows: rows["home"].str.lower() == "own", table, homes("rent", "own"))
     assert careless == ["recourse", "approved"]
@@ -133,11 +135,11 @@ def test_spaces_round_a_label_are_taken_from_the_model():
         audit(model, pd.DataFrame({"home": ["rent"]}), homes("rent", "own"))
 
 
-def test_a_misspelling_that_cannot_move_is_a_warning():
+def test_a_misspelling_that_cannot_move_is_refused_too():
     model, _ = likes("own", ["rent", "own"])
-    with pytest.warns(ReachsetWarning, match="has 'Own' where the model was fitted on 'own'"):
+    with pytest.raises(DataError, match="has 'Own' where the model was fitted on 'own'"):
         audit(model, pd.DataFrame({"home": ["Own"]}), action_set())
-    with pytest.warns(ReachsetWarning, match="action set has 'Own' where"):
+    with pytest.raises(ActionSetError, match="action set has 'Own' where"):
         audit(model, pd.DataFrame({"home": ["own"]}), homes("rent", "Own", actionable=False))
     with pytest.raises(ActionSetError, match="none of the action set's values"):
         audit(model, pd.DataFrame({"home": ["a"]}), homes("a", "b"))

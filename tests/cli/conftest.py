@@ -65,6 +65,5 @@ def lender(reachset):
         "def ctrl_c(t):\n"
         "    if (t.age == 32).any(): signal.raise_signal(signal.SIGINT)\n"
         "    return decide(t)\n"
-        "def likes_yes(t): return ((t.car == 'Yes') | (t.age > 90)).astype(int)\n"
     )
     return "people.csv --actions actions.yaml --model lender:decide --favorable 1"

@@ -53,10 +53,6 @@ def test_a_messy_table_gives_the_same_verdicts(reachset, lender, verdicts):
     Path("people.csv").write_text(text, encoding="utf-8", newline="\r\n")
     reachset(f"audit {lender} --out out")
     assert verdicts()["verdict"].tolist() == VERDICTS
-    assert (
-        "answers differently for words"
-        in reachset(f"audit {lender} --out out --model lender:likes_yes", code=2).err
-    )
 
 
 @pytest.mark.parametrize(

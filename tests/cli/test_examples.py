@@ -40,7 +40,7 @@ def test_from_a_raw_table_and_a_pipeline_to_a_report(reachset, verdicts, monkeyp
 def test_raw_german_on_the_fast_engines(reachset, verdicts, monkeypatch, name, engine):
     run_example(monkeypatch, "german.py", raw_file("german"))
     model = f"german_{name}.joblib"
-    options = f"--model {model} --favorable 1 --out out --no-why"
+    options = f"--model {model} --favorable 1 --dtype float64 --out out --no-why"
     reachset(f"audit german.csv --actions examples/german.yaml {options}")
     actions = ActionSet.from_yaml("examples/german.yaml")
     slow = audit(joblib.load(model), pd.read_csv("german.csv"), actions, engine="exhaustive")

@@ -118,7 +118,8 @@ def test_codes_are_not_made_numbers_for_a_hidden_encoder(reachset, pipeline, ver
     hidden = make_pipeline(FunctionTransformer(pd.DataFrame), clone(pipeline))
     approved = refit(hidden, GRID.assign(zone="0" + GRID.zone.astype(str)))
     write_actions("level: {type: integer}")
-    assert "for codes such as '01'" in reachset(f"{LINE} model.joblib", code=2).err
+    reachset(f"{LINE} model.joblib")
+    assert verdicts()["verdict"].eq("approved").tolist() == approved
     write_actions("zone: {type: category, values: ['01', '02']}")
     reachset(f"{LINE} model.joblib")
     assert verdicts()["verdict"].eq("approved").tolist() == approved
@@ -127,10 +128,10 @@ def test_codes_are_not_made_numbers_for_a_hidden_encoder(reachset, pipeline, ver
 def test_a_function_is_not_given_a_spelling_that_no_cell_has(reachset, pipeline, verdicts):
     Path("lender.py").write_text("def owns(table): return table.home == 'own'\n")
     write_actions("home: {type: category, values: [Own, Rent], actionable: true}")
-    assert "table's 'own' than for the action set's 'Own'" in reachset(f"{LINE} lender:owns", 2).err
+    assert "model knows the table's 'own'" in reachset(f"{LINE} lender:owns", 2).err
     write_actions("home: {type: category, values: [own, rent], actionable: true}")
     GRID.assign(home=["OWN", *GRID.home[1:]]).to_csv("people.csv", index=False)
-    assert "such as 'own' for 'OWN'" in reachset(f"{LINE} lender:owns").err
+    assert "was given 'own' for 'OWN'" in reachset(f"{LINE} lender:owns").err
     assert verdicts()["verdict"].eq("approved").tolist() == GRID.home.eq("own").tolist()
 
 
@@ -138,22 +139,13 @@ def test_a_hidden_encoder_gets_the_spelling_that_it_learned(reachset, pipeline, 
     hidden = make_pipeline(FunctionTransformer(pd.DataFrame), clone(pipeline))
     approved = refit(hidden, GRID.assign(home=" " + GRID.home))
     write_actions("level: {type: integer}")
-    assert "as the action set spells" not in reachset(f"{LINE} model.joblib").err
+    assert "was given" not in reachset(f"{LINE} model.joblib").err
     assert verdicts()["verdict"].eq("approved").tolist() == approved
     GRID.to_csv("people.csv", index=False)
-    assert "'own' than for ' own', which it was" in reachset(f"{LINE} model.joblib", code=2).err
+    assert "knows ' own', and not 'own'" in reachset(f"{LINE} model.joblib", code=2).err
     write_actions("home: {type: category, values: [' own', ' rent']}")
     reachset(f"{LINE} model.joblib")
     assert verdicts()["verdict"].eq("approved").tolist() == approved
-
-
-def test_a_function_that_may_want_codes_as_numbers_is_told(reachset, pipeline, verdicts):
-    Path("lender.py").write_text("def second(table): return table.zone == 2\n")
-    GRID.assign(zone="0" + GRID.zone.astype(str)).to_csv("people.csv", index=False)
-    assert "as text, such as '01'" in reachset(f"{LINE} lender:second").err
-    write_actions("zone: {type: integer}")
-    reachset(f"{LINE} lender:second")
-    assert verdicts()["verdict"].eq("approved").tolist() == GRID.zone.eq(2).tolist()
 
 
 def test_parquet_from_a_database(reachset, pipeline, verdicts):
@@ -183,7 +175,7 @@ def test_an_unfitted_model_gets_a_message(reachset, pipeline):
     assert "the model is not fitted" in reachset(f"{LINE} model.joblib", code=2).err
 
 
-def test_the_default_label_is_not_taken_for_yes(reachset, pipeline):
+def test_one_is_not_taken_for_yes(reachset, pipeline):
     assert "labels: 'no', 'yes'" in reachset(f"{LINE} model.joblib", code=2).err
 
 
@@ -244,8 +236,10 @@ def test_an_xgboost_file_is_told_what_stood_for_missing(reachset, pipeline, verd
     model.fit(table, table["late"].isin([-9, 2])).save_model("model.json")
     table.to_csv("people.csv", index=False)
     write_actions("late: {type: integer}")
-    reachset(f"{LINE} model.json")
-    assert "--missing -9" in json.loads(Path("out/summary.json").read_text())["warnings"][0]
+    assert "add --missing -9" in reachset(f"{LINE} model.json", code=2).err
+    reachset(f"{LINE} model.json --missing NaN")
+    as_quantities = model.get_booster().predict(xgboost.DMatrix(table)) > 0.5
+    assert verdicts()["verdict"].eq("approved").tolist() == as_quantities.tolist()
     assert "--missing" not in reachset(f"{LINE} model.json --missing -9").err
     assert verdicts()["verdict"].eq("approved").tolist() == model.predict(table).tolist()
 

@@ -3,7 +3,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-AUDIT = "audit people.csv --actions actions.yaml --model lender:decide --favorable 1 --out out --cheapest"
+AUDIT = "audit people.csv --actions actions.yaml --model lender:decide --favorable 1 --out out"
+AUDIT += " --cheapest"
 ACTIONS = """description: What <b>one</b> can do in a year.
 features:
   wait: {type: integer, start: 0, bounds: [0, 12], step: 6, actionable: true, label: Waiting}

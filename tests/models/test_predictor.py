@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from reachset.errors import DataError, ModelError
 from tests.readers.agreement import people
-from tests.shorthand import bound, predictor_of
+from tests.shorthand import predictor_of
 
 TABLE, Y = people()
 NAMES = ["visits", "debt"]
@@ -27,8 +27,8 @@ KINDS = [
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_model_that_knows_its_columns_gets_just_those(kind):
     real = kind().fit(X, Y)
-    _, predictor, _, notes, doubts = bound(real, TABLE, listed=NAMES[::-1])
-    assert (predictor.columns, notes, doubts) == (tuple(NAMES), (), ())
+    predictor = predictor_of(real, TABLE)
+    assert predictor.columns == tuple(NAMES)
     assert np.array_equal(predictor.approves(TABLE), real.predict(X) == 1)
     assert predictor.approves(TABLE[:0]).shape == predictor.scores(TABLE[:0]).shape == (0,)
     with pytest.raises(DataError, match=r"column 'debt', which the table lacks.*'Debt'"):
@@ -40,15 +40,10 @@ def test_a_model_that_knows_its_columns_gets_just_those(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_model_fitted_on_an_array_needs_an_order(kind):
     real = kind().fit(X.to_numpy(), Y)
-    given = bound(real, TABLE, features=NAMES, listed=NAMES[::-1])
-    assumed = bound(real, TABLE[NAMES], listed=NAMES)
-    assert given.notes == given.doubts == assumed.doubts == ()
-    assert "in their order: visits, debt" in assumed.notes[0]
-    assert "table has them as debt, visits" in bound(real, TABLE, listed=NAMES).doubts[0]
-    for predictor in (given.predictor, assumed.predictor):
-        assert np.array_equal(predictor.approves(TABLE), real.predict(X.to_numpy()) == 1)
-    with pytest.raises(ModelError, match=r"2 unnamed features.*lists 1.*features="):
-        predictor_of(real, TABLE, listed=["debt"])
+    predictor = predictor_of(real, TABLE, features=NAMES)
+    assert np.array_equal(predictor.approves(TABLE), real.predict(X.to_numpy()) == 1)
+    with pytest.raises(ModelError, match=r"features=\['visits', 'debt'\] \(--features visits,debt"):
+        predictor_of(real, X)
     with pytest.raises(ModelError, match="takes 2 features, but features lists 1"):
         predictor_of(real, TABLE, features=["debt"])
 
@@ -56,7 +51,7 @@ def test_a_model_fitted_on_an_array_needs_an_order(kind):
 def test_an_array_of_booleans_and_nullable_integers_is_numeric():
     table = pd.DataFrame({"a": [True, False, True], "b": pd.array([1, None, 3], dtype="Int64")})
     real = DecisionTreeClassifier().fit([[1, 1], [0, np.nan], [1, 3]], [0, 1, 0])
-    assert predictor_of(real, table, listed=["a", "b"]).approves(table).tolist() == [0, 1, 0]
+    assert predictor_of(real, table, features=["a", "b"]).approves(table).tolist() == [0, 1, 0]
 
 
 def test_a_function_gets_the_whole_table_and_cannot_change_it():

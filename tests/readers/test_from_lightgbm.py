@@ -88,7 +88,7 @@ def test_large_integers_are_rounded_only_in_an_array(bare):
     table = pd.DataFrame({"x": 2**30 + np.arange(2000)})
     data = table.to_numpy(dtype=float) if bare else table
     fitted = classifier().fit(data, np.arange(2000) // 333 % 2)
-    predictor, model = converted(fitted, table, listed=["x"])
+    predictor, model = converted(fitted, table, features=["x"])
     assert_agrees(predictor, model, table)
     changes = np.diff(model.levels(table)[:, 0]) != 0
     assert np.all(np.diff(model.breakpoints("x").searchsorted(table.x))[changes] > 0)

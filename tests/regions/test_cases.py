@@ -18,7 +18,7 @@ from reachset import DataError, PointsTable, ProofError, Region
 from reachset.clock import Clock
 from reachset.regions import growing, proved_regions, sums
 from tests.regions.listing import assert_consistent, seeds
-from tests.shorthand import action_set, at_most, audit, free, linear
+from tests.shorthand import action_set, at_most, audit, free, linear, scoring
 from tests.worlds import StoredWorld
 
 UP = {"direction": "up"}
@@ -228,7 +228,7 @@ def test_a_knockout_on_a_formula():
 def test_a_band_of_scores_may_lie_between_two_marks():
     X = pd.DataFrame({"a": [0.0, 1, 10]})
     actions = action_set(a=free("real", 10, max_increase=1, **UP))
-    found = conditions(linear(0, a=1), X, actions, approve=["score > 5.1", "score < 5.2"])
+    found = conditions(scoring(0, a=1), X, actions, approve=["score > 5.1", "score < 5.2"])
     assert found == [{"a": [0, 1]}, {"a": [10, 10]}]
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from reachset.report import explain, html_report
 from reachset.report.findings import findings
-from tests.shorthand import action_set, audit, free, linear
+from tests.shorthand import action_set, audit, free, linear, scoring
 
 CLIMB = action_set(level=free("integer", 9, direction="up", max_increase=2))
 
@@ -58,7 +58,7 @@ def test_every_topic():
     """With a default, 9 points are the most; with none, everyone can reach 10."""
     table = pd.DataFrame({"level": list(range(10)) * 2, "default": [0] * 10 + [1] * 10})
     actions = action_set(level=free("integer", 9), default={"type": "binary", "label": "Default"})
-    result = audit(linear(1.0, level=1, default=-1), table, actions, approve="score >= 10")
+    result = audit(scoring(1.0, level=1, default=-1), table, actions, approve="score >= 10")
     found = findings(result, explain(result), [])
     assert found["conclusions"] == {
         "approval": "This rule holds: score >= 10. It approves 5.0% of this table.",
@@ -106,7 +106,7 @@ def test_nothing_is_concluded_from_undecided_rows():
 
 def test_a_knock_out_that_no_cutoff_helps():
     table = pd.DataFrame({"level": [9, 9, 8], "late": [0, 1, 1]})
-    found = sentences(audit(linear(0.0, level=1), table, CLIMB, approve=["score > 5", "late < 1"]))
+    found = sentences(audit(scoring(0.0, level=1), table, CLIMB, approve=["score > 5", "late < 1"]))
     assert re.match(r"Even a cut-off of [\d.]+ would free nobody\.", found["remedy"])
     assert "“late < 1”" in found["cause"]
 
@@ -115,11 +115,11 @@ def test_the_handicap_is_the_fixed_column_that_costs_most():
     table = pd.DataFrame(
         {"level": 0, "late": [0, 0, 1, 9, 2, 0], "debt": np.float32([0, 1, 1, 2, 9, 1])}
     ).assign(level=[9, 9, 9, 0, 0, 0])
-    result = audit(linear(0.0, level=1, late=-1, debt=-1), table, CLIMB, approve="score >= 7")
+    result = audit(scoring(0.0, level=1, late=-1, debt=-1), table, CLIMB, approve="score >= 7")
     lines = result.handicaps().to_numpy().tolist()
     assert lines[:2] == [["late", 9, 0, 0], ["debt", 9, 1, -1]]
     assert lines[2][:3] == [None] * 3
-    one = audit(linear(0.0, level=1, late=-1), table, CLIMB, approve="score >= 7")
+    one = audit(scoring(0.0, level=1, late=-1), table, CLIMB, approve="score >= 7")
     assert "2 of 3, is late, which the action set does not list" in sentences(one)["cause"]
 
 

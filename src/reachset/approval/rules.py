@@ -18,7 +18,7 @@ class Rule:
     """Empty for the rule that `favorable` and `threshold` make."""
     operator: str
     right: tuple[Any, ...]
-    """Constants and fixed `ReadColumn`s. Only `in` has several."""
+    """Constants and fixed `ReadColumn`s. Only `in`, `not in` and `or` have several."""
 
     @property
     def right_columns(self) -> list[ReadColumn]:
@@ -36,8 +36,12 @@ class KnockOut(Rule):
     column: ReadColumn
     is_implied: bool = False
     """It only says that a row has a cut-off which the model could meet."""
+    tests: tuple["KnockOut", ...] = ()
+    """What the operator `or` joins. `right` then holds the right sides of them all."""
 
     def holds(self, table: pd.DataFrame) -> Bools:
+        if self.tests:
+            return np.asarray(np.any([test.holds(table) for test in self.tests], axis=0))
         return compare(self.column.values(table), self.operator, self.limits(table))
 
 

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -14,12 +14,13 @@ Subject: TypeAlias = Literal["probability", "label", "score", "column"]
 _LONGEST = 100_000
 _WORD = r"""(?:`[^`]+`|"[^"]*"|'[^']*'|“[^”]*”|[^\s<>=!≤≥≠,\[\]()`'"“”]+)"""
 _LEFT = re.compile(rf"[Pp]\s*\(\s*(?P<label>{_WORD})\s*\)|(?P<name>{_WORD})")
-_OPERATOR = re.compile(r"[<>=!≤≥≠]+|(?i:in)\b")
+_OPERATOR = re.compile(r"[<>=!≤≥≠]+|(?i:(not\s+)?in)\b")
+_OR = re.compile(r"\s+or\s+", re.IGNORECASE)
 _LIST = re.compile(rf"\[\s*{_WORD}(?:\s*,\s*{_WORD})*\s*(?:,\s*)?\]")
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _SPELLINGS = {"≤": "<=", "≥": ">=", "≠": "!="}
 _SLIPS = {"=": "==", "=<": "<=", "=>": ">=", "<>": "!=", "===": "=="}
-_OPERATORS = ("<", "<=", ">", ">=", "==", "!=", "in")
+_OPERATORS = ("<", "<=", ">", ">=", "==", "!=", "in", "not in")
 
 
 class Word(NamedTuple):
@@ -37,6 +38,11 @@ class Word(NamedTuple):
         """As a rule must spell it."""
         text = str(label)
         return cls(text, "" if re.fullmatch(r"[-\w.]+", text) else '"' if "'" in text else "'")
+
+    @classmethod
+    def for_column(cls, column: object) -> "Word":
+        text = str(column)
+        return cls(text, "" if text.isidentifier() and text not in ("score", "label") else "`")
 
     @property
     def number(self) -> float | None:
@@ -63,6 +69,12 @@ class Statement:
     """The column, the label inside P(), or the subject's own word."""
     operator: str
     right: tuple[Word, ...]
+    alternatives: tuple["Statement", ...] = ()
+    """Further tests of the same column, joined with `or`."""
+
+    @property
+    def tests(self) -> tuple["Statement", ...]:
+        return (replace(self, alternatives=()), *self.alternatives)
 
     @property
     def left(self) -> str:
@@ -77,7 +89,8 @@ class Statement:
 
     def __str__(self) -> str:
         right = ", ".join(map(str, self.right))
-        return f"{self.left} {self.operator} {f'[{right}]' if self.operator == 'in' else right}"
+        right = f"[{right}]" if self.operator.endswith("in") else right
+        return " or ".join([f"{self.left} {self.operator} {right}", *map(str, self.alternatives)])
 
 
 def parse(rules: object) -> tuple[Statement, ...]:
@@ -101,7 +114,18 @@ def _parse(rule: object) -> Statement:
     def refusal(cause: str) -> ReachsetError:
         return ReachsetError(f"approval rule {rule[:200]!r}: {cause}")
 
-    text = rule.strip()
+    first, rest = _first_test(rule.strip(), refusal)
+    others = []
+    while rest:
+        other, rest = _first_test(rest, refusal)
+        if not (first.subject == other.subject == "column" and other.name.text == first.name.text):
+            raise refusal("or joins tests of one column, as in since >= 12 or since == -7.")
+        others.append(other)
+    return replace(first, alternatives=tuple(others))
+
+
+def _first_test(text: str, refusal: Callable[[str], ReachsetError]) -> tuple[Statement, str]:
+    """And the text after its `or`, if it has one."""
     if not (left := _LEFT.match(text)):
         raise refusal("it must begin with P(label), label, score or a column.")
     rest = text[left.end() :].lstrip()
@@ -110,11 +134,14 @@ def _parse(rule: object) -> Statement:
             f"one of {', '.join(_OPERATORS)} must follow {left[0]!r}. Put a column's name in "
             "backticks if it has spaces or brackets, and a label in quotes."
         )
-    operator, rest = _SPELLINGS.get(sign[0], sign[0].lower()), rest[sign.end() :].lstrip()
+    operator = _SPELLINGS.get(sign[0], " ".join(sign[0].lower().split()))
+    rest = rest[sign.end() :].lstrip()
     if operator not in _OPERATORS:
         meant = _SLIPS.get(operator, f"one of {', '.join(_OPERATORS)}")
         raise refusal(f"{operator} is not an operator. Write {meant}.")
-    if not re.fullmatch(_LIST if operator == "in" else _WORD, rest):
+    right = re.match(_LIST if operator.endswith("in") else _WORD, rest)
+    joint = right and _OR.match(rest, right.end())
+    if not right or (right.end() < len(rest) and not joint):
         raise refusal(_why_not_a_right_side(operator, rest))
     name = Word.of(left["label"] or left["name"])
     if name.quote and (name.quote == "`") == bool(left["label"]):
@@ -122,16 +149,17 @@ def _parse(rule: object) -> Statement:
     subject: Subject = "probability" if left["label"] else "column"
     if left["name"] in ("score", "label"):
         subject = "score" if left["name"] == "score" else "label"
-    return Statement(subject, name, operator, tuple(map(Word.of, re.findall(_WORD, rest))))
+    words = tuple(map(Word.of, re.findall(_WORD, right[0])))
+    return Statement(subject, name, operator, words), rest[joint.end() :] if joint else ""
 
 
 def _why_not_a_right_side(operator: str, rest: str) -> str:
-    if _OPERATOR.search(re.sub(r"(?i)in\b", "", rest)):
+    if _OPERATOR.search(re.sub(r"(?i)in\b", "", _OR.split(rest)[0])):
         return "a rule makes one comparison. Give each as a rule of its own; all must hold."
-    if operator == "in":
-        return "in needs a list such as [own, rent]. Put a label with spaces in quotes."
+    if operator.endswith("in"):
+        return f"{operator} needs a list such as [own, rent]. Put a label with spaces in quotes."
     if rest.startswith("["):
-        return "a list needs the operator in. To rule several values out, give a != for each."
+        return "a list needs the operator in or not in."
     if re.fullmatch(r"[-+]?[0-9][0-9., ]*", rest):
         return "write a number with a decimal point and no separator, such as 1200.5."
     return (

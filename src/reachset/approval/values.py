@@ -50,6 +50,8 @@ class ReadColumn(NamedTuple):
 
 def compare(left: NDArray[Any], sign: str, right: Iterable[Any]) -> Bools:
     """Whether each of `left` stands so to any of `right`, which holds constants or arrays."""
+    if sign == "not in":
+        return np.asarray(np.all([compare(left, "!=", [other]) for other in right], axis=0))
     holds = np.zeros(len(left), dtype=bool)
     for other in right:
         ours = left.astype(object) if isinstance(other, str) else left

@@ -4,12 +4,21 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from reachset.arrays import Ints
+from reachset.auditing.cautions import (
+    approved_but_invalid,
+    codes_read_as_numbers,
+    idle_features,
+    undeclared_codes,
+)
 from reachset.auditing.options import Options
 from reachset.auditing.result import AuditResult
 from reachset.auditing.run import run
-from reachset.binding.bind import bind
+from reachset.auditing.spelling_probes import refuse_near_misses
+from reachset.auditing.verdicts import APPROVED
+from reachset.binding.bind import Binding, bind
 from reachset.clock import Clock
-from reachset.errors import ReachsetError, ReachsetWarning
+from reachset.errors import ActionSetError, ReachsetError, ReachsetWarning
 from reachset.sets import ActionSet, ReachableSets
 
 
@@ -74,7 +83,35 @@ def audit(
         approve=approve,
         features=features,
     )
-    for doubt in bound.doubts:
-        warnings.warn(doubt, ReachsetWarning, stacklevel=2)
-    sets = ReachableSets(actions.spec, actions.blocks, bound.table, bound.learned)
-    return AuditResult(actions, run(bound, sets, options, progress))
+    return audit_bound(bound, actions, sets_of(bound, actions), options, progress)
+
+
+def sets_of(bound: Binding, actions: ActionSet) -> ReachableSets:
+    return ReachableSets(actions.spec, actions.blocks, bound.table, bound.learned)
+
+
+def audit_bound(
+    bound: Binding,
+    actions: ActionSet,
+    sets: ReachableSets,
+    options: Options,
+    progress: Callable[[int, int], None] | None = None,
+    rows: Ints | None = None,
+) -> AuditResult:
+    """With `rows`, only those get verdicts, but the whole table shows its codes and labels."""
+    if faults := "\n".join(undeclared_codes(sets)):
+        raise ActionSetError(faults)
+    refuse_near_misses(bound, sets)
+    doubts = (*bound.doubts, *idle_features(bound, sets), *codes_read_as_numbers(sets))
+    _warn(doubts)
+    sets = sets if rows is None else sets.under(actions.spec, rows)
+    done = run(bound._replace(table=sets.table, doubts=doubts), sets, options, progress)
+    later = tuple(approved_but_invalid(sets, done.verdicts.code[done.entry] == APPROVED))
+    _warn(later)
+    done = done._replace(notes=(*later, *done.notes), warnings=(*done.warnings, *later))
+    return AuditResult(actions, done)
+
+
+def _warn(doubts: Sequence[str]) -> None:
+    for doubt in doubts:
+        warnings.warn(doubt, ReachsetWarning, stacklevel=4)

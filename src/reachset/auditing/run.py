@@ -26,6 +26,7 @@ _ROWS_AT_ONCE = 50_000
 
 class Run(NamedTuple):
     job: Job
+    bound: Binding
     options: Options
     verdicts: Verdicts
     entry: Ints
@@ -84,7 +85,7 @@ def run(
                 timed, job.engine if options.engine == "auto" else options.engine, progress
             )
         notes.extend(retry(predictor, sets, rows[verdicts.code == NO_RECOURSE], verdicts.closest))
-        return Run(job, options, verdicts, entry, tuple(notes), bound.doubts)
+        return Run(job, bound, options, verdicts, entry, tuple(notes), bound.doubts)
 
     try:
         structure = structure_of(predictor, sets, rows[denied & sets.valid[rows]], options.engine)

@@ -1,6 +1,7 @@
 """Looks up the names in approval rules: the model's labels, and the table's columns."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -31,6 +32,8 @@ def approval_of(
     """The rules, and the doubts about them."""
     columns = RuleColumns(table, spec)
     knockouts = [columns.knockout(one) for one in statements if one.subject == "column"]
+    rules: list[LabelRule | NumberRule] = []
+    doubts: list[str] = []
     if about_model := [one for one in statements if one.subject != "column"]:
         if favorable is not None or threshold is not None:
             given = "favorable" if threshold is None else "threshold"
@@ -41,19 +44,22 @@ def approval_of(
                 )
             )
         cleared = table[Approval((), tuple(knockouts), "").clears(table)]
-        rules = [
-            _label_rule(one, real, columns, cleared)
-            if one.subject == "label"
-            else _number_rule(one, real, columns)
-            for one in about_model
-        ]
+        for one in about_model:
+            if one.subject == "label":
+                rules.append(_label_rule(one, real, columns, cleared, doubts))
+            elif (rule := _number_rule(one, real, columns)).operator == "not in":
+                rules += [replace(rule, operator="!=", right=(each,)) for each in rule.right]
+            else:
+                rules.append(rule)
         knockouts += [implied for rule in rules for implied in _implied_by(rule)]
         words = _in_words(statements, "This rule holds", "All these rules hold")
     else:
-        rule, words = _favorable_rule(favorable, threshold, real)
-        rules = [rule]
+        favored, words = _favorable_rule(favorable, threshold, real)
+        rules.append(favored)
         words += _in_words(statements, " This rule holds too", " These rules hold too")
-    return Approval(tuple(rules), tuple(knockouts), words), columns.doubts
+    approval = Approval(tuple(rules), tuple(knockouts), words)
+    columns.require_codes_named(approval)
+    return approval, doubts
 
 
 def label_meant(text: str, labels: tuple[Any, ...]) -> Any:
@@ -125,7 +131,11 @@ def _require_labels(real: RealModel) -> None:
 
 
 def _label_rule(
-    statement: Statement, real: RealModel, columns: RuleColumns, cleared: pd.DataFrame
+    statement: Statement,
+    real: RealModel,
+    columns: RuleColumns,
+    cleared: pd.DataFrame,
+    doubts: list[str],
 ) -> LabelRule:
     _require_labels(real)
     labels = labels_given(real, cleared.head(_ROWS_ASKED))
@@ -145,10 +155,12 @@ def _label_rule(
             return columns.number(statement, word)
         are_scores = any(isinstance(one, float) and one % 1 for one in labels)
         if real.classes is None and labels and label not in labels and not are_scores:
-            columns.doubts.append(
-                f"Approval rule {str(statement)!r}: the model was not seen to answer {label!r}, "
-                f"only {Vocabulary(labels)}. Check the spelling."
-            )
+            fault = f"the model was not seen to answer {label!r}, only {Vocabulary(labels)}."
+            named = [label_meant(one.text, labels) for one in statement.right]
+            if hint := did_you_mean(label, (one for one in labels if one not in named)):
+                way_out = " If not, make the function return True or False."
+                raise ModelError(statement.fault(fault + hint + way_out))
+            doubts.append(f"Approval rule {str(statement)!r}: {fault}")
         return label
 
     rule = LabelRule(str(statement), statement.operator, tuple(map(operand, statement.right)))

@@ -1,19 +1,17 @@
 """A points table's catch-all takes any label, so a wrong word in the card would pass unseen."""
 
-from collections.abc import Iterator
-
 import pandas as pd
 
 from reachset.actions import Spec
 from reachset.binding.encoding import locate
-from reachset.errors import ActionSetError
+from reachset.errors import ActionSetError, DataError
 from reachset.labels import Vocabulary, value_of
 from reachset.models.feed import Feed
 from reachset.points import PointsTable
 from reachset.points.lines import UNCOVERED, means_missing
 
 
-def card_doubts(card: PointsTable, table: pd.DataFrame, spec: Spec, feed: Feed) -> Iterator[str]:
+def refuse_misspelt_card(card: PointsTable, table: pd.DataFrame, spec: Spec, feed: Feed) -> None:
     """Where a listed value is never met, while others go to the catch-all."""
     names = dict(zip(locate(spec, table), spec.names, strict=True))
     for lines, column in zip(card.features.values(), feed.columns, strict=True):
@@ -28,9 +26,9 @@ def card_doubts(card: PointsTable, table: pd.DataFrame, spec: Spec, feed: Feed) 
             continue
         cells = table[column]
         if cells.isna().any() and (word := next(filter(means_missing, lines.words), None)):
-            yield (
-                f"Column {column!r} has missing values, which take the points table's catch-all "
-                f"and not its line for {word!r}."
+            raise DataError(
+                f"Column {column!r} has missing values, which would take the points table's "
+                f"catch-all and not its line for {word!r}. Give the table a line for missing."
             )
         binary = (0, 1) if feature and feature.type == "binary" else ()
         labels = [*((feature and feature.values) or binary), *cells.dropna().unique().tolist()]
@@ -45,16 +43,13 @@ def card_doubts(card: PointsTable, table: pd.DataFrame, spec: Spec, feed: Feed) 
             for one, at in lines.listed.items()
             if one not in keys and (at not in found or not lines.says_yes_or_no)
         ]
-        words = (
-            f"the points table lists {Vocabulary(unmet)} for {lines.name!r}, which neither the "
-            f"table nor the action set has, and gives {strangers} its catch-all. If they mean the "
-            "same, use one spelling."
-        )
-        moves = feature is not None and spec.movable[spec.column[names[column]]]
-        if unmet and moves and not lines.has_ranges and (found == lines.catch_all).all():
-            raise ActionSetError(words)
         if unmet:
-            yield f"T{words[1:]}"
+            raise ActionSetError(
+                f"the points table lists {Vocabulary(unmet)} for {lines.name!r}, which neither the "
+                f"table nor the action set has, and gives {strangers} its catch-all. If they mean "
+                "the same, use one spelling. If not, list them all in a category of the action "
+                "set, or in the points table."
+            )
 
 
 def _is_word(label: object) -> bool:

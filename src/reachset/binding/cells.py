@@ -173,7 +173,6 @@ def _binary(sheet: Sheet, name: str, numerals: Numerals) -> pd.Series:
             "true/false. Correct it, name it with --missing if it means missing, or make the "
             "feature a category in the action set."
         )
-    sheet.notes.append(f"Column {name!r} is binary, so its words were read as 1 and 0.")
     return values if numerals.missing.any() else values.astype("int64")
 
 

@@ -54,7 +54,7 @@ def _by_position(
     count: int | None, table: pd.DataFrame, features: Sequence[Hashable] | None
 ) -> Feed:
     if features is None and count is None:
-        return Feed(tuple(table.columns))
+        return Feed(tuple(table.columns), is_whole_table=True)
     if features is None:
         raise ModelError(
             f"the model was fitted on a bare array of {count} columns, and does not know their "

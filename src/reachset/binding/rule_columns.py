@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from reachset.actions import Spec
-from reachset.approval import KnockOut, Statement
+from reachset.approval import Approval, KnockOut, Statement
+from reachset.approval.rules import Rule
 from reachset.approval.syntax import Word
-from reachset.approval.values import ReadColumn
+from reachset.approval.values import ReadColumn, compare
 from reachset.arrays import Floats
 from reachset.errors import DataError, did_you_mean
 from reachset.labels import Vocabulary, bit_of, folded
@@ -18,9 +20,15 @@ class RuleColumns:
     def __init__(self, table: pd.DataFrame, spec: Spec) -> None:
         self._table, self._spec = table, spec
         self._names = {str(column): column for column in table.columns}
-        self.doubts: list[str] = []
 
     def knockout(self, statement: Statement) -> KnockOut:
+        tests = tuple(self._test(test, statement) for test in statement.tests)
+        if len(tests) == 1:
+            return tests[0]
+        right = tuple(one for test in tests for one in test.right)
+        return KnockOut(str(statement), "or", right, tests[0].column, tests=tests)
+
+    def _test(self, statement: Statement, whole: Statement) -> KnockOut:
         column = self._column(statement, statement.name)
         labels = self._labels(statement, column)
         words = [label for label in labels if isinstance(column.value_of(label), str)]
@@ -35,7 +43,7 @@ class RuleColumns:
             if self._table[column.name].dtype.kind == "M":
                 return column.value_of(self._date(statement, word))
             if labels and not statement.orders and not column.is_binary:
-                return self._label(statement, word, column, labels)
+                return self._label(whole, word, column, labels)
             is_flag = column.is_binary or self._table[column.name].dtype.kind == "b"
             bit = bit_of(word.text) if is_flag else None
             return self.number(statement, word) if bit is None else float(bit)
@@ -98,6 +106,30 @@ class RuleColumns:
             cause = f"column {column.name!r} holds numbers, but the left side is words."
             raise DataError(statement.fault(cause))
 
+    def require_codes_named(self, approval: Approval) -> None:
+        """A special code has no order, so a rule must say whether those who have it pass."""
+        for rule in (*approval.on_model, *approval.knockouts):
+            if isinstance(rule, KnockOut) and rule.is_implied:
+                continue
+            own = rule.column if isinstance(rule, KnockOut) else None
+            for test in (test for test in _tests(rule) if test.operator[0] in "<>"):
+                for column in filter(None, [own, *test.right_columns]):
+                    codes = [
+                        code
+                        for code in self._codes_held(column)
+                        if not (column == own and _names(rule, code))
+                        and not any(_excludes(one, column, code) for one in approval.knockouts)
+                    ]
+                    if codes:
+                        raise DataError(_unnamed_codes(rule, column, codes, column == own))
+
+    def _codes_held(self, column: ReadColumn) -> list[float]:
+        feature = self._spec.features.get(str(column.name))
+        if not (feature and feature.special):
+            return []
+        values = column.values(self._table)
+        return [code for code in feature.special if (values == code).any()]
+
     def _column(self, statement: Statement, word: Word) -> ReadColumn:
         if word.text not in self._names:
             known = [*self._names, "score", "label"] if word is statement.name else self._names
@@ -129,16 +161,17 @@ class RuleColumns:
     def _label(
         self, statement: Statement, word: Word, column: ReadColumn, labels: list[Any]
     ) -> Any:
+        feature = self._spec.features.get(str(column.name))
+        listed = (feature and feature.values) or ()
         label = Vocabulary(labels).find(word.text)
         if label is None:
             fault = (
                 f"{word.text!r} is not among the values of {column.name!r} ({Vocabulary(labels)})."
             )
             fault += did_you_mean(word.text, labels)
-            if str(column.name) in self._spec.features:
-                raise DataError(statement.fault(fault))
-            self.doubts.append(f"Approval rule {str(statement)!r}: {fault}")
-            return column.value_of(word.text)
+            if not listed:
+                fault += " If it is a value that no row has, list the column as a category."
+            raise DataError(statement.fault(fault))
         value = column.value_of(label)
         for other in labels:
             if str(other).strip() == str(label).strip():
@@ -146,10 +179,13 @@ class RuleColumns:
             if column.value_of(other) == value:
                 cause = f"{label!r} and {other!r} in {column.name!r} are one number. Rename one."
                 raise DataError(statement.fault(cause))
-            if folded(other) == folded(label):
-                self.doubts.append(
-                    f"Approval rule {str(statement)!r}: column {column.name!r} also has "
-                    f"{other!r}, which does not count as {label!r}."
+            named = [one.text for test in statement.tests for one in test.right]
+            if folded(other) == folded(label) and other not in (*listed, *named):
+                raise DataError(
+                    statement.fault(
+                        f"column {column.name!r} also has {other!r}. If that is {label!r}, use one "
+                        "spelling. If not, list both in a category."
+                    )
                 )
         return value
 
@@ -171,3 +207,31 @@ class RuleColumns:
                 "(--missing)."
             )
         )
+
+
+def _tests(rule: Rule) -> Sequence[Rule]:
+    return rule.tests if isinstance(rule, KnockOut) and rule.tests else [rule]
+
+
+def _names(rule: Rule, code: float) -> bool:
+    return any(test.operator[0] not in "<>" and code in test.right for test in _tests(rule))
+
+
+def _excludes(rule: KnockOut, column: ReadColumn, code: float) -> bool:
+    """Whether it fails the code, and not just by reading it as a quantity."""
+    tests = _tests(rule)
+    if rule.column != column or rule.right_columns:
+        return False
+    if any(test.operator[0] in "<>" for test in tests) and not _names(rule, code):
+        return False
+    return not any(compare(np.array([code]), test.operator, test.right)[0] for test in tests)
+
+
+def _unnamed_codes(rule: Rule, column: ReadColumn, codes: list[float], is_own: bool) -> str:
+    name, listed = Word.for_column(column.name), ", ".join(f"{code:.15g}" for code in codes)
+    passing = f' If those who have it pass, write "{rule.text} or {name} in [{listed}]".'
+    return (
+        f"approval rule {rule.text!r}: column {column.name!r} holds the special code {listed}, "
+        f"which is no quantity.{passing if is_own else ''} To knock them out, add the rule "
+        f'"{name} not in [{listed}]".'
+    )

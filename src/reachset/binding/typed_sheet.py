@@ -8,18 +8,14 @@ import pandas as pd
 from reachset.actions import Feature, Spec
 from reachset.approval import Statement
 from reachset.approval.syntax import Word
-from reachset.binding.approval import approval_of, label_meant, labels_given
+from reachset.binding.approval import label_meant, labels_given
 from reachset.binding.bind import real_model
 from reachset.binding.cells import match_names, type_columns
 from reachset.binding.columns import intake_of, model_columns
-from reachset.binding.encoding import with_starts
 from reachset.binding.spellings import mismatch, never_learned
-from reachset.binding.trials import try_other_readings, with_known_spaces
 from reachset.errors import ActionSetError
 from reachset.labels import Vocabulary
-from reachset.models import Predictor
 from reachset.readers.from_sklearn import refuse_unusable
-from reachset.readers.steps import text_learned
 from reachset.tables.numbers import MISSING
 from reachset.tables.sheets import Sheet, name_key
 
@@ -44,17 +40,13 @@ def typed_for_model(
     spec: Spec,
     model: Any,
     *,
-    favorable: str | None,
-    threshold: float | None,
     rules: Sequence[Statement],
     order: list[str] | None,
     others: Collection[str],
     numeric: Collection[str],
     decimal: str | None,
-) -> tuple[pd.DataFrame, Any]:
-    """The table, and the model's label that `favorable` stands for.
-
-    `order` is as `audit`'s `features`. `others` and `numeric` are columns to read even if the
+) -> pd.DataFrame:
+    """`order` is as `audit`'s `features`. `others` and `numeric` are columns to read even if the
     model does not. Doubts that do not stop an audit go into the sheet's notes.
     """
     refuse_unusable(model)
@@ -68,28 +60,27 @@ def typed_for_model(
         and (found := _labels(sheet, name, features.get(name), taken.labels[name]))
     }
     dates = sheet.cells.select_dtypes(["datetime", "datetimetz"]).columns
-    named = {word.text: rule for rule in rules for word in _column_words(rule)}
-    table = type_columns(
+    tests = [test for rule in rules for test in rule.tests]
+    named = {word.text for test in tests for word in _column_words(test)}
+    ordered = [word.text for test in tests if test.orders for word in _column_words(test)]
+    return type_columns(
         sheet,
         features,
         labels=labels,
         inputs=inputs if order or taken.intake.width else (),
         unused=set(sheet.cells.columns).difference(inputs, features, others, named, numeric),
-        numeric=[
-            *numeric,
-            *(name for name, rule in named.items() if rule.orders and name not in dates),
-        ],
+        numeric=[*numeric, *(name for name in ordered if name not in dates)],
         decimal=decimal,
     )
-    real = real_model(model, taken.feed)
-    label = None if favorable is None else label_meant(favorable, labels_given(real, table))
-    predictor = Predictor(
-        real, approval_of(rules, label, threshold, real, with_starts(spec, table), spec)[0]
-    )
-    hidden = [name for name in inputs if name not in taken.labels]
-    whole = with_known_spaces(sheet, with_starts(spec, table), predictor, features, hidden)
-    try_other_readings(sheet, whole, predictor, features, hidden, text_learned(model))
-    return whole[table.columns], label
+
+
+def favorable_meant(
+    typed: str | None, model: Any, table: pd.DataFrame, order: list[str] | None
+) -> Any:
+    if typed is None:
+        return None
+    real = real_model(model, model_columns(model, table, order).feed)
+    return label_meant(typed, labels_given(real, table))
 
 
 def _column_words(rule: Statement) -> list[Word]:

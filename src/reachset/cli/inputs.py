@@ -2,15 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from reachset.approval import parse
-from reachset.auditing import AuditResult, audit
+from reachset.auditing import AuditResult
+from reachset.auditing.audit import audit_bound, sets_of
+from reachset.auditing.options import Options
+from reachset.auditing.readings import require_column_order, require_dtype, require_missing_marker
+from reachset.auditing.spelling_probes import spelt_as_known
+from reachset.binding.bind import Binding, bind
 from reachset.binding.cells import as_typed, find_column
-from reachset.binding.typed_sheet import name_columns, typed_for_model
+from reachset.binding.precision import with_dtype
+from reachset.binding.typed_sheet import favorable_meant, name_columns, typed_for_model
 from reachset.cli import terminal
 from reachset.cli.model_files import XGBOOST_SUFFIXES, load_model
 from reachset.cli.requests import Request
@@ -18,7 +25,7 @@ from reachset.clock import Clock
 from reachset.errors import DataError
 from reachset.files import sha256
 from reachset.report import Source
-from reachset.sets import ActionSet
+from reachset.sets import ActionSet, ReachableSets
 from reachset.tables.groups import group_labels, parse_group
 from reachset.tables.sheets import Sheet
 
@@ -31,7 +38,9 @@ class Inputs:
     table: pd.DataFrame
     """Indexed by row number, from 1."""
     actions: ActionSet
-    model: Any
+    bound: Binding
+    sets: ReachableSets
+    """Of the whole file, even if `table` is one row of it."""
     favorable: Any
     """The model's label that --favorable stands for, if it was given."""
     features: list[str] | None
@@ -40,6 +49,8 @@ class Inputs:
     sources: dict[str, Source]
     doubts: list[str]
     """About the files, as against those that the audit itself has."""
+    checks: list[Callable[[AuditResult], None]]
+    """Each stops the audit if what a file leaves unsaid would change a verdict."""
 
     def only(self, row: int) -> "Inputs":
         ids = None if self.ids is None else self.ids.loc[[row]]
@@ -47,23 +58,20 @@ class Inputs:
         return replace(self, table=self.table.loc[[row]], ids=ids, groups=groups)
 
     def audit(self, progress: Callable[[int, int], None]) -> AuditResult:
-        request = self.request
-        return audit(
-            self.model,
-            self.table,
-            self.actions,
-            favorable=self.favorable,
-            threshold=request.threshold,
-            approve=request.approve,
-            engine=request.engine.value,
-            cheapest=request.cheapest,
-            budget=request.budget,
-            features=self.features,
-            time_limit=self.clock,
-            threads=request.threads,
-            solver=request.solver.value,
-            progress=progress,
+        request, whole = self.request, self.sets.table
+        options = Options.checked(
+            request.engine.value,
+            request.cheapest,
+            request.budget,
+            self.clock,
+            request.threads,
+            request.solver.value,
         )
+        rows = None if len(self.table) == len(whole) else whole.index.get_indexer(self.table.index)
+        result = audit_bound(self.bound, self.actions, self.sets, options, progress, rows)
+        for check in self.checks:
+            check(result)
+        return result
 
 
 def load(request: Request) -> Inputs:
@@ -72,47 +80,71 @@ def load(request: Request) -> Inputs:
     spec = actions.spec
     sheet = request.sheet(list(spec.in_data))
     model, model_file, doubts = load_model(request.model, request.trust or ())
-    if model_file and model_file.suffix.lower() in XGBOOST_SUFFIXES and not request.missing:
-        doubts.append(
-            "An xgboost file does not record which number stood for a missing value. If the model "
-            "was fitted with one, such as missing=-9, give it as --missing -9."
-        )
     name_columns(sheet, spec.in_data, model)
     named = request.features.split(",") if request.features else []
     features = [find_column(sheet, name.strip()) for name in named] or None
     groups = dict(_group(sheet, group) for group in request.groups or ())
     ids = None if request.id_column is None else _ids(sheet, find_column(sheet, request.id_column))
-    table, favorable = typed_for_model(
+    table = typed_for_model(
         sheet,
         spec,
         model,
-        favorable=request.favorable,
-        threshold=request.threshold,
         rules=rules,
         order=features,
         others=list(groups.values()),
         numeric=[column for group, column in groups.items() if group != column],
         decimal=request.decimal_mark,
     )
+    table.index = pd.RangeIndex(1, len(table) + 1)
+    grouped = [group_labels(table, group) for group in groups]
+
+    def bound_to(table: pd.DataFrame) -> tuple[Binding, ReachableSets, Any]:
+        favorable = favorable_meant(request.favorable, model, table, features)
+        bound = bind(
+            model,
+            table,
+            spec,
+            favorable=favorable,
+            threshold=request.threshold,
+            approve=rules,
+            features=features,
+        )
+        return bound, sets_of(bound, actions), favorable
+
+    bound, sets, favorable = bound_to(table)
+    require_column_order(bound, sets)
+    respelt, id_columns = spelt_as_known(sheet, bound, sets), [] if ids is None else [ids.name]
+    if respelt or request.dtype:
+        table = table.assign(**respelt)
+        if request.dtype:
+            table = with_dtype(table, model, request.dtype.value, features, id_columns)
+        bound, sets, favorable = bound_to(table)
+    checks: list[Callable[[AuditResult], None]] = []
+    if model_file and model_file.suffix.lower() in XGBOOST_SUFFIXES and not request.missing:
+        checks.append(require_missing_marker)
+    if sheet.lines is not None and not request.dtype:
+        remedy = "Add --dtype float32 or --dtype float64."
+        checks.append(partial(require_dtype, remedy=remedy, ids=id_columns))
     for doubt in (*doubts, *sheet.notes):
         terminal.note(doubt)
-    table.index = pd.RangeIndex(1, len(table) + 1)
     return Inputs(
         request,
         clock,
         table,
         actions,
-        model,
+        bound,
+        sets,
         favorable,
         features,
         None if ids is None else ids.set_axis(table.index),
-        [group_labels(table, group) for group in groups],
+        grouped,
         {
             "data": Source(request.data.name, sha256(request.data)),
             "model": Source(Path(request.model).name, sha256(model_file) if model_file else None),
             "actions": Source(request.actions.name, sha256(request.actions)),
         },
         [*doubts, *(note.replace(str(sheet.path), sheet.path.name) for note in sheet.notes)],
+        checks,
     )
 
 

@@ -23,6 +23,11 @@ class SolverName(StrEnum):
     gurobi = "gurobi"
 
 
+class FloatType(StrEnum):
+    float32 = "float32"
+    float64 = "float64"
+
+
 class Mark(StrEnum):
     point = "point"
     comma = "comma"
@@ -110,7 +115,11 @@ Threshold = Annotated[
 ]
 Features = Annotated[
     str | None,
-    _option(_MODEL, "--features", "A,B,C", "Column order, for a model fitted on a bare array."),
+    _option(_MODEL, "--features", "A,B,C", "Column order, for a model that names no columns."),
+]
+Dtype = Annotated[
+    FloatType | None,
+    _option(_MODEL, "--dtype", "TYPE", "float32 or float64: how it is given numbers in use."),
 ]
 Trust = Annotated[
     list[str] | None,

@@ -149,6 +149,7 @@ def _summary(
         "solver",
         "budget",
         "time_limit",
+        "dtype",
         "missing",
         "dates",
     )

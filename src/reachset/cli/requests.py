@@ -45,6 +45,7 @@ class Request(Reading):
     favorable: opt.Favorable = None
     threshold: opt.Threshold = None
     features: opt.Features = None
+    dtype: opt.Dtype = None
     trust: opt.Trust = None
     groups: opt.Group = None
     fail_above: opt.FailAbove = None

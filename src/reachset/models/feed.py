@@ -16,6 +16,8 @@ class Feed:
     as_array: bool = False
     names: tuple[Hashable, ...] | None = None
     """What the model calls those columns, if not what the table does."""
+    is_whole_table: bool = False
+    """Neither the model nor the user said which columns it takes."""
 
     def select(self, table: pd.DataFrame) -> pd.DataFrame:
         if tuple(table.columns.tolist()) != self.columns:

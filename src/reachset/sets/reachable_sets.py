@@ -48,8 +48,11 @@ class ReachableSets:
 
     def under(self, spec: Spec, rows: Ints) -> "ReachableSets":
         """The sets of some of these rows under other rules, with labels spelt as they are here."""
+        return self.of(spec, self.table.iloc[rows])
+
+    def of(self, spec: Spec, table: pd.DataFrame) -> "ReachableSets":
+        """The sets of another table, with labels spelt as they are here."""
         spelt = {column: list(labels) for column, (_, labels) in self.decoder.labels.items()}
-        table = self.table.iloc[rows]
         return ReachableSets(spec, split_into_blocks(spec), table, self._learned | spelt)
 
     def holding(self, rows: Ints, still: Bools) -> "ReachableSets":

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from reachset.actions import checker
+from reachset.auditing.cautions import codes_read_as_numbers, undeclared_codes
 from reachset.binding.cells import match_names, type_columns
 from reachset.cli import terminal
 from reachset.cli.requests import Reading
@@ -57,7 +58,13 @@ def run(reading: Reading, path: Path) -> None:
             blank = "A missing value or a code" if block.spec.formulas else "A missing value"
             terminal.say(f"{blank} holds {listing(block.names)} still in {where}.", "yellow")
 
-    for doubt in (*_about_codes(sets), *_about_formulas(sets)):
+    stops = (f"An audit would stop: {fault}" for fault in undeclared_codes(sets))
+    for doubt in (
+        *_about_codes(sets),
+        *stops,
+        *codes_read_as_numbers(sets),
+        *_about_formulas(sets),
+    ):
         terminal.say(doubt, "yellow")
 
     faults = actions.violations(table)

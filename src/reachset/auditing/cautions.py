@@ -1,0 +1,79 @@
+"""Where an action set may not say what its author means, given the table and the model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from reachset.actions.constraints import Constraint, IfThen, Limit, Linkage, constraint_name
+from reachset.arrays import Bools
+from reachset.binding.bind import Binding
+from reachset.sets import ReachableSets
+from reachset.tables.codes import likely_codes
+
+
+def undeclared_codes(sets: ReachableSets) -> Iterator[str]:
+    """Taken for a quantity, -7 for "never" would become 5 by waiting."""
+    for at in np.flatnonzero(sets.spec.movable):
+        name, starts = sets.spec.names[at], sets.starts[:, at]
+        feature = sets.spec.features[name]
+        low, high = feature.limits
+        if feature.formula or (np.isfinite(low) and np.isfinite(high)):
+            continue
+        codes = [code for code in likely_codes(starts) if code not in feature.special]
+        if codes := [code for code in codes if np.isinf(low if code < 0 else high)]:
+            least, most = min(codes), max(codes)
+            bounds = _numbers([least if least < 0 else low, most if most > 0 else high])
+            yield (
+                f"feature {name!r} can move, and holds {_numbers(codes)}, which may be codes. If "
+                f"they are, add 'special: [{_numbers([*feature.special, *codes])}]'. If they are "
+                f"quantities, give bounds that take them in, such as 'bounds: [{bounds}]'."
+            )
+
+
+def _numbers(values: list[float]) -> str:
+    return ", ".join(f"{value:.15g}" if np.isfinite(value) else "null" for value in values)
+
+
+def idle_features(bound: Binding, sets: ReachableSets) -> Iterator[str]:
+    """Actionable features that change nothing which is read, as when a linkage is forgotten."""
+    spec, read = sets.spec, {*bound.read, *bound.predictor.approval.columns}
+    matters = np.array([column in read for column in sets.decoder.columns], dtype=bool)
+    for rule in spec.constraints:
+        if not isinstance(rule, Linkage):
+            matters[[spec.column[name] for name in rule.names]] = True
+    for one in reversed(spec.formulas):
+        matters[list(one.inputs)] |= matters[one.at]
+    for at in np.flatnonzero(spec.actionable & ~spec.effect[matters].any(axis=0)):
+        yield (
+            f"Feature {spec.names[at]!r} is actionable, but changes nothing that the model or the "
+            "rules read. If it should move another feature, add a linkage or a formula."
+        )
+
+
+def codes_read_as_numbers(sets: ReachableSets) -> Iterator[str]:
+    spec, starts = sets.spec, sets.starts
+    for number, rule in enumerate(spec.constraints, start=1):
+        for name in rule.names:
+            feature, cells = spec.features[name], starts[:, spec.column[name]]
+            held = np.unique(cells[feature.is_special(cells)]).tolist()
+            if held and _reads_as_number(rule, name):
+                yield (
+                    f"Feature {name!r} holds the special code {_numbers(held)}, which "
+                    f"{constraint_name(number, rule)} reads as the number that it is."
+                )
+
+
+def _reads_as_number(rule: Constraint, name: str) -> bool:
+    if not isinstance(rule, IfThen):
+        return isinstance(rule, Limit)
+    ranges = [side.value[name] for side in (rule.if_, rule.then) if name in side.value]
+    return any(low != high for low, high in ranges)
+
+
+def approved_but_invalid(sets: ReachableSets, approved: Bools) -> Iterator[str]:
+    """Their verdict needs no action set, but they show that it does not describe this table."""
+    if len(rows := np.flatnonzero(approved & ~sets.valid)):
+        yield (
+            f"Approved rows that break the action set: {len(rows):,}. In the first, row "
+            f"{sets.table.index[rows[0]]}, {sets.violations[rows[0]]}."
+        )

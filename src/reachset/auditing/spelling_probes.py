@@ -1,0 +1,309 @@
+"""Find out how a model that hides its labels spells them.
+
+A function, or an encoder that no reader knows, takes a strange spelling without complaint. It
+answers as it does for nonsense, so a spelling is known to it if it gets other answers than that.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from reachset.actions import Feature
+from reachset.arrays import Bools
+from reachset.binding.bind import Binding
+from reachset.binding.cells import as_typed
+from reachset.binding.encoding import holds_numbers, numbers_of
+from reachset.binding.probes import Outputs, agree, differ, ignores, outputs
+from reachset.binding.round_trip import sample_of
+from reachset.binding.spellings import spellings_of
+from reachset.errors import ActionSetError, DataError
+from reachset.labels import folded
+from reachset.models.asking import RealModel
+from reachset.readers.steps import text_learned
+from reachset.sets import ReachableSets
+from reachset.sets.random_moves import randomly_moved
+from reachset.tables.numbers import MISSING
+from reachset.tables.sheets import Sheet
+
+_Spellings: TypeAlias = dict[str, pd.Series]
+"""Some cells of one column, under each way of reading them. Ours comes first."""
+
+_ROWS, _MOVES, _POINTS_ASKED = 500, 500, 2_000
+_MOST_NUMBERS = 500
+_NONSENSE = "no such label"
+_OURS, _WRITTEN = "ours", "as written"
+
+
+def probe_points(bound: Binding, sets: ReachableSets) -> pd.DataFrame:
+    """Some rows and random moves of them, since a label may count only once a person has acted."""
+    scorable = np.flatnonzero(bound.predictor.approval.is_scorable(sets.table))
+    rows = scorable[sample_of(len(scorable), _ROWS)]
+    movers = rows[sets.valid[rows]]
+    movers = np.resize(movers, _MOVES if len(movers) else 0)
+    points = np.concatenate([sets.starts[rows], randomly_moved(sets, movers, sets.starts[movers])])
+    order = sample_of(len(points), len(points))
+    rows = np.concatenate([rows, movers])
+    return sets.decoder.frame(rows[order], points[order], bound.predictor.feed.columns)
+
+
+class _Probe:
+    """Each of so many labels is put into the column at some of the points."""
+
+    def __init__(self, real: RealModel, points: pd.DataFrame, column: Hashable, labels: int):
+        self._real, self._column, self._labels = real, column, labels
+        self._each = max(1, min(len(points), _POINTS_ASKED // labels))
+        self._table = points.iloc[np.arange(labels * self._each) % len(points)]
+        self._table = self._table.reset_index(drop=True)
+
+    def ask(self, labels: pd.Series) -> Outputs:
+        if isinstance(dtype := self._table[self._column].dtype, pd.CategoricalDtype):
+            every = dict.fromkeys([*dtype.categories, *labels.dropna()])
+            labels = labels.astype(pd.CategoricalDtype(list(every), dtype.ordered))
+        table = self._table.copy(deep=False)
+        table[self._column] = labels.repeat(self._each).set_axis(table.index)
+        return outputs(self._real, table)
+
+    def ask_nonsense(self) -> Outputs:
+        return self.ask(pd.Series([_NONSENSE] * self._labels, dtype=object))
+
+    def differ(self, one: Outputs, other: Outputs) -> Bools:
+        """Labels by points."""
+        return differ(one, other, len(self._table)).reshape(self._labels, self._each)
+
+
+def refuse_near_misses(bound: Binding, sets: ReachableSets) -> None:
+    """Stop if the model does not know a label in reach, but knows one that is all but the same."""
+    real = bound.predictor.real
+    words = {c: labels for c in bound.hidden if (labels := _text_in_reach(sets, c))}
+    if not words or not len(points := probe_points(bound, sets)):
+        return
+    usual = outputs(real, points)
+    if usual is not None and not agree(usual, outputs(real, points)):
+        return  # The audit refuses it for that.
+    learned = text_learned(real.model)
+    for column, labels in words.items():
+        if ignores(real, points, usual, column):
+            continue
+        ours, probe = pd.Series(labels, dtype=object), _Probe(real, points, column, len(labels))
+        if (said := probe.ask(ours)) is not None:
+            is_known = probe.differ(said, probe.ask_nonsense()).any(axis=1)
+            ours = ours.iloc[np.flatnonzero(~is_known)]
+        if not len(ours):
+            continue
+        probe, feature = (
+            _Probe(real, points, column, len(ours)),
+            sets.spec.features.get(str(column)),
+        )
+        said = probe.ask(ours)
+        for theirs in _near_misses(ours, [*labels, *learned], feature):
+            if (other := probe.ask(theirs)) is not None:
+                known = probe.differ(said, other).any(axis=1) & (theirs != ours).to_numpy()
+                for label, meant in zip(ours[known], theirs[known].tolist(), strict=True):
+                    raise DataError(
+                        f"Column {column!r}: the model knows {meant!r}, and not {label!r}. Use its "
+                        "spelling in the table and the action set or, if the two are different "
+                        "values, list both in a category."
+                    )
+
+
+def _text_in_reach(sets: ReachableSets, column: Hashable) -> list[str]:
+    cells, (_, reachable) = sets.table[column], sets.decoder.labels.get(column, (0, []))
+    is_category = isinstance(cells.dtype, pd.CategoricalDtype)
+    is_text = is_category or pd.api.types.infer_dtype(cells) == "string"
+    labels = dict.fromkeys([*reachable, *(cells.dropna().unique().tolist() if is_text else ())])
+    return [label for label in labels if isinstance(label, str)]
+
+
+def _near_misses(
+    ours: pd.Series, elsewhere: Iterable[str], feature: Feature | None
+) -> Iterator[pd.Series]:
+    listed, own = set((feature and feature.values) or ()), set(ours)
+    alike = {folded(label): label for label in sorted(elsewhere) if label not in own}
+    changes: list[Callable[[str], str]] = [str.lower, str.upper, str.title, str.capitalize]
+    changes += [str.strip, " {}".format, lambda label: alike.get(folded(label), label)]
+    tried = {tuple(ours)}
+    for change in changes:
+        theirs = tuple(label if change(label) in listed else change(label) for label in ours)
+        if theirs not in tried:
+            tried.add(theirs)
+            yield pd.Series(theirs, ours.index, object)
+    # One stray word or a currency sign keeps a whole column of numbers as text.
+    numbers = pd.to_numeric(ours.str.replace(r"[$€£¥₹%,\s]", "", regex=True), errors="coerce")
+    if feature is None and 2 * numbers.count() > len(ours):
+        yield numbers
+
+
+def spelt_as_known(sheet: Sheet, bound: Binding, sets: ReachableSets) -> dict[str, pd.Series]:
+    """The columns that the model knows in another reading of the file than ours, in that one."""
+    real, features = bound.predictor.real, sets.spec.features
+    cells = {name: sheet.cells[name].set_axis(sets.table.index) for name in sheet.cells}
+    found: dict[str, _Spellings] = {}
+    for name in map(str, bound.hidden):
+        ours = sets.table[name]
+        if sheet.lines is not None or not cells[name].equals(ours):
+            first = ~cells[name].duplicated() & as_typed(cells[name]).notna()
+            at = np.flatnonzero(first)[: _MOST_NUMBERS if holds_numbers(ours) else None]
+            spellings = _readings(sheet, cells[name].iloc[at], ours.iloc[at], features.get(name))
+            if len(spellings := _distinct(spellings)) > 1:
+                moves = name in features and sets.spec.movable[sets.spec.column[name]]
+                found[name] = _and_reachable(spellings, features[name]) if moves else spellings
+    if not found or not len(points := probe_points(bound, sets)):
+        return {}
+    usual = outputs(real, points)
+    if usual is not None and not agree(usual, outputs(real, points)):
+        return {}  # The audit refuses it for that.
+    numbers = {name: found[name] for name in found if _are_numerals(found[name])}
+    if real.has_probabilities and agree(usual, outputs(real, _respelt(points, numbers, _WRITTEN))):
+        found = {name: found[name] for name in found if name not in numbers}
+    settings = _settings(real, points, usual, found)
+    respelt = {}
+    for name, spellings in found.items():
+        if ignores(real, points, usual, name):
+            continue
+        way = _known_way(sheet, real, settings, name, spellings)
+        if way != _OURS:
+            every = _readings(sheet, cells[name], sets.table[name], features.get(name))
+            _require_listed(name, features.get(name), spellings[_OURS], spellings[way])
+            respelt[name] = every.get(way, every[_OURS])
+        if not _are_numerals(spellings) and (change := _first_change(spellings, _WRITTEN, way)):
+            sheet.notes.append(f"Column {name!r}: the model was given {change[1]} for {change[0]}.")
+    return respelt
+
+
+def _readings(
+    sheet: Sheet, cells: pd.Series, ours: pd.Series, feature: Feature | None
+) -> _Spellings:
+    if pd.api.types.infer_dtype(cells) != "string":
+        return {_OURS: ours, _WRITTEN: cells}
+    written, bare = cells.astype(object).where(ours.notna()), as_typed(cells).where(ours.notna())
+    readings = {_OURS: ours, _WRITTEN: written, "without spaces": bare}
+    if sheet.lines is None:
+        return readings
+    gaps = bare.isna() | bare.isin(MISSING.difference((feature and feature.values) or ()))
+    numbers = pd.to_numeric(bare.mask(gaps), errors="coerce")
+    if numbers.notna().equals(~gaps):
+        if holds_numbers(ours) and not np.allclose(numbers, ours.astype(float), equal_nan=True):
+            return {_OURS: ours}  # With a decimal comma, 1.234 is not what a model would parse.
+        whole = numbers.notna().all() and not (numbers % 1).any() and numbers.abs().max() < 2**53
+        return (
+            readings | {"pandas": numbers} | ({"whole": numbers.astype("int64")} if whole else {})
+        )
+    truths = bare.str.lower().map({"true": True, "false": False})
+    return readings | {"pandas": truths if truths.notna().equals(~gaps) else written.mask(gaps)}
+
+
+def _shown(labels: pd.Series) -> list[str]:
+    return [repr(label) for label in labels.tolist()]
+
+
+def _distinct(spellings: _Spellings) -> _Spellings:
+    """What is written stays, even if it is ours, to say what was changed."""
+    firsts: dict[tuple[str, ...], str] = {}
+    for way, labels in spellings.items():
+        firsts.setdefault(tuple(_shown(labels)), way)
+    ways = [*firsts.values(), _WRITTEN] if len(firsts) > 1 else [_OURS]
+    return {way: spellings[way].reset_index(drop=True) for way in ways}
+
+
+def _and_reachable(spellings: _Spellings, feature: Feature) -> _Spellings:
+    """With the labels that no row has yet, as each reading would spell them."""
+    if not feature.values and feature.type != "binary":
+        return spellings
+    longer, ours = {}, spellings_of(feature, spellings[_OURS], ())
+    for way, labels in spellings.items():
+        more = ours
+        with suppress(DataError):
+            more = spellings_of(feature, labels, ())
+        longer[way] = pd.Series([*labels.tolist(), *more], dtype=object).infer_objects()
+    return longer
+
+
+def _are_numerals(spellings: _Spellings) -> bool:
+    """Whether our reading is that of any program, which needs no proof and no note."""
+    ours = spellings[_OURS]
+    return (
+        holds_numbers(ours)
+        and (ours.dtype == bool or holds_numbers(spellings.get("pandas", ours)))
+        and bool(as_typed(spellings[_WRITTEN]).dropna().str.contains(r"(?i)\d|true|false").all())
+    )
+
+
+def _first_change(spellings: _Spellings, way: str, other: str) -> tuple[str, str] | None:
+    pairs = zip(_shown(spellings[way]), _shown(spellings[other]), strict=True)
+    return next(((old, new) for old, new in pairs if old != new), None)
+
+
+def _respelt(points: pd.DataFrame, found: Mapping[str, _Spellings], way: str) -> pd.DataFrame:
+    table = points.copy(deep=False)
+    for name, spellings in found.items():
+        if way in spellings:
+            theirs = dict(zip(spellings[_OURS].tolist(), spellings[way].tolist(), strict=True))
+            cells = [theirs.get(cell, cell) for cell in points[name].tolist()]
+            table[name] = pd.Series(cells, points.index, object).infer_objects()
+    return table
+
+
+def _settings(
+    real: RealModel, points: pd.DataFrame, usual: Outputs, found: Mapping[str, _Spellings]
+) -> list[pd.DataFrame]:
+    """The tables in which one column is varied. Others that are misread could hide its effect."""
+    words = {name: found[name] for name in found if not _are_numerals(found[name])}
+    settings = [points, _respelt(points, words, _WRITTEN)] if len(words) > 1 else [points]
+    if usual is None:
+        others = (_respelt(points, found, way) for way in (_WRITTEN, "pandas", "whole"))
+        settings += [table for table in others if outputs(real, table) is not None][:1]
+    return settings
+
+
+def _known_way(
+    sheet: Sheet,
+    real: RealModel,
+    settings: Sequence[pd.DataFrame],
+    name: str,
+    spellings: _Spellings,
+) -> str:
+    """A reading is ruled out where the model knows another, and answers differently for that."""
+    ruled_out: set[str] = set()
+    is_told = False
+    for points in settings:
+        probe = _Probe(real, points, name, len(spellings[_OURS]))
+        said = {way: probe.ask(labels) for way, labels in spellings.items()}
+        nonsense = probe.ask_nonsense()
+        for other in (other for other in said.values() if other is not None):
+            known = probe.differ(other, nonsense)
+            is_told |= bool(known.any())
+            ruled_out |= {
+                way
+                for way, own in said.items()
+                if own is None or (known & probe.differ(own, other)).any()
+            }
+        is_told |= nonsense is None or any(one is None for one in said.values())
+    change = _first_change(spellings, _WRITTEN, _OURS)
+    ways = [way for way in spellings if way not in ruled_out]
+    if ways and (is_told or change is None or _are_numerals(spellings)):
+        return ways[0]
+    old, new = change or _first_change(spellings, _OURS, [*spellings][1]) or ("", "")
+    cause = "does not show which it knows of" if ways else "knows both"
+    raise DataError(
+        f"{sheet.path}, column {name!r}: the model {cause} {old} and {new}. Write the column as "
+        "the model takes it, and list it in the action set: as a category with its values in "
+        "quotes if they are text, spaces and all."
+    )
+
+
+def _require_listed(name: str, feature: Feature | None, ours: pd.Series, theirs: pd.Series) -> None:
+    if feature is None:
+        return
+    labels: list[Any] = theirs[ours.notna()].tolist()
+    places = zip(
+        numbers_of(feature, ours.dropna().tolist()), numbers_of(feature, labels), strict=True
+    )
+    for label, (place, other) in zip(labels, places, strict=True):
+        if place != other:
+            raise ActionSetError(
+                f"feature {name!r}: the model knows the table's {label!r}, which the action set "
+                "does not list. Make it a category with the model's spellings."
+            )
