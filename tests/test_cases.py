@@ -262,7 +262,7 @@ import reachset.cli.commands.audit
 from reachset import ActionSet, SolverError, audit
 
 table = pd.DataFrame({"car": [0, 1]})
-model = LogisticRegression().fit(table, [0, 1])
+model = LogisticRegression().fit(table, [False, True])
 actions = ActionSet.from_dict({"features": {"car": {"type": "binary", "actionable": True}}})
 for engine in ("auto", "mip"):
     print(audit(model, table, actions, engine=engine).verdicts["verdict"][0])

@@ -34,7 +34,7 @@ class Policy:
         self.X["fee"] = self.X["fee"].mask(rng.random(rows) < 0.8, 0)
         self.knockouts = {"fee < 1": lambda row: row["fee"] < 1}
         for name in rng.choice(world.grid.columns, 2, replace=False):
-            tests = [self._knockout(rng, name) for _ in range(2 if seed % 3 == 0 else 1)]
+            tests = [self._knockout(rng, name) for _ in range(2 if seed % 3 == 1 else 1)]
             self.knockouts[" or ".join(text for text, _ in tests)] = _any_of(tests)
 
         label = seed % 2

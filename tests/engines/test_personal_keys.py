@@ -81,10 +81,11 @@ def test_verdicts_and_least_costs(seed):
 @every_world
 def test_knock_outs(seed):
     world, model, sets, _ = case(seed)
-    rules, wins = ["r <= 0.5", "b >= 2", "d != 3"], {}
+    rules = ["r <= 0.5 or r == -9", "b >= 2 or b in [2, 9]", "b not in [-7, 0]", "d != 3"]
+    wins = {}
     for label, ends in sets.items():
         is_enough = model.predict_proba(ends[COLUMNS[1:]])[:, 1] > 0.2
-        wins[label] = ends[is_enough].query(" and ".join(rules))
+        wins[label] = ends[is_enough].query(" and ".join(f"({rule})" for rule in rules))
     check_every_engine(world, model, wins, approve=["P(1) > 0.2", *rules])
 
 

@@ -13,7 +13,7 @@ from reachset import ActionSet
 from reachset.auditing.verdicts import VERDICTS
 from reachset.report import Source, explain, html_report
 from reachset.tables.groups import group_labels
-from tests.shorthand import action_set, at_most, audit, free, linear
+from tests.shorthand import action_set, at_most, audit, free, scoring
 from tests.study.presentation.programs import chromium, pdf_text
 
 LONG = "NumBank2NatlTradesWHighUtilizationLast12Months"
@@ -116,7 +116,7 @@ def mixed():
     )
     features = {LONG: free("integer", 9, direction="up", max_increase=2), "cap": free("integer", 1)}
     actions = action_set(at_most(1, "cap"), **features, late={"type": "integer"})
-    model = linear(0.0, **{LONG: 1, "late": -1})
+    model = scoring(0.0, **{LONG: 1, "late": -1})
     result = audit(model, table, actions, approve=["score >= 5", "late < 3"])
     ages = group_labels(table, "age:25,40")
     assert result.summary()[list(VERDICTS)].all(axis=None)

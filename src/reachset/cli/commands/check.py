@@ -1,6 +1,7 @@
 """`reachset check`: does the action set fit the table, and how much can people reach?"""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -59,11 +60,8 @@ def run(reading: Reading, path: Path) -> None:
             terminal.say(f"{blank} holds {listing(block.names)} still in {where}.", "yellow")
 
     stops = (f"An audit would stop: {fault}" for fault in undeclared_codes(sets))
-    for doubt in (
-        *_about_codes(sets),
-        *stops,
-        *codes_read_as_numbers(sets),
-        *_about_formulas(sets),
+    for doubt in chain(
+        _about_codes(sets), stops, codes_read_as_numbers(sets), _about_formulas(sets)
     ):
         terminal.say(doubt, "yellow")
 
