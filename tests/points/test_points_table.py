@@ -51,6 +51,13 @@ def test_a_bad_card_is_refused_with_its_line(card, lines, message):
         card(lines)
 
 
+@pytest.mark.parametrize(("title", "lines"), [("Base: 520", "a,,,,1\n"), ("b,,,,5", CARD)])
+def test_points_above_the_header_are_not_skipped_as_a_title(card, title, lines):
+    with pytest.raises(ModelError, match="above the header, may be points"):
+        card(lines, f"{title}\n{HEADER}")
+    assert card(CARD, f"Card of 2024\n{HEADER}").score(PEOPLE).tolist() == SCORES
+
+
 def test_decimal_points_add_up_as_on_paper(card):
     model, X = card("a,,,1,0.1\na,,,,0\nb,,,,0.7\n"), pd.DataFrame({"a": [0], "b": [0]})
     for rule, verdict in {"score >= 0.8": "recourse", "score > 0.8": "no_recourse"}.items():

@@ -1,3 +1,8 @@
+import subprocess
+import sys
+import zipfile
+from decimal import Decimal
+
 import pandas as pd
 import pytest
 
@@ -82,6 +87,7 @@ REFUSED = [
     (CLEAN + "Exported in March,,,\n", "line 5: 'Exported in March' looks like"),
     ("net_income,car,plan\n1,1,silver\n", "line 2, .*'silver' is not among .*'NA', 'None', 'gold'"),
     (CLEAN.partition("\n")[0], "no rows"),
+    ("006,1,1,gold\n" + CLEAN, "line 1: this looks like data, but the header is line 2"),
     ("\n", "empty"),
     (CLEAN.replace("007", "é").encode("cp1252"), "not utf-8 text.*--encoding cp1252"),
     (CLEAN.encode("utf-16-le"), "not utf-8 text"),
@@ -186,17 +192,27 @@ def test_a_compressed_file_is_read_and_held_to_the_limit(tmp_path, monkeypatch, 
         read_table(path)
 
 
+def test_an_archive_of_two_files_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "people.zip", "w") as archive:
+        archive.writestr("march.csv", CLEAN)
+        archive.writestr("april.csv", CLEAN)
+    with pytest.raises(ReachsetError, match="holds 2 files"):
+        read_table(tmp_path / "people.zip")
+
+
 def test_a_workbook(tmp_path, monkeypatch):
     pytest.importorskip("openpyxl")
     path = tmp_path / "people.xlsx"
     with pd.ExcelWriter(path) as book:
         EXPECTED.to_excel(book, sheet_name="March", index=False, startrow=2, startcol=1)
-        EXPECTED.head(1).to_excel(book, sheet_name="April")
+        EXPECTED[["car"]].to_excel(book, sheet_name="Notes")
         book.sheets["March"]["A1"] = "Applicants"
     with pytest.warns(UserWarning, match="only the first sheet, 'March'"):
         pd.testing.assert_frame_equal(read_table(path, FEATURES), EXPECTED)
     with pytest.raises(ReachsetError, match=r"(?s)no column 'age'.*only the first sheet"):
         read_table(path, names=["age", "car"])
+    with pytest.raises(ReachsetError, match=r"sheet 'Notes' has the columns.*Hide"):
+        read_table(path, names=["car"])
     pd.DataFrame({"a": [1.234], "b": ["0,5"]}).to_excel(path, index=False)
     assert read_table(path).iloc[0].tolist() == [1.234, 0.5]
     EXPECTED.assign(net_income=[1, "#DIV/0!", 2]).to_excel(path, index=False)
@@ -205,6 +221,105 @@ def test_a_workbook(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_BYTES", path.stat().st_size)
     with pytest.raises(ReachsetError, match="bytes is over the limit"):
         read_table(path)
+
+
+@pytest.mark.parametrize("cell", ["1,234", "1.234"])
+def test_a_workbooks_numbers_do_not_settle_the_decimal_mark_of_its_text(tmp_path, cell):
+    path = tmp_path / "people.xlsx"
+    pd.DataFrame({"a": [cell, 2.5], "b": [0.5, 1.234]}).to_excel(path, index=False)
+    with pytest.raises(ReachsetError, match=r"line 2, column 'a': .*--decimal"):
+        read_table(path)
+    assert read_table(path, decimal=".")["b"].tolist() == [0.5, 1.234]
+
+
+@pytest.mark.parametrize(
+    ("saved", "worked_out", "value"),
+    [
+        ("><f>1-1</f><v></v>", False, None),
+        ("><f>1-1</f>", True, None),
+        ("><f>1-1</f><v>0</v>", False, None),  # As XlsxWriter saves every formula.
+        ("><f>1-1</f><v>0</v>", True, "0"),
+        ("><f>1+1</f><v>2</v>", False, "2"),
+        (' t="str"><f>""</f><v></v>', True, "nan"),
+    ],
+)
+def test_a_formula_needs_its_saved_value(tmp_path, saved, worked_out, value):
+    draft, path = tmp_path / "draft.xlsx", tmp_path / "people.xlsx"
+    pd.DataFrame({"a": [5, 777, 6], "b": 1}).to_excel(draft, index=False, engine="openpyxl")
+    with zipfile.ZipFile(draft) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            text = old.read(name).decode().replace(' t="n"><v>777</v>', saved)
+            new.writestr(name, text.replace('fullCalcOnLoad="1"', "") if worked_out else text)
+    if value is None:
+        with pytest.raises(ReachsetError, match="cell A3: its formula has not been worked out"):
+            read_table(path)
+    else:
+        assert [f"{number:g}" for number in read_table(path)["a"]] == ["5", value, "6"]
+
+
+def folder_of(path, *columns):
+    for number, cells in enumerate(columns):
+        pd.DataFrame({"a": cells}).to_parquet(path / f"{number}.parquet", index=False)
+    return path
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        ([1], [0.5]),
+        (pd.array([1], "Int64"), [0.5]),
+        (pd.array([1], "int8"), [300]),
+        (pd.array([255], "uint8"), pd.array([-1], "int8")),
+        (pd.array([0.5], "float32"), [0.1]),
+        (pd.array([0.5], "float32"), pd.array([2**24 + 1], "int32")),
+        ([Decimal("0.5")], [Decimal("100.25")]),
+        ([None], ["rent"]),
+        (pd.Categorical(["own"]), pd.Categorical([f"town {n}" for n in range(200)])),
+    ],
+)
+def test_a_parquet_folder_keeps_the_values_of_every_file(tmp_path, columns, step):
+    found = read_table(folder_of(tmp_path, *columns[::step]))["a"]
+    written = [cell for cells in columns[::step] for cell in pd.Series(cells).tolist()]
+    assert [None if pd.isna(cell) else cell for cell in found.tolist()] == written
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    "columns",
+    [([7], ["007"]), ([True], [2]), (["a"], [b"a"]), (pd.Categorical(["7"]), [7])],
+)
+def test_a_parquet_folder_whose_files_disagree_is_refused(tmp_path, columns, step):
+    with pytest.raises(ReachsetError, match=r"'a' is .* in 0.parquet but .* in 1.parquet"):
+        read_table(folder_of(tmp_path, *columns[::step]))
+
+
+def test_a_subfolders_code_stays_as_written(tmp_path):
+    EXPECTED.to_parquet(tmp_path, partition_cols=["id", "car"])
+    found = read_table(tmp_path)
+    assert (found["id"].tolist(), found["car"].tolist()) == (["007", "008", "010"], [1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("raised", "fault"),
+    [
+        ("ModuleNotFoundError('none', name='pyarrow')", "is not installed"),
+        ("ImportError('needs NumPy 2')", "is installed but cannot be imported (needs NumPy 2)"),
+    ],
+)
+def test_only_parquet_needs_pyarrow(tmp_path, raised, fault):
+    (tmp_path / "pyarrow.py").write_text(f"raise {raised}")
+    (tmp_path / "people.csv").write_text(SAME["spaced thousands"], encoding="utf-8")
+    EXPECTED.to_parquet(tmp_path / "people.parquet")
+    program = (
+        "import reachset.cli.commands.audit; from reachset.binding.cells import read_table\n"
+        "print(read_table('people.csv').to_csv(lineterminator='|')); read_table('people.parquet')"
+    )
+    ran = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert ran.stdout.strip() == EXPECTED.to_csv(lineterminator="|"), ran.stderr
+    assert f"DataError: people.parquet: reading Parquet needs PyArrow, which {fault}" in ran.stderr
 
 
 def test_a_parquet_folder_and_its_hash(tmp_path):
@@ -317,7 +432,15 @@ def test_a_date_is_not_guessed(read, cells, message):
         read(column(*cells), {}, dates=["net_income"])
 
 
-def test_times_with_a_zone_become_utc(read):
-    cells = column("2024-01-31 11:00:00+01", "2024-01-31 12:00:00+02")
-    found = read(cells, {}, dates=["net_income"])["net_income"]
-    assert found.tolist() == [pd.Timestamp("2024-01-31 10:00", tz="UTC")] * 2
+@pytest.mark.parametrize("zones", [("+01", "+01:00"), ("Z", " UTC"), (" -0530", "-05:30")])
+def test_times_keep_their_zone(read, zones):
+    cells = [f"2024-01-31 00:15:00{zone}" for zone in zones]
+    found = read(column(*cells, ""), {}, dates=["net_income"])["net_income"]
+    assert list(map(str, found)) == [*(str(pd.Timestamp(cell)) for cell in cells), "NaT"]
+
+
+@pytest.mark.parametrize("zone", ["+02", ""])
+def test_times_in_two_zones_are_refused(read, zone):
+    cells = column("2024-01-31 11:00:00+01", f"2024-07-31 12:00:00{zone}")
+    with pytest.raises(ReachsetError, match=r"line 3.*time zone is not \+01"):
+        read(cells, {}, dates=["net_income"])

@@ -10,7 +10,9 @@ import pandas as pd
 
 from reachset.errors import DataError, ModelError
 from reachset.points.lines import CardLine
+from reachset.tables.header import NUMBER_LIKE
 from reachset.tables.numbers import Numerals, read_numbers
+from reachset.tables.records import TEXT
 from reachset.tables.sheets import Sheet, find_column, name_key, read_sheet
 
 _COLUMNS = ("feature", "low", "high", "values", "points")
@@ -26,7 +28,7 @@ def read_card(path: Path) -> tuple[float, dict[str, list[CardLine]]]:
     try:
         sheet = read_sheet(path, names=_COLUMNS)
         named = {name: sheet.cells[find_column(sheet, name)] for name in _COLUMNS}
-        text = pd.DataFrame(named).astype("string[pyarrow]").fillna("")
+        text = pd.DataFrame(named).astype(TEXT).fillna("")
         sheet.cells = text.apply(lambda cells: cells.str.strip())
         numbers, values = _numbers(sheet)
     except DataError as error:
@@ -45,6 +47,12 @@ def read_card(path: Path) -> tuple[float, dict[str, list[CardLine]]]:
         (lines.setdefault(name, []) if name else bases).append(line)
     if not lines:
         raise ModelError(f"{path}: no line names a feature. {_FORM}")
+    for cell in sheet.title:  # Points that are skipped with a title would change every score.
+        if NUMBER_LIKE.fullmatch(cell) or (not bases and re.search(r"\d", cell)):
+            raise ModelError(
+                f"{path}: {cell[:40]!r}, above the header, may be points. Remove the lines above "
+                "the header, and give any base points a line with no feature."
+            )
     return sum(line.points for line in bases), lines
 
 

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
 from reachset.errors import DataError
 from reachset.tables import limits
-from reachset.tables.records import HEAD_LINES, Records
+from reachset.tables.records import HEAD_LINES, TEXT, Records
 
 _CHUNK_CELLS = 500_000
+NUMBER_LIKE = re.compile(r"[-+]?[\d.,]+")
 
 
 def name_key(name: object) -> str:
@@ -30,22 +30,33 @@ def check_distinct(place: str, names: Sequence[str]) -> None:
 
 def tabulate(
     path: Path, records: Records, delimiter: str | None, keys: set[str], notes: list[str]
-) -> tuple[pd.DataFrame, list[int]]:
-    """The cells under the header, and each row's line. A workbook has no `delimiter`."""
+) -> tuple[pd.DataFrame, list[int], list[str]]:
+    """The cells under the header, each row's line, and the cells above the header.
+
+    A workbook has no `delimiter`.
+    """
     records = (record for record in records if any(map(str.strip, record[1])))
     head = list(itertools.islice(records, HEAD_LINES))
     if not head:
         raise DataError(f"{path}: the file is empty.")
     at = _header_position([cells for _, cells in head], keys)
     header_line, header = head[at]
-    if at:
+    for line, cells in head[:at]:
+        has_number = any(NUMBER_LIKE.fullmatch(cell.strip()) for cell in cells)
+        if has_number and _filled(cells) > max(2, _filled(header) / 2):
+            raise DataError(
+                f"{path}, line {line}: this looks like data, but the header is line "
+                f"{header_line}. Move the header to the top, or remove the lines above it."
+            )
+    title = [cell.strip() for _, cells in head[:at] for cell in cells if cell.strip()]
+    if title:
         notes.append(f"{path}: the header is line {header_line}; the text above it was skipped.")
     width = len(header)
     limits.check_shape(path, 0, width)
     names = _names(f"{path}, line {header_line}", header, keys)
 
     lines: list[int] = []
-    chunks: list[pa.Array] = []
+    chunks: list[pd.Series] = []
     pending: list[str] = []
     for line, cells in itertools.chain(head[at + 1 :], records):
         if len(cells) != width:
@@ -62,23 +73,22 @@ def tabulate(
         pending += cells
         if len(pending) >= _CHUNK_CELLS:
             limits.check_shape(path, len(lines), width)
-            chunks.append(pa.array(pending, pa.large_string()))
+            chunks.append(pd.Series(pending, dtype=TEXT))
             pending = []
-    chunks.append(pa.array(pending, pa.large_string()))
+    chunks.append(pd.Series(pending, dtype=TEXT))
     columns = {}
     for at, name in enumerate(names):
-        pieces = pa.chunked_array([one[at::width] for one in chunks if len(one)], pa.large_string())
-        column = pd.Series(pieces, dtype="string[pyarrow]")
+        column = pd.concat([one.iloc[at::width] for one in chunks], ignore_index=True)
         if header[at].strip() or column.str.strip().ne("").any():
             columns[name] = column
     frame = pd.DataFrame(columns)
     _refuse_footer(path, frame, lines)
-    return frame, lines
+    return frame, lines, title
 
 
 def _names(place: str, header: list[str], keys: set[str]) -> list[str]:
     names = [cell.strip() or f"Unnamed: {number}" for number, cell in enumerate(header)]
-    numbers = [name for name in names if re.fullmatch(r"[-+]?[\d.,]+", name) and name not in keys]
+    numbers = [name for name in names if NUMBER_LIKE.fullmatch(name) and name not in keys]
     if len(numbers) > len(names) / 3 and not keys.intersection(map(name_key, names)):
         raise DataError(
             f"{place}: this looks like data ({numbers[0]!r}), not a header. "

@@ -8,6 +8,7 @@ import pandas as pd
 
 from reachset.errors import DataError
 from reachset.tables.markers import without_markers
+from reachset.tables.records import TEXT
 from reachset.tables.sheets import Sheet
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"])
@@ -30,7 +31,7 @@ class Numerals:
 
     def __init__(self, cells: pd.Series, *, amounts: bool = False) -> None:
         """With `amounts`, a currency sign is dropped, if the column has only one."""
-        self.text = cells.astype("string[pyarrow]").fillna("").str.strip()
+        self.text = cells.astype(TEXT).fillna("").str.strip()
         self.currency = ""
         if amounts and (signed := self.text[self.text.str.contains(_CURRENCY)]).size:
             sign = re.findall(_CURRENCY, signed.iloc[0])[0]
@@ -56,26 +57,37 @@ def read_numbers(
     sheet: Sheet, columns: Mapping[str, Numerals], decimal: str | None
 ) -> dict[str, pd.Series]:
     """Each column as int64 or float64. One column can settle what 1,234 means in another."""
-    seen = set().union(*(numerals.marks for numerals in columns.values()))
+    seen = set().union(*(_marks_typed(sheet, numerals) for numerals in columns.values()))
     return {
         name: _parse(sheet, name, numerals, decimal or _decimal_mark(sheet, name, numerals, seen))
         for name, numerals in columns.items()
     }
 
 
+def _marks_typed(sheet: Sheet, numerals: Numerals) -> set[str]:
+    """A workbook's own numbers come with a point, which says nothing of how its text is meant."""
+    marks = numerals.marks
+    if sheet.is_workbook and "." in marks:
+        with_point = numerals.text[numerals.fits["."] & ~numerals.fits[","]]
+        if not with_point.str.contains(f"[,{_SPACERS}]").any():
+            return marks - {"."}
+    return marks
+
+
 def _decimal_mark(sheet: Sheet, name: str, numerals: Numerals, seen: set[str]) -> str:
-    if own := numerals.marks:
-        return max(sorted(own), key=lambda mark: numerals.fits[mark].sum())
+    if _marks_typed(sheet, numerals):
+        return max(sorted(numerals.marks), key=lambda mark: numerals.fits[mark].sum())
+    # Commas between cells, and none in any number, is the plain form that programs write.
+    plain = sheet.delimiter == "," or sheet.lines is None
+    plain = plain and "," not in seen and not numerals.currency
+    doubtful = numerals.text.str.contains("," if plain else "[.,]").to_numpy(bool)
+    doubtful = doubtful & numerals.fits["."] & numerals.fits[","]
+    if not doubtful.any():
+        return "."
     if len(seen) == 1:
         return next(iter(seen))
     if numerals.currency in ("$", "£") and not numerals.text.str.contains("[.]").any():
         return "."  # $1,200
-    # Commas between cells, and none in any number, is the plain form that programs write.
-    plain = sheet.delimiter in (",", None) and "," not in seen and not numerals.currency
-    doubtful = numerals.text.str.contains("," if plain else "[.,]").to_numpy(bool)
-    doubtful = doubtful & numerals.numeric
-    if not doubtful.any():
-        return "."
     row = int(doubtful.argmax())
     cell = numerals.text.iloc[row]
     raise DataError(
@@ -99,6 +111,6 @@ def _parse(sheet: Sheet, name: str, numerals: Numerals, mark: str) -> pd.Series:
     text = numerals.text.str.replace(f"[{_OTHER_MARK[mark]}{_SPACERS}]|^[+]", "", regex=True)
     text = text.str.replace(mark, ".").str.replace("\u2212", "-").mask(numerals.missing)
     if not numerals.missing.any() and text.str.fullmatch(r"-?[0-9]{1,18}").all():
-        return without_markers(text.astype("int64[pyarrow]").astype("int64"), sheet.missing)
-    values = text.astype("float64[pyarrow]").to_numpy("float64", na_value=np.nan)
+        return without_markers(text.astype("Int64").astype("int64"), sheet.missing)
+    values = text.astype("Float64").to_numpy("float64", na_value=np.nan)
     return without_markers(pd.Series(values, index=text.index), sheet.missing)

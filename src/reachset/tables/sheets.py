@@ -6,16 +6,15 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.dataset
 
 from reachset.errors import DataError, did_you_mean
 from reachset.files import parts
 from reachset.tables import limits
 from reachset.tables.dates import read_dates
-from reachset.tables.header import check_distinct, name_key, tabulate
+from reachset.tables.header import name_key, tabulate
 from reachset.tables.markers import without_markers
-from reachset.tables.records import csv_records, workbook_records
+from reachset.tables.parquet import read_parquet
+from reachset.tables.records import TEXT, csv_records, workbook_records
 
 __all__ = ["Sheet", "find_column", "name_key", "read_sheet"]
 
@@ -29,6 +28,7 @@ _OTHER_FORMATS = {
     ".dta",
     ".sav",
     ".sas7bdat",
+    ".zst",
 }
 
 
@@ -40,11 +40,17 @@ class Sheet:
     cells: pd.DataFrame
     lines: Sequence[int] | None = None
     """The line on which each row starts; None in a file without lines."""
+    title: Sequence[str] = ()
+    """The cells above the header."""
     delimiter: str | None = None
     notes: list[str] = field(default_factory=list)
     """What was read in a way that the user should know about."""
     missing: Collection[str] = ()
     """What the user says stands for a missing value."""
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.lines is not None and self.delimiter is None
 
     def place(self, row: int, column: str) -> str:
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
@@ -90,7 +96,7 @@ def read_sheet(
     try:
         limits.check_size(path, sum(part.stat().st_size for part in parts(path)))
         if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
-            sheet = Sheet(path, _read_parquet(path))
+            sheet = Sheet(path, read_parquet(path))
         else:
             sheet = _read_text(path, encoding, set(map(name_key, names)))
     except DataError:
@@ -113,36 +119,18 @@ def read_sheet(
         sheet.cells[name] = without_markers(sheet.cells[name], sheet.missing)
     for name in (find_column(sheet, name) for name in dates or ()):
         if sheet.cells[name].dtype.kind != "M":
-            text = sheet.cells[name].astype("string[pyarrow]").fillna("").str.strip()
+            text = sheet.cells[name].astype(TEXT).fillna("").str.strip()
             sheet.cells[name] = read_dates(text, partial(sheet.place, column=name))
     return sheet
 
 
 def _read_text(path: Path, encoding: str, keys: set[str]) -> Sheet:
+    def is_header(cells: Collection[str]) -> bool:
+        return bool(keys) and keys <= set(map(name_key, cells))
+
     notes: list[str] = []
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        records, delimiter = workbook_records(path, notes), None
+        records, delimiter = workbook_records(path, notes, is_header), None
     else:
         records, delimiter = csv_records(path, encoding)
     return Sheet(path, *tabulate(path, records, delimiter, keys, notes), delimiter, notes)
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
-    if (path / "_delta_log").exists():
-        raise DataError(f"{path}: a Delta table's files hold deleted rows too. Save it as Parquet.")
-    try:
-        data = pyarrow.dataset.dataset(path, partitioning="hive" if path.is_dir() else None)
-        limits.check_shape(path, data.count_rows(), len(data.schema))
-        check_distinct(str(path), data.schema.names)
-        if len({frozenset(part.physical_schema.names) for part in data.get_fragments()}) > 1:
-            raise DataError(f"{path}: its files have different columns. Save it as one file.")
-        frame: pd.DataFrame = data.to_table().to_pandas()
-    except pa.ArrowException as error:
-        raise DataError(f"{path}: not a readable Parquet file or folder ({error}).") from error
-    amounts = [
-        one.name for one in data.schema if pa.types.is_decimal(one.type) and one.type.scale > 0
-    ]
-    named = [name for name in frame.index.names if name is not None and name not in frame]
-    frame = frame.reset_index(named) if named else frame
-    frame = frame.reset_index(drop=True).rename(columns=str)
-    return frame.astype({name: "float64" for name in amounts if name in frame})
