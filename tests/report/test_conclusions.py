@@ -2,13 +2,16 @@
 
 import json
 import re
+from html import unescape
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from reachset import ActionSet
 from reachset.report import explain, html_report
 from reachset.report.findings import findings
+from reachset.report.people import lockouts_in_words
 from tests.shorthand import action_set, audit, free, linear, scoring
 
 CLIMB = action_set(level=free("integer", 9, direction="up", max_increase=2))
@@ -83,7 +86,7 @@ def test_a_perverse_direction_is_named_and_is_never_the_main_cause():
     found = sentences(result)
     assert found["cause"] == (
         "The model rewards a perverse move: 5 of the 5 would have recourse if they could lower "
-        "income."
+        "income, on top of the changes that are allowed."
     )
     assert "The cut-off is 50%" in found["approval"]
 
@@ -121,6 +124,30 @@ def test_the_handicap_is_the_fixed_column_that_costs_most():
     assert lines[2][:3] == [None] * 3
     one = audit(scoring(0.0, level=1, late=-1), table, CLIMB, approve="score >= 7")
     assert "2 of 3, is late, which the action set does not list" in sentences(one)["cause"]
+
+
+def test_a_handicaps_score_names_every_change_that_it_needs():
+    table = pd.DataFrame({"level": [9, 4, 9], "late": [0, 3, 3]})
+    result = audit(scoring(0.0, level=1, late=-1), table, CLIMB, approve="score >= 7")
+    _, why, closest = lockouts_in_words(result, explain(result))
+    assert why[0].endswith("approved, and the closest changes as well, they would reach 6.")
+    assert closest[0] == "Closest: level 4 → 6"
+    assert why[1].endswith("With 0, typical of the approved, they would reach 9.")
+
+
+def test_the_profiles_leave_out_a_missing_value_that_leaves_a_row_undecided():
+    """The second person fits the profile's words, but their missing age holds `level` still."""
+    table = pd.DataFrame({"level": [0, 0, 1, 9], "age": [30, np.nan, 40, 50]})
+    features = {"level": free("integer", 9, max_increase=2), "age": {"type": "integer"}}
+    wait = {"kind": "linkage", "source": "level", "targets": {"age": 1}}
+    actions = ActionSet.from_dict({"features": features, "constraints": [wait]})
+    result = audit(scoring(0.0, level=1), table, actions, approve="score >= 7")
+    why = explain(result)
+    assert why.regions[0].contains(table).tolist() == [True, False, True, False]
+    section = html_report(result, explanations=why).partition('id="regions"')[2].split("</p>")[0]
+    proviso = str(why.regions[0]).partition("locked out, ")[2].removesuffix(".")
+    assert "are known" in proviso and proviso in unescape(section)
+    assert "may be missing" not in section
 
 
 def test_sparse_columns_and_infinite_scores_still_give_a_page():

@@ -83,12 +83,17 @@ class Region:
         """Each condition in words, such as "Late payments is at least 2"."""
         return [_phrase(self._axes[name], cells) for name, cells in self._kept.items()]
 
-    def __str__(self) -> str:
-        whose = _listing([f"whose {phrase}" for phrase in self.phrases], "and")
+    @property
+    def provisos(self) -> list[str]:
+        """What an applicant's other values must be, to lie in the scope."""
         others = [axis for axis in self._axes.values() if axis.column in self.scope]
         provisos = ["known"] * any(not axis.has_blank for axis in others)
         if not all(axis.is_complete for axis in others):
             provisos.append("within the range of the table's valid rows")
+        return provisos
+
+    def __str__(self) -> str:
+        whose, provisos = _listing([f"whose {one}" for one in self.phrases], "and"), self.provisos
         values = "their other values" if whose else "their values"
         proviso = f", if {values} are {_listing(provisos, 'and')}" if provisos else ""
         return f"Everyone{f' {whose}' if whose else ''} is locked out{proviso}."

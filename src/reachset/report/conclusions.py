@@ -135,7 +135,7 @@ def _cause(result: AuditResult, total: dict[Any, Any], why: Explanations) -> str
         words = _joined(
             words,
             f"The model rewards a perverse move: {freed(line)} would have recourse if they could "
-            f"{line['backwards']}.",
+            f"{line['backwards']}, on top of the changes that are allowed.",
         )
     return words
 

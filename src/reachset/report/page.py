@@ -85,6 +85,7 @@ def html_report(
         topics=TOPICS,
         groups=compared,
         regions=explanations and explanations.regions,
+        scope=explanations and sections.profile_scope(result, explanations),
         cutoffs=explanations and scales.other_cutoffs(result, explanations),
         used=sections.most_changed(result),
         explained=explanations is not None,

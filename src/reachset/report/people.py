@@ -56,10 +56,13 @@ def people(
 def lockouts_in_words(result: AuditResult, explanations: Explanations) -> list[list[str]]:
     """For the locked-out rows: their best scores, what holds them back, and the closest changes."""
     scores, locked = explanations.best_scores, _is_locked(result)
+    moves = [""] * len(scores)
+    if explanations.closest_points is not None and scores["best_score"].notna().any():
+        moves = list(in_words(result.actions, result.table[locked], explanations.closest_points))
     return [
         [best_score_words(line, scores.attrs) for line in scores.to_dict("records")],
-        _why(result, locked, explanations),
-        _closest(result, locked, explanations),
+        _why(result, locked, explanations, moves),
+        _closest(explanations, moves),
     ]
 
 
@@ -67,12 +70,14 @@ def _is_locked(result: AuditResult) -> Bools:
     return (result.verdicts["verdict"] == "no_recourse").to_numpy()
 
 
-def _why(result: AuditResult, locked: Bools, explanations: Explanations) -> list[str]:
+def _why(
+    result: AuditResult, locked: Bools, explanations: Explanations, moves: list[str]
+) -> list[str]:
     """Each locked-out row's handicap, and its first region. A knock-out is in its note."""
     words = np.full(locked.sum(), "", dtype=object)
     if (table := explanations.handicaps) is not None:
-        lines = table.itertuples(index=False)
-        words[: len(table)] = [_handicap_words(result, line, table.attrs) for line in lines]
+        lines = zip(table.itertuples(index=False), moves, strict=False)
+        words[: len(table)] = [_handicap_words(result, *pair, table.attrs) for pair in lines]
     left = np.ones(len(words), dtype=bool)
     for number, region in enumerate(explanations.regions or (), start=1):
         inside = left & region.contains(result.table[locked]).to_numpy()
@@ -81,23 +86,23 @@ def _why(result: AuditResult, locked: Bools, explanations: Explanations) -> list
     return list(words)
 
 
-def _handicap_words(result: AuditResult, line: Any, scale: Mapping[Any, Any]) -> str:
+def _handicap_words(result: AuditResult, line: Any, move: str, scale: Mapping[Any, Any]) -> str:
+    """The score is that of the closest point, to which `move` leads."""
     if line.column is None:
         return ""
+    also = " and the closest changes as well," if move else ""
     return (
         f"Held back most by {called(line.column, result.actions.features)}, which is "
-        f"{cell(line.value)}. With {cell(line.typical)}, typical of the approved, they would "
-        f"reach {score(line.score, scale)}."
+        f"{cell(line.value)}. With {cell(line.typical)}, typical of the approved,{also} they "
+        f"would reach {score(line.score, scale)}."
     )
 
 
-def _closest(result: AuditResult, locked: Bools, explanations: Explanations) -> list[str]:
-    scores, ends = explanations.best_scores, explanations.closest_points
-    if ends is None or scores["best_score"].isna().all():
-        return [""] * len(scores)
-    moves = in_words(result.actions, result.table[locked], ends)
-    stays = scores["best_score"].notna() & scores["proved"]
+def _closest(explanations: Explanations, moves: list[str]) -> list[str]:
+    if explanations.closest_points is None:
+        return moves
+    stays = explanations.best_scores["best_score"].notna() & explanations.best_scores["proved"]
     return [
-        f"Closest: {move}" if move else "No allowed change improves the score." * is_best
+        f"Closest: {move}" if move else "No allowed change improves the score." if is_best else ""
         for move, is_best in zip(moves, stays.tolist(), strict=True)
     ]

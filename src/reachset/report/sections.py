@@ -36,6 +36,21 @@ def most_changed(result: AuditResult) -> list[tuple[str, int]]:
     return [(called(name, result.actions.features), count) for name, count in most.items()]
 
 
+def profile_scope(result: AuditResult, explanations: Explanations) -> dict[str, list[str]]:
+    """The provisos of the profiles' own sentences, and the columns that may be missing in all."""
+    regions = explanations.regions or []
+    blanks = [
+        called(str(column), result.actions.features)
+        for column in result.table.columns
+        if any(column in region.scope for region in regions)
+        and all(None in region.scope.get(column, [None]) for region in regions)
+    ]
+    return {
+        "provisos": sorted({one for region in regions for one in region.provisos}),
+        "blanks": blanks,
+    }
+
+
 def responsive_features(result: AuditResult, explanations: Explanations) -> dict[str, Any]:
     features = result.actions.features
     shares = explanations.responsiveness.rename(columns=lambda name: called(name, features))
