@@ -31,8 +31,8 @@ _AsTyped.add_constructor("tag:yaml.org,2002:int", _AsTyped.integer)
 _AsTyped.add_constructor("tag:yaml.org,2002:timestamp", _AsTyped.construct_yaml_str)
 
 
-def read(path: Path, build: Callable[[Any, str], _Built]) -> _Built:
-    """What `build` makes of the file's content and its name."""
+def read(path: Path, build: Callable[[Any, str], _Built]) -> tuple[_Built, bytes]:
+    """What `build` makes of the file's content and its name, and the bytes that were read."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -41,7 +41,7 @@ def read(path: Path, build: Callable[[Any, str], _Built]) -> _Built:
     if len(content) > MAX_BYTES:
         raise ActionSetError(f"{path}: an action-set file may hold at most {MAX_BYTES:,} bytes.")
     try:
-        return build(_load(content, path), str(path))
+        return build(_load(content, path), str(path)), content
     except ActionSetError as error:
         # Pasted from a web page, such a space is invisible and the fault shows somewhere else.
         for number, line in enumerate(content.decode(errors="replace").split("\n"), 1):

@@ -1,7 +1,9 @@
 """An audit's output folder, whose files are replaced together or not at all."""
 
+import itertools
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -12,12 +14,14 @@ from operator import getitem
 from pathlib import Path
 
 from reachset.errors import ReachsetError
+from reachset.files import sha256
 
 VERDICTS, COUNTERFACTUALS = "verdicts.csv", "counterfactuals.csv"
 REPORT, SUMMARY = "report.html", "summary.json"
 FILES = (VERDICTS, COUNTERFACTUALS, REPORT, SUMMARY)
 OPTIONS = "options.csv"
 """Only on request."""
+_COPY = re.compile(r"action_set(_\d+)?\.yaml")
 _SCRATCH = ".reachset-"
 FORMAT = 1
 """Raised whenever a column or key of these files is removed or changes its meaning."""
@@ -45,6 +49,23 @@ def holds_many_rows(folder: Path) -> bool:
     return isinstance(rows, int) and rows > 1
 
 
+def name_for_action_set(folder: Path) -> str:
+    """A name for the audit's copy of its action set, which no file of the user's own has."""
+    names = (f"action_set_{n}.yaml" if n > 1 else "action_set.yaml" for n in itertools.count(1))
+    earlier = _earlier_copy(folder)
+    return next(name for name in names if name == earlier or not os.path.lexists(folder / name))
+
+
+def _earlier_copy(folder: Path) -> str | None:
+    """Once it is edited, the copy is the user's own file."""
+    name = _recorded(folder, "action_set")
+    if isinstance(name, str) and _COPY.fullmatch(name) and (folder / name).is_file():
+        with suppress(OSError):
+            if sha256(folder / name) == _recorded(folder, "inputs", "actions", "sha256"):
+                return name
+    return None
+
+
 def _recorded(folder: Path, *keys: str) -> object:
     """An entry of the summary that is there, or None."""
     try:
@@ -55,7 +76,7 @@ def _recorded(folder: Path, *keys: str) -> object:
 
 @contextmanager
 def replacing_files(folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder. If the block succeeds, its FILES replace those in `folder`."""
+    """Yield a scratch folder. If the block succeeds, its files replace those in `folder`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with _swept(folder), tempfile.TemporaryDirectory(dir=folder, prefix=_SCRATCH) as scratch:
@@ -85,9 +106,10 @@ def _swept(folder: Path) -> Iterator[None]:
 
 def _swap(scratch: Path, folder: Path) -> None:
     """The summary leaves first and arrives last, so a folder that has one is never a mixture."""
-    new = [OPTIONS] * (scratch / OPTIONS).exists() + [*FILES]
-    # An earlier audit's options must not outlive it, but a file of the user's own stays.
-    replaced = [OPTIONS, *FILES] if _recorded(folder, "settings", "options") else new
+    new = [*sorted(path.name for path in scratch.iterdir() if path.name not in FILES), *FILES]
+    # An earlier audit's options and action set must not outlive it, but the user's own files stay.
+    earlier = [OPTIONS if _recorded(folder, "settings", "options") else None, _earlier_copy(folder)]
+    replaced = [*(name for name in earlier if name and name not in new), *new]
     old = [(folder / name, scratch / f"old-{name}") for name in reversed(replaced)]
     moves = [move for move in old if move[0].exists()]
     moves += [(scratch / name, folder / name) for name in new]

@@ -1,5 +1,6 @@
 """Load an audit's table, action set and model, from their files."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,6 +21,7 @@ from reachset.binding.precision import with_dtype
 from reachset.binding.typed_sheet import favorable_meant, name_columns, typed_for_model
 from reachset.cli import terminal
 from reachset.cli.model_files import XGBOOST_SUFFIXES, load_model
+from reachset.cli.provenance import own_modules, with_its_module
 from reachset.cli.requests import Request
 from reachset.clock import Clock
 from reachset.errors import DataError
@@ -47,6 +49,8 @@ class Inputs:
     ids: pd.Series | None
     groups: list[pd.Series]
     sources: dict[str, Source]
+    code: list[Any]
+    """The model, and any module that it was taken from."""
     doubts: list[str]
     """About the files, as against those that the audit itself has."""
     checks: list[Callable[[AuditResult], None]]
@@ -127,6 +131,8 @@ def load(request: Request) -> Inputs:
         checks.append(partial(require_dtype, remedy=remedy, ids=id_columns))
     for doubt in (*doubts, *sheet.notes):
         terminal.note(doubt)
+    code = with_its_module(model, request.model)
+    actions_hash = hashlib.sha256(actions.file_content or b"").hexdigest()
     return Inputs(
         request,
         clock,
@@ -141,8 +147,10 @@ def load(request: Request) -> Inputs:
         {
             "data": Source(request.data.name, sha256(request.data)),
             "model": Source(Path(request.model).name, sha256(model_file) if model_file else None),
-            "actions": Source(request.actions.name, sha256(request.actions)),
+            "actions": Source(request.actions.name, actions_hash),
+            **{f"module {one[0]}": Source(*one) for one in own_modules(code).items()},
         },
+        code,
         [*doubts, *(note.replace(str(sheet.path), sheet.path.name) for note in sheet.notes)],
         checks,
     )

@@ -50,6 +50,12 @@ def own_modules(model: Any, also: Iterable[str] = ()) -> dict[str, str]:
     return {name: sha256(path) for name, path in sorted(files.items())}
 
 
+def with_its_module(model: Any, spec: str) -> list[Any]:
+    """A model named as `module:name` depends on that module, whatever its class."""
+    source = spec.rpartition(":")[0]
+    return [model, sys.modules.get(Path(source).stem if source.endswith(".py") else source)]
+
+
 def modules_behind(model: Any) -> list[str]:
     """The modules that define the classes and functions of a model, libraries' among them."""
     modules: set[str | None] = set()

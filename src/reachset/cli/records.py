@@ -13,6 +13,7 @@ import pandas as pd
 from reachset.auditing import AuditResult
 from reachset.cli import folder
 from reachset.cli.inputs import Inputs
+from reachset.cli.provenance import library_versions
 from reachset.report import Explanations, describe_actions, html_report
 from reachset.report.changes import describe_options
 from reachset.report.findings import findings
@@ -62,17 +63,22 @@ def write(
     gate: Gate | None,
     options: pd.DataFrame | None,
 ) -> None:
+    copy, libraries = folder.name_for_action_set(out), library_versions(*inputs.code)
     page = html_report(
         result,
         explanations=why,
         groups=inputs.groups,
         ids=inputs.ids,
         sources=inputs.sources,
-        settings=_settings_in_words(inputs, gate),
+        settings={"Copy of the action set": copy} | _settings_in_words(inputs, gate),
+        libraries=libraries,
         warnings=inputs.doubts,
     )
-    summary = json.dumps(_strict(_summary(inputs, result, why, gate)), indent=2, allow_nan=False)
+    record = _summary(inputs, result, why, gate) | {"action_set": copy, "libraries": libraries}
+    summary = json.dumps(_strict(record), indent=2, allow_nan=False)
+    assert inputs.actions.file_content is not None
     with folder.replacing_files(out) as scratch:
+        (scratch / copy).write_bytes(inputs.actions.file_content)
         write_csv(_verdicts(inputs, result, why), scratch / folder.VERDICTS)
         write_csv(_numbered(inputs, result.counterfactuals), scratch / folder.COUNTERFACTUALS)
         if options is not None:

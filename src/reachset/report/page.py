@@ -65,6 +65,7 @@ def html_report(
     ids: "pd.Series[Any] | None" = None,
     sources: Mapping[str, Source] | None = None,
     settings: Mapping[str, str] | None = None,
+    libraries: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
     warnings: Sequence[str] = (),
 ) -> str:
@@ -72,8 +73,8 @@ def html_report(
 
     `explanations` come from `explain(result)`; without them those sections are left out.
     `groups` are column names or Series, and `ids` names the people (default: the table's index).
-    `sources` and `settings` are listed at the end, for the record; `notes` stand under the
-    verdicts, and `warnings`, with the result's own, at the very top.
+    `sources`, `settings` and the versions of `libraries` are listed at the end, for the record;
+    `notes` stand under the verdicts, and `warnings`, with the result's own, at the very top.
     """
     columns = [result.table[group] if isinstance(group, str) else group for group in groups]
     compared = [gaps.compared(result, column) for column in columns if len(column)]
@@ -97,6 +98,7 @@ def html_report(
         people=people(result, ids, columns, explanations),
         engines=np.unique(engines[engines != ""].to_numpy(str)).tolist(),
         sources=sources or {},
+        libraries=libraries or {},
         settings={"Approval means": result.approval, **(settings or {})},
         notes=[*notes, *(note for note in result.notes if note not in result.warnings)],
         warnings=[*warnings, *result.warnings],

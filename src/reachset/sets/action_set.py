@@ -31,13 +31,16 @@ class ActionSet:
     6
     """
 
-    def __init__(self, spec: Spec, source: str) -> None:
+    def __init__(self, spec: Spec, source: str, file_content: bytes | None = None) -> None:
         self.spec = spec
+        self.file_content = file_content
+        """The bytes that `from_yaml` read."""
         self._source = source
 
     @classmethod
     def from_yaml(cls, path: str | Path) -> "ActionSet":
-        return cls(yaml_file.read(Path(path), validate), str(path))
+        spec, content = yaml_file.read(Path(path), validate)
+        return cls(spec, str(path), content)
 
     @classmethod
     def from_dict(cls, mapping: Mapping[str, Any]) -> "ActionSet":

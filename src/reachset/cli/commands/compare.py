@@ -31,6 +31,9 @@ class _Audit:
     by_id: pd.Series | None
     hashes: dict[str, str | None]
     settings: dict[str, Any]
+    versions: dict[str, str]
+    has_provenance: bool
+    """Before 0.2.0, a folder named neither the libraries nor the user's own modules."""
     rate: str
 
 
@@ -47,13 +50,21 @@ def run(old_folder: Path, new_folder: Path, out: Path | None, fail_above: int | 
     if out is not None:
         _write(both[both["change"] != ""], out, [old_folder, new_folder])
 
-    differing = [role for role, digest in old.hashes.items() if new.hashes.get(role) != digest]
     terminal.say(
         f"{counted(len(both), 'person', 'people')} matched by {before.index.name}. "
-        f"Input files that differ: {listing(differing) or 'none'}."
+        f"Input files that differ: {listing(_differing_files(old, new)) or 'none'}."
     )
-    for name, earlier in old.settings.items():
-        if (later := new.settings.get(name)) != earlier:
+    for path, audit in ((old_folder, old), (new_folder, new)):
+        if not audit.has_provenance:
+            terminal.say(
+                f"{path} records no libraries or own modules, so they may differ too.", "yellow"
+            )
+    for name, earlier in old.versions.items():
+        if (later := new.versions.get(name, earlier)) != earlier:
+            terminal.say(f"Version of {name}: {earlier} before, {later} now.", "yellow")
+    for name in old.settings | new.settings:
+        earlier, later = (audit.settings.get(name) for audit in (old, new))
+        if earlier != later:
             shown = ["not set" if value is None else value for value in (earlier, later)]
             terminal.say(f"Setting {name}: {shown[0]} before, {shown[1]} now.", "yellow")
     for path, side in ((old_folder, before), (new_folder, after)):
@@ -72,6 +83,13 @@ def run(old_folder: Path, new_folder: Path, out: Path | None, fail_above: int | 
         uncounted = " The gate does not count them." * (fail_above is not None)
         terminal.say(f"Undecided in both: {open_:,}.{uncounted}", "yellow")
     return fail_above is None or _passes(both["change"], fail_above)
+
+
+def _differing_files(old: _Audit, new: _Audit) -> list[str]:
+    roles = list(old.hashes | new.hashes)
+    if not (old.has_provenance and new.has_provenance):
+        roles = [role for role in roles if role in old.hashes and role in new.hashes]
+    return [role for role in roles if old.hashes.get(role) != new.hashes.get(role)]
 
 
 def _passes(changes: pd.Series, limit: int) -> bool:
@@ -109,6 +127,7 @@ def _read(path: Path) -> _Audit:
         rate = percent_range(*ends) if summary["denied"] else "nobody denied"
         hashes = {role: source["sha256"] for role, source in summary["inputs"].items()}
         settings = dict(summary["settings"])
+        versions = {"reachset": summary["reachset"], **summary.get("libraries", {})}
     except OSError as error:
         raise DataError(
             f"{error.filename}: {error.strerror}. Give a folder written by reachset audit."
@@ -118,7 +137,7 @@ def _read(path: Path) -> _Audit:
             f"{path}: not as reachset audit wrote it ({type(error).__name__}: {error}). "
             "Run the audit again."
         ) from error
-    return _Audit(by_row, by_id, hashes, settings, rate)
+    return _Audit(by_row, by_id, hashes, settings, versions, "libraries" in summary, rate)
 
 
 def _aligned(old: _Audit, new: _Audit) -> tuple[pd.Series, pd.Series]:
