@@ -1,0 +1,58 @@
+"""Files of earlier releases still open, and mean what they meant.
+
+Each folder is one release's. Its action set and config use every key that the release had, and
+`audit/` is what it wrote for the made-up people.csv, less the report. They are never edited.
+"""
+
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from ruamel.yaml import YAML
+
+from reachset.study.config import check
+
+HERE = Path(__file__).parent
+MODELS = {
+    "0.1.0-d0144a2": "--model scorecard.py:approves",
+    "0.1.0-bc20218": "--model card.csv --approve 'score >= 560' --approve 'debt_5k == 0'",
+}
+each_release = pytest.mark.parametrize("release", MODELS)
+
+
+def reachset(folder, *arguments):
+    line = [sys.executable, "-B", "-m", "reachset", *arguments]
+    ran = subprocess.run(line, cwd=folder, capture_output=True, encoding="utf-8")
+    assert ran.returncode == 0, ran.stderr
+    return ran.stdout
+
+
+@each_release
+def test_an_action_set_a_points_table_and_an_audit_folder(release, tmp_path):
+    folder = HERE / release
+    line = f"audit people.csv --actions actions.yaml {MODELS[release]} --id name --cheapest"
+    reachset(folder, *shlex.split(line), "--dtype", "float64", "--no-why", "--out", tmp_path)
+    then, now = (pd.read_csv(at / "verdicts.csv") for at in (folder / "audit", tmp_path))
+    same = ["row", "name", "verdict", "cost", "reachable"]
+    pd.testing.assert_frame_equal(now[same], then[same])
+
+    shown = reachset(folder, "compare", "audit", tmp_path, "--fail-above", "0")
+    assert f"{len(then)} people matched by name" in shown
+    assert f"Locked out in both: {(then['verdict'] == 'no_recourse').sum()}\n" in shown
+    assert "audit records no libraries or own modules" in shown
+    assert "module scorecard" not in shown
+
+
+def leaves(value, path=()):
+    if not isinstance(value, dict):
+        return {path: value}
+    return {at: leaf for key in value for at, leaf in leaves(value[key], (*path, key)).items()}
+
+
+@each_release
+def test_a_config(release):
+    stored = YAML(typ="safe").load(HERE / release / "config.yaml")
+    assert leaves(stored).items() <= leaves(check(stored).model_dump()).items()
