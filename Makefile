@@ -7,6 +7,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 INSTALLED_DEV := .venv/installed-dev
 OLDEST := .venv-oldest
+NEWEST := .venv-newest
 SNAKEMAKE := $(BIN)/snakemake --cores $(CORES)
 # A run whose worker crashes would hang if the worker were replaced.
 PYTEST := pytest --numprocesses 2 --dist loadfile --max-worker-restart 0
@@ -28,11 +29,14 @@ test: $(INSTALLED_DEV)
 test-long: $(INSTALLED_DEV)
 	$(BIN)/$(PYTEST) -m long
 
-# The library and the command, on the lowest versions that pyproject.toml allows. Two versions
-# of Numba would overwrite each other's kernels, so these have a folder of their own.
-test-oldest: $(OLDEST)/installed
-	NUMBA_CACHE_DIR=$(CURDIR)/$(OLDEST)/kernels $(OLDEST)/bin/$(PYTEST) \
+# The library and the command, on the lowest versions that pyproject.toml allows and on the
+# highest. Two versions of Numba would overwrite each other's kernels, so each has its own folder.
+test-oldest test-newest: test-%: .venv-%/installed
+	NUMBA_CACHE_DIR=$(CURDIR)/$(<D)/kernels $(<D)/bin/$(PYTEST) \
 		$(addprefix --ignore=tests/,benchmarks docs study workflow)
+
+test-install:
+	PYTHON=$(PYTHON) bash .ci/install-beside-a-model
 
 bench: $(INSTALLED)
 	$(SNAKEMAKE) results/models/heloc/lr.joblib results/models/heloc/rf.joblib
@@ -53,7 +57,8 @@ NO_NCCL := --no-emit-package nvidia-nccl-cu12 --no-emit-package nvidia-nccl-cu13
 EVERYWHERE := --python-version 3.11 --universal --fork-strategy fewest $(NO_NCCL)
 AFRESH := --upgrade --only-binary :all: --python-platform linux $(NO_NCCL)
 
-# The first two keep the versions that they hold, as far as pyproject.toml allows.
+# The first two keep the versions that they hold, as far as pyproject.toml allows. The last lets
+# no model's library hold scikit-learn back.
 lock:
 	$(PYTHON) -m venv .venv-lock
 	.venv-lock/bin/pip install --quiet uv
@@ -61,7 +66,9 @@ lock:
 	$(COMPILE) $(EVERYWHERE) --extra paper --constraints requirements-dev.lock -o requirements.lock
 	$(COMPILE) $(AFRESH) --python-version 3.11 --extra test --resolution lowest-direct \
 		-o requirements-oldest.lock
-	$(COMPILE) $(AFRESH) --python-version 3.13 --extra test-all -o requirements-newest.lock
+	echo scikit-learn > .venv-lock/uncapped.txt
+	$(COMPILE) $(AFRESH) --python-version 3.13 --extra test-all --overrides .venv-lock/uncapped.txt \
+		-o requirements-newest.lock
 
 define install
 	$(PYTHON) -m venv $(@D)
@@ -82,4 +89,8 @@ $(OLDEST)/installed: requirements-oldest.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 11) or sys.exit("The oldest libraries need Python 3.11. Try: make test-oldest PYTHON=python3.11")'
 	$(install)
 
-.PHONY: all quick extended test test-long test-oldest bench lint lock
+$(NEWEST)/installed: requirements-newest.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 13) or sys.exit("The newest libraries need Python 3.13. Try: make test-newest PYTHON=python3.13")'
+	$(install)
+
+.PHONY: all quick extended test test-long test-oldest test-newest test-install bench lint lock

@@ -32,6 +32,14 @@ def test_the_oldest_lock_holds_each_lower_bound(extra):
     assert {name: oldest.get(name) for name in bounds} == bounds, "run `make lock`"
 
 
+def test_the_newest_lock_has_every_library_that_the_tests_use_and_none_older():
+    extras = PROJECT["optional-dependencies"]
+    named = [*PROJECT["dependencies"], *extras["test"], *extras["test-all"], *extras["parquet"]]
+    libraries = {canonicalize_name(Requirement(line).name) for line in named} - {"reachset"}
+    newest, usual = locked("requirements-newest.lock"), locked("requirements-dev.lock")
+    assert [name for name in libraries if newest[name] < usual[name]] == [], "run `make lock`"
+
+
 def test_the_tests_run_on_the_versions_of_the_study():
     study, everything = locked("requirements.lock"), locked("requirements-dev.lock")
     assert study.items() <= everything.items()
