@@ -22,7 +22,7 @@ def require_pyarrow(purpose: str) -> None:
         else:
             fault = f"is installed but cannot be imported ({error}). Install another version"
         raise DataError(
-            f"{purpose} needs PyArrow, which {fault} (beside NumPy 1: pip install 'pyarrow<21')."
+            f"{purpose} needs PyArrow, which {fault} (beside NumPy 1: pip install 'pyarrow<26')."
         ) from error
 
 
