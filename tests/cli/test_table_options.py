@@ -1,3 +1,4 @@
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
@@ -25,3 +26,14 @@ def test_missing_values_and_dates_reach_the_model_the_groups_and_the_files(
 
 def test_a_time_limit_that_no_timer_can_hold(reachset, lender):
     assert "1e12" in reachset(f"audit {lender} --time-limit 1e12 --out out", code=2).err
+
+
+def test_parquets_decimals_leave_the_dtype_open_as_text_does(reachset, lender, verdicts):
+    """As a float32, 0.1 is a little more than it is as a float64."""
+    Path("lender.py").write_text("def decide(t): return t.rate.astype(float) > 0.1\n")
+    Path("actions.yaml").write_text("features: {rate: {type: real}}\n")
+    pd.DataFrame({"rate": [Decimal("0.1"), Decimal("0.5")]}).to_parquet("people.parquet")
+    line = f"audit {lender.replace('.csv', '.parquet')} --out out --no-why"
+    assert "--dtype" in reachset(line, code=2).err
+    reachset(f"{line} --dtype float32")
+    assert verdicts()["verdict"].tolist() == ["approved", "approved"]

@@ -126,7 +126,7 @@ def load(request: Request) -> Inputs:
     checks: list[Callable[[AuditResult], None]] = []
     if model_file and model_file.suffix.lower() in XGBOOST_SUFFIXES and not request.missing:
         checks.append(require_missing_marker)
-    if sheet.lines is not None and not request.dtype:
+    if not sheet.has_dtypes and not request.dtype:
         remedy = "Add --dtype float32 or --dtype float64."
         checks.append(partial(require_dtype, remedy=remedy, ids=id_columns))
     for doubt in (*doubts, *sheet.notes):

@@ -38,7 +38,7 @@ def most_changed(result: AuditResult) -> list[tuple[str, int]]:
 
 def profile_scope(result: AuditResult, explanations: Explanations) -> dict[str, list[str]]:
     """The provisos of the profiles' own sentences, and the columns that may be missing in all."""
-    regions = explanations.regions or []
+    regions = list(explanations.regions or ())
     blanks = [
         called(str(column), result.actions.features)
         for column in result.table.columns

@@ -26,7 +26,8 @@ def require_pyarrow(purpose: str) -> None:
         ) from error
 
 
-def read_parquet(path: Path) -> pd.DataFrame:
+def read_parquet(path: Path) -> tuple[pd.DataFrame, bool]:
+    """The table, and whether it keeps every column's type. Decimals become floats."""
     if (path / "_delta_log").exists():
         raise DataError(f"{path}: a Delta table's files hold deleted rows too. Save it as Parquet.")
     require_pyarrow(f"{path}: reading Parquet")
@@ -48,7 +49,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
     named = [name for name in frame.index.names if name is not None and name not in frame]
     frame = frame.reset_index(named) if named else frame
     frame = frame.reset_index(drop=True).rename(columns=str)
-    return frame.astype({name: "float64" for name in amounts if name in frame})
+    return frame.astype({name: "float64" for name in amounts if name in frame}), not amounts
 
 
 def _common_schema(folder: Path, data: Any) -> Any:

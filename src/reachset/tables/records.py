@@ -58,7 +58,7 @@ def _unpacked(path: Path, stack: ExitStack) -> IO[bytes]:
     """The file's content, or that of an archive's one file. `stack` closes the archive."""
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
     files: list[Any]
-    unpack: Callable[[Any], Any]
+    unpack: Callable[[Any], IO[bytes] | None]
     if suffixes[-1:] == [".zip"]:
         zipped = stack.enter_context(zipfile.ZipFile(path))
         files, unpack = [one for one in zipped.infolist() if not one.is_dir()], zipped.open
@@ -67,9 +67,9 @@ def _unpacked(path: Path, stack: ExitStack) -> IO[bytes]:
         files, unpack = [one for one in tarred if one.isfile()], tarred.extractfile
     else:
         return _OPENERS.get(path.suffix.lower(), open)(path, "rb")  # type: ignore[no-any-return]
-    if len(files) != 1:
+    if len(files) != 1 or not (file := unpack(files[0])):
         raise DataError(f"{path}: it holds {len(files)} files. Unpack it, and name one of them.")
-    return unpack(files[0])  # type: ignore[no-any-return]
+    return file
 
 
 def _regularity(head: list[str], delimiter: str) -> tuple[int, int]:
@@ -138,7 +138,7 @@ def workbook_records(
 
 def _rows(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # Some programs record a size that leaves rows out.
-    return iter(sheet.iter_rows())
+    yield from sheet.iter_rows()
 
 
 def _as_text(cell: object) -> str:

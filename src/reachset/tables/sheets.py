@@ -47,6 +47,8 @@ class Sheet:
     """What was read in a way that the user should know about."""
     missing: Collection[str] = ()
     """What the user says stands for a missing value."""
+    has_dtypes: bool = False
+    """Whether the file says which numbers are float32. Text and decimals do not."""
 
     @property
     def is_workbook(self) -> bool:
@@ -96,7 +98,8 @@ def read_sheet(
     try:
         limits.check_size(path, sum(part.stat().st_size for part in parts(path)))
         if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
-            sheet = Sheet(path, read_parquet(path))
+            cells, has_dtypes = read_parquet(path)
+            sheet = Sheet(path, cells, has_dtypes=has_dtypes)
         else:
             sheet = _read_text(path, encoding, set(map(name_key, names)))
     except DataError:

@@ -63,9 +63,9 @@ def run(old_folder: Path, new_folder: Path, out: Path | None, fail_above: int | 
         if (later := new.versions.get(name, earlier)) != earlier:
             terminal.say(f"Version of {name}: {earlier} before, {later} now.", "yellow")
     for name in old.settings | new.settings:
-        earlier, later = (audit.settings.get(name) for audit in (old, new))
-        if earlier != later:
-            shown = ["not set" if value is None else value for value in (earlier, later)]
+        values = [audit.settings.get(name) for audit in (old, new)]
+        if values[0] != values[1]:
+            shown = ["not set" if value is None else value for value in values]
             terminal.say(f"Setting {name}: {shown[0]} before, {shown[1]} now.", "yellow")
     for path, side in ((old_folder, before), (new_folder, after)):
         if len(side) > len(both):
