@@ -15,6 +15,7 @@ from reachset.actions.features import WAYS
 from reachset.arrays import Floats, number_dtype
 from reachset.errors import DataError, did_you_mean
 from reachset.labels import bit_of
+from reachset.tables.parquet import require_pyarrow
 
 
 def as_table(X: Any, features: Sequence[Hashable] | None = None) -> pd.DataFrame:
@@ -29,6 +30,7 @@ def as_table(X: Any, features: Sequence[Hashable] | None = None) -> pd.DataFrame
     elif isinstance(X, pd.Series):
         raise DataError("The data must be a table, not a Series. For one row, give X.iloc[[i]].")
     elif not isinstance(X, pd.DataFrame) and hasattr(X, "__arrow_c_stream__"):
+        require_pyarrow(f"Reading this {type(X).__name__}")
         import pyarrow
 
         try:

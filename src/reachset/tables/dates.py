@@ -47,4 +47,4 @@ def _in_its_zone(dates: pd.Series, zones: pd.Series, place: Callable[[int], str]
             "Write all times in the zone that the model takes, or save the table as Parquet."
         )
     assert offset is not None
-    return dates.dt.tz_convert(timezone(offset))
+    return pd.Series(dates.dt.tz_convert(timezone(offset)))

@@ -25,7 +25,7 @@ Records = Iterator[tuple[int, list[str]]]
 _OPENERS: dict[str, Callable[..., Any]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
 
 try:
-    TEXT = pd.StringDtype("pyarrow")
+    TEXT: Any = pd.StringDtype("pyarrow")
 except ImportError:  # Python's strings give the same cells, more slowly.
     TEXT = pd.StringDtype("python")
 
