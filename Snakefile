@@ -1,6 +1,9 @@
 # Reproduce "Prediction without Preclusion" (Kothari et al., ICLR 2024). See docs/pipeline.md.
 
+from pathlib import Path
+
 from reachset.errors import ReachsetError
+from reachset.study import records
 from reachset.study.config import check
 from reachset.study.download import locate
 from reachset.study.preflight import preflight
@@ -16,6 +19,8 @@ try:
     STUDY = check(config)
     RAW = {name: locate(entry.file) for name, entry in STUDY.chosen.items()}
     preflight(STUDY)
+    RECORDS = records.Records(Path(STUDY.results))
+    RECORDS.require()
 except ReachsetError as error:
     raise SystemExit(f"Error: {error}") from None
 
@@ -29,6 +34,7 @@ include: "workflow/rules/sets.smk"
 include: "workflow/rules/audits.smk"
 include: "workflow/rules/results.smk"
 include: "workflow/rules/presentation.smk"
+include: "workflow/rules/records.smk"
 
 
 rule all:

@@ -8,6 +8,7 @@ set-resources:
   train: &training
     mem_mb: "300 + threads * (900 if wildcards.model != 'lr' else 550)"
   resplit: *training
+  erratum3: *training
   audit: &asking
     mem_mb: "800 + int(4 * input.size_mb)"
   baselines: *asking

@@ -1,10 +1,30 @@
 import pandas as pd
 import pytest
+from snakemake.cli import parse_config
+from snakemake.utils import update_config
 
-from reachset.study.comparison import compare
-from tests.study.project import ROOT
+from reachset.study import comparison, outputs
+from reachset.study.config import check
+from reachset.study.recipes import RECIPES
+from tests.study.project import ROOT, default_config, raw_file
 
-PUBLISHED = ROOT / "data/published"
+EVERY = {"lr", "xgb", "rf"}
+
+
+def compare(findings, dice_method="random", budget=None):
+    published = ROOT / "data/published"
+    return comparison.compare(findings, published, dice_method=dice_method, budget=budget)
+
+
+@pytest.fixture
+def study(monkeypatch):
+    def with_options(*options):
+        config = default_config()
+        update_config(config, parse_config(options))
+        return check(config)
+
+    monkeypatch.chdir(ROOT)
+    return with_options
 
 
 @pytest.fixture
@@ -14,10 +34,12 @@ def findings():
     counts = {"denied": 1000, "action": 776, "loophole": 0, "no_action": 224, "blindspot": 0}
     dice = {"certified": 0, "action": 596, "loophole": 304, "no_action": 404, "blindspot": 210}
     methods = [{"method": "reach", "certified": 222}, {"method": "dice", **dice}]
-    place = {"action_set": "actual", "sampled_from": None, "futile": 0}
+    place = {"action_set": "actual", "sampled_from": None, "rejected": 0, "futile": 0}
+    counts |= {"unknown": 0, "invalid": 0}
     sizes = {"dataset": "heloc", "action_set": "actual", "size": "123904", "distinct_rows": 5616}
     kinds = {"no_recourse": 222, "one_feature": 410, "several_features": 366}
     return {
+        "experiments": pd.DataFrame([cell | {"differs": ""}]),
         "table6": pd.DataFrame([cell | scores]),
         "recourse": pd.DataFrame([cell | counts | place | method for method in methods]),
         "set_sizes": pd.DataFrame([sizes]),
@@ -26,7 +48,7 @@ def findings():
 
 
 def test_each_number_is_held_to_its_own_tolerance(findings):
-    lines = compare(findings, PUBLISHED).set_index(["method", "metric"])
+    lines = compare(findings).set_index(["method", "metric"])
     assert len(lines) == 4 + 5 + 4 + 3 + 4
     assert lines.loc[("dice", "loophole"), "difference"] == -4
     assert lines.index[lines["agrees"] == "misprint"].tolist() == [("", "error_train")]
@@ -41,6 +63,58 @@ def test_each_number_is_held_to_its_own_tolerance(findings):
 
 
 def test_another_experiment_than_the_papers_is_not_compared(findings):
-    assert set(compare(findings, PUBLISHED, dice_method="genetic")["method"]) == {"", "reach"}
+    assert set(compare(findings, dice_method="genetic")["method"]) == {"", "reach"}
     findings["recourse"]["sampled_from"] = [None, 3280]
-    assert set(compare(findings, PUBLISHED)["method"]) == {"", "reach"}
+    assert set(compare(findings)["method"]) == {"", "reach"}
+    findings["experiments"]["differs"] = "another seed"
+    assert compare(findings).empty
+
+
+def test_an_audit_that_the_users_budget_cut_short_is_not_compared(findings):
+    assert len(compare(findings, budget=5)) == len(compare(findings))
+    findings["recourse"]["unknown"] = [9, 0]
+    assert set(compare(findings, budget=5)["table"]) == {"table6", "set_sizes"}
+    assert "table7" in set(compare(findings)["table"])
+
+
+@pytest.mark.parametrize(
+    ("option", "models"),
+    [
+        ("threads=2", EVERY),
+        ("tune=true", EVERY),
+        ("seeds=[1]", EVERY),
+        ("models=[lr,xgb_trees]", {"lr"}),
+        ("seed=7", set()),
+        ("datasets={heloc: {recipe: heloc_repaired}}", set()),
+        ("datasets={heloc: {leave_out: [NoDelqEver]}}", set()),
+        ("datasets={heloc: {balance: true}}", set()),
+        ("datasets={heloc: {actions: data/action_sets/heloc_trades.yaml}}", set()),
+        ("datasets={heloc: {hyperparameters: {rf: {max_depth: 5}}}}", {"lr", "xgb"}),
+        ("datasets={heloc: {hyperparameters: {lr: {C: 1}}}}", {"xgb", "rf"}),
+    ],
+)
+def test_the_settings_say_which_models_are_the_papers(study, option, models):
+    asked = study(option)
+    assert {model for _, model in comparison.configured_as_published(asked, "heloc")} == models
+    for file in ("published_table7.tex", "erratum3.csv"):
+        assert (file in outputs.table_files(asked)) == bool(models)
+
+
+def test_an_action_set_is_known_by_its_content(study, tmp_path):
+    text, copy = (ROOT / "data/action_sets/german.yaml").read_text(), tmp_path / "copy.yaml"
+    asked = study("only=german", f"datasets={{german: {{actions: {copy}}}}}")
+    copy.write_text(f"# Mine.\n{text}")
+    assert len(comparison.configured_as_published(asked)) == 3
+    copy.write_text(text.replace("max_increase: 2", "max_increase: 1"))
+    assert {line[2] for line in comparison.departures(asked)} == {"another action set"}
+
+
+def test_the_data_is_known_by_its_content(study):
+    def examples(name):
+        return pd.concat(RECIPES[name](raw_file(name)), axis=1)
+
+    found = comparison.experiments(comparison.departures(study()), examples)
+    assert found["differs"].tolist() == [""] * 9
+    german = comparison.departures(study("only=german"))
+    found = comparison.experiments(german, lambda name: examples(name)[:-1])
+    assert found["differs"].tolist() == ["other data"] * 3

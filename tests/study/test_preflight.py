@@ -3,7 +3,7 @@ import pytest
 import yaml
 
 from reachset import ReachsetError
-from reachset.study.adopting import modules_behind
+from reachset.study.adopting import modules_of
 from reachset.study.config import check
 from reachset.study.preflight import preflight
 from tests.shorthand import linear
@@ -82,4 +82,4 @@ def test_the_code_behind_a_saved_model_is_found(tmp_path):
     model = linear(0, a=1)
     model.helpers = [study]
     joblib.dump(model, file := tmp_path / "model.joblib")
-    assert {__name__, "sklearn.linear_model._logistic"} <= set(modules_behind(str(file)))
+    assert {__name__, "sklearn.linear_model._logistic"} <= set(modules_of(str(file)))

@@ -28,7 +28,6 @@ def column_types(wildcards):
 rule features:
     input:
         raw=lambda wildcards: str(RAW[wildcards.dataset]),
-        actions=ancient(action_set_file),
     output:
         features=FEATURES,
         labels=LABELS,
@@ -37,6 +36,7 @@ rule features:
         f"{LOGS}/features/{{dataset}}.log",
     params:
         source=lambda wildcards: STUDY.source(wildcards.dataset),
+        actions=action_set_file,
         column_types=column_types,
         code=code("features"),
     run:

@@ -3,7 +3,7 @@
 
 rule compile:
     output:
-        touch(f"{RESULTS}/.compiled"),
+        f"{RESULTS}/.compiled",
     log:
         f"{LOGS}/compile.log",
     priority: 1

@@ -1,6 +1,7 @@
 # The 80/20 split and the models.
 
-from reachset.study.adopting import modules_behind
+from reachset.study.adopting import modules_of
+from reachset.study.comparison import REPAIRED_FLAGS
 
 
 def training(wildcards):
@@ -27,7 +28,7 @@ def model_code(script):
         estimator = STUDY.model_table[wildcards.model].estimator
         if estimator:
             return code(script, estimator)
-        return code("adopt", *modules_behind(*fitted_file(wildcards)))
+        return code("adopt", *modules_of(*fitted_file(wildcards)))
 
     return digest
 
@@ -76,5 +77,28 @@ rule resplit:
         splits=lambda wildcards: STUDY.datasets[wildcards.dataset].splits[wildcards.model],
         options=STUDY.audit_options,
         code=model_code("resplit"),
+    run:
+        run_script(locals())
+
+
+# heloc's models, trained again on flags that mean what their names say. A dataset of its own would
+# also get the baselines, the other action sets and the cross-checks, at several times the cost.
+rule erratum3:
+    input:
+        COMPILED,
+        raw=lambda wildcards: str(RAW[wildcards.dataset]),
+        actions=REPAIRED_FLAGS,
+    output:
+        f"{RESULTS}/erratum3/{{dataset}}/{{model}}.parquet",
+    log:
+        f"{LOGS}/erratum3/{{dataset}}.{{model}}.log",
+    threads: STUDY.threads
+    resources:
+        mem_mb=training_memory,
+    params:
+        training=training,
+        seed=STUDY.seed,
+        options=STUDY.audit_options,
+        code=model_code("erratum3"),
     run:
         run_script(locals())

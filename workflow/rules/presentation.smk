@@ -42,26 +42,26 @@ rule report:
     input:
         **PRESENTATION,
         figures=rules.figures.output,
-        raw=list(dict.fromkeys(map(str, RAW.values()))),
+        sources=[
+            *dict.fromkeys(map(str, RAW.values())),
+            *STUDY.action_files,
+            *([REPAIRED_FLAGS] if PUBLISHED_HELOC else []),
+            *STUDY.model_files,
+        ],
     output:
         report(f"{RESULTS}/report.html", category="Results"),
     log:
         f"{LOGS}/report.log",
     params:
         study=STUDY.model_dump(),
+        made_with=records.code_behind(STUDY, Path(workflow.basedir)),
         code=code("report"),
     run:
         run_script(locals())
 
 
-onerror:
-    # An earlier report would still say that the paper reproduced.
-    if any(job.rule.name == "report" for job in workflow.dag.jobs):
-        Path(RESULTS, "report.html").unlink(missing_ok=True)
-
-
 onsuccess:
     headline = Path(RESULTS, "tables/headline.md")
-    if headline.exists():
+    if any(job.rule.name == "tables" for job in workflow.dag.jobs):
         print(f"\n{headline.read_text(encoding='utf-8')}")
         print(f"Report: {RESULTS}/report.html\nTables: {RESULTS}/tables/\n", flush=True)

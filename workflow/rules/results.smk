@@ -1,9 +1,10 @@
 # From the jobs' files to the findings.
 
-from reachset.study import outputs
+from reachset.study import comparison, outputs
 from reachset.study.shards import shard_names
 
 CELLS = [(dataset, model) for dataset in STUDY.chosen for model in STUDY.models]
+PUBLISHED_HELOC = comparison.configured_as_published(STUDY, "heloc")
 FINDINGS = [f"{RESULTS}/findings/{name}.parquet" for name in outputs.findings(STUDY)]
 ACTION_FILES = [f"{RESULTS}/actions/{dataset}.parquet" for dataset in STUDY.chosen]
 ORDERS = {"dataset": [*STUDY.chosen]} | {key: [*names] for key, names in STUDY.labels.items()}
@@ -73,6 +74,7 @@ rule collect:
         published=sorted(Path("data/published").glob("*.csv")),
         sizes=per_dataset(rules.reachable_sets.output.sizes),
         blocks=per_dataset(rules.reachable_sets.output.blocks),
+        examples=per_dataset(FEATURES) + per_dataset(LABELS),
         predictions=per_model(PREDICTIONS),
         groups=per_dataset(rules.features.output.groups),
         checks=per_dataset(rules.check_sets.output[0])
@@ -81,6 +83,7 @@ rule collect:
         theorem4=per_model(rules.check_model.output.theorem4, CELLS if STUDY.theorem4 else []),
         families=per_model(rules.family.output[0], action_set=ORDERS["family"]),
         splits=per_model(rules.resplit.output[0], STUDY.cells_with("splits")),
+        erratum3=per_model(rules.erratum3.output[0], PUBLISHED_HELOC),
         lockout_causes=per_model(rules.lockout_causes.output[0], STUDY.cells_with("lockout_causes")),
         regions=per_model(rules.regions.output[0], CELLS if STUDY.regions else []),
     output:
@@ -91,6 +94,8 @@ rule collect:
     params:
         orders=ORDERS,
         seeds=[*RUNS],
+        departures=comparison.departures(STUDY),
+        compared={"dice_method": STUDY.dice_method, "budget": STUDY.budget},
         code=code("collect"),
     run:
         run_script(locals())

@@ -19,6 +19,11 @@ def code(script, *more):
 def run_script(given, name=None):
     """Like `script:`, but without importing the libraries again for every job."""
     job = workers.ScriptJob(*(given[field] for field in workers.ScriptJob._fields))
+    # The download has no record: its files have checksums of their own.
+    asked = job_of(given["rule"], job.wildcards) if job.params.get("code") else None
+    sources = asked and RECORDS.sources(asked)
     if status := workers.run(str(SCRIPTS / f"{name or given['rule']}.py"), job):
         cause = f"was ended by signal {-status}" if status < 0 else "failed"
         raise WorkflowError(f"The job {cause}. Its log is {job.log[0]}.")
+    if asked:
+        RECORDS.write(asked, sources)

@@ -1,7 +1,9 @@
 from pathlib import Path
 
-from reachset.study.comparison import compare
-from reachset.study.findings import gather, over_seeds
+import pandas as pd
+
+from reachset.study.comparison import as_published, compare, experiments
+from reachset.study.findings import among, gather, over_seeds
 from reachset.study.jobs import logged, save
 
 with logged(snakemake):
@@ -13,7 +15,16 @@ with logged(snakemake):
         for seed in seeds
     }
     published = Path(files.pop("published")[0]).parent
+    examples = files.pop("examples")
     findings = gather(files | runs[seeds[0]], orders) | over_seeds(runs, orders)
-    findings["comparison"] = compare(findings, published)
+    findings["experiments"] = experiments(
+        snakemake.params.departures,
+        lambda name: pd.concat(
+            [pd.read_parquet(path) for path in examples if Path(path).stem == name], axis=1
+        ),
+    )
+    findings["comparison"] = compare(findings, published, **snakemake.params.compared)
+    if "erratum3" in findings:
+        findings["erratum3"] = among(findings["erratum3"], as_published(findings))
     for path in snakemake.output:
         save(snakemake, findings[Path(path).stem], path)

@@ -7,7 +7,7 @@ from reachset.study.datasets import prepare
 from reachset.study.jobs import logged
 
 with logged(snakemake):
-    actions = ActionSet.from_yaml(snakemake.input.actions)
+    actions = ActionSet.from_yaml(snakemake.params.actions)
     X, y, groups = prepare(DataFile(**snakemake.params.source), Path(snakemake.input.raw), actions)
     for name, table in {"features": X, "labels": y.to_frame(), "groups": groups}.items():
         with replacing(snakemake.output[name]) as partial:

@@ -1,9 +1,8 @@
-from reachset.auditing import audit
 from reachset.study.cases import Case
 from reachset.study.jobs import logged, save
 from reachset.study.region_lines import region_lines
 
 with logged(snakemake):
     case, options = Case.read(snakemake), {"threads": snakemake.threads, **snakemake.params.options}
-    result = audit(case.model, case.X, case.actual, case.favorable, **options)
+    result = case.audit(case.X, case.actual, **options)
     save(snakemake, region_lines(result.regions(snakemake.params.limit)), snakemake.output[0])

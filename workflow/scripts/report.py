@@ -8,4 +8,5 @@ from reachset.study.presentation.run import StudyRun
 with logged(snakemake), replacing(snakemake.output[0]) as partial:
     given = snakemake.input
     run = StudyRun(read(given.findings), check(snakemake.params.study))
-    partial.write_text(render(run, given.figures, given.raw), encoding="utf-8")
+    page = render(run, given.figures, given.sources, snakemake.params.made_with)
+    partial.write_text(page, encoding="utf-8")

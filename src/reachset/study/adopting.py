@@ -1,10 +1,6 @@
 """A model that the user fitted, taken into the study and measured like the trained ones."""
 
-import os
-import pickle
 from functools import cache
-from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -12,6 +8,7 @@ import pandas as pd
 
 from reachset.binding.bind import bind
 from reachset.cli.model_files import load_model
+from reachset.cli.provenance import modules_behind
 from reachset.errors import ModelError
 from reachset.labels import Vocabulary
 from reachset.models.answers import declared_labels
@@ -23,20 +20,10 @@ from reachset.study.training import performance
 
 
 @cache
-def modules_behind(file: str) -> list[str]:
+def modules_of(file: str) -> list[str]:
     """Where the classes and functions of a saved model come from. Their code is not in the file."""
-    modules: set[str] = set()
-
-    class Noting(pickle.Pickler):
-        def reducer_override(self, part: Any) -> Any:
-            if isinstance(part, type | FunctionType):
-                modules.add(part.__module__)
-            return NotImplemented
-
     plugins.module_of("")
-    with Path(os.devnull).open("wb") as nowhere, plugins.blaming(f"Saving {file} again"):
-        Noting(nowhere).dump(load_model(file)[0])
-    return sorted(modules)
+    return modules_behind(load_model(file)[0])
 
 
 def adopt(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import joblib
 import pandas as pd
 
+from reachset.auditing import AuditResult, audit
 from reachset.sets import ActionSet
 from reachset.study import plugins
 from reachset.study.shards import in_shard
@@ -19,6 +20,8 @@ class Case(NamedTuple):
     X: pd.DataFrame
     rows: pd.DataFrame
     action_sets: dict[str, ActionSet]
+    features: list[str] | None = None
+    """The columns of a model that was fitted on a bare array."""
 
     @classmethod
     def read(cls, job: Any, *, with_model: bool = True) -> "Case":
@@ -26,13 +29,22 @@ class Case(NamedTuple):
         X = pd.read_parquet(job.input.features)
         denied = in_shard(job.input.predictions, job.wildcards.get("shard"))
         about = pd.read_parquet(job.input.predictions, columns=[]).attrs
-        plugins.module_of(about.get("code", ""))
+        plugins.module_of(about.get("estimator", ""))
         model = joblib.load(job.input.model) if with_model else None
-        return cls(model, about.get("favorable", 1), X, X[denied], action_sets_of(job))
+        sets = action_sets_of(job)
+        return cls(model, about["favorable"], X, X[denied], sets, about.get("features"))
 
     @property
     def actual(self) -> ActionSet:
         return self.action_sets["actual"]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What whoever questions the model must be told."""
+        return {"favorable": self.favorable, "features": self.features}
+
+    def audit(self, rows: pd.DataFrame, actions: ActionSet, **options: Any) -> AuditResult:
+        return audit(self.model, rows, actions, **self.options, **options)
 
 
 def action_sets_of(job: Any) -> dict[str, ActionSet]:

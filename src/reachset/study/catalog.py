@@ -62,6 +62,10 @@ class Model(Entry):
     """Search even without the study's `tune`, unless the dataset gives hyperparameters."""
     file: str | None = None
     favorable: bool | int | float | str | None = None
+    features: Annotated[list[Name], ONE_OR_MORE, Field(min_length=1)] | None = None
+    """The columns of a model that was fitted on a bare array, in its order."""
+    dtype: Literal["float32", "float64"] | None = None
+    """That of the numbers which the model reads."""
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
@@ -72,6 +76,9 @@ class Model(Entry):
                 raise ValueError(f"a model from a file is not trained. Remove {key!r}.")
         if self.estimator and self.favorable is not None:
             raise ValueError("an estimator is trained with 1 for approval. Remove 'favorable'.")
+        for key in ("features", "dtype") if self.estimator else ():
+            if getattr(self, key):
+                raise ValueError(f"an estimator is trained on the table as it is. Remove {key!r}.")
         if self.tune and not self.search:
             raise ValueError("'tune' needs 'search', the values to choose among.")
         return self

@@ -1,12 +1,17 @@
-"""Our numbers beside the published ones, which are used for nothing else."""
+"""Our numbers beside the published ones, where the run is the paper's own experiment."""
 
-from collections.abc import Mapping
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from reachset.study.findings import CELL, percentages, size_summary
+from reachset.sets import ActionSet
+from reachset.study.config import Config
+from reachset.study.findings import CELL, among, no_recourse, percentages, size_summary
 
 _KEYS = ["dataset", "model", "action_set", "method"]
 SOURCES = {
@@ -15,21 +20,124 @@ SOURCES = {
     "set_sizes": "Kothari et al. (2024), released experiments",
     "responsiveness": "Cheon et al. (2025), as a third party transcribed it",
 }
+REPAIRED_FLAGS = "data/action_sets/heloc_flags.yaml"
+"""The action set under which erratum 3 is measured."""
+
+
+class _Experiment(NamedTuple):
+    """The paper's, on one dataset. Any config or file can be edited, so it is stated apart."""
+
+    examples: str
+    """The SHA-256 of the features and labels, which the publisher's file gives too."""
+    actions: str
+    """That of the action set's content, whatever its comments and layout."""
+    balance: bool
+    xgb: dict[str, Any]
+    rf: dict[str, Any]
+
+
+_SEED = 2338
+_PAPER = {
+    "heloc": _Experiment(
+        "66bea345d9886e4663f625851183f5cef4becb0226af0b24163012621f763003",
+        "d50df63267da4808de5b418980052a69f2498853bd17d272a832575e590b6de7",
+        balance=False,
+        xgb={"n_estimators": 1244, "learning_rate": 0.15},
+        rf={"n_estimators": 866, "max_depth": 78, "min_samples_split": 10, "min_samples_leaf": 4},
+    ),
+    "german": _Experiment(
+        "aa3afd06721c711d6d67a4062726d96c39ffb1956785d433b560b8006cf4340b",
+        "3cd3f50580f3dd1c106ccf13f0157f62ca72db3146e7b527777da434bd5b0077",
+        balance=False,
+        xgb={"n_estimators": 1811, "learning_rate": 0.2},
+        rf={"n_estimators": 1433, "max_depth": 26, "min_samples_split": 10, "min_samples_leaf": 2}
+        | {"max_features": "log2"},
+    ),
+    "givemecredit": _Experiment(
+        "552c2b4ff852786df189f9889c77d2510eba887335774ca6af076955f5d04534",
+        "8a559b65e404179c79bc0c936d7d20e32e48af44d3c1f93a60d8cab4bdf19ce6",
+        balance=True,
+        xgb={"n_estimators": 1622, "learning_rate": 0.01},
+        rf={"n_estimators": 1055, "max_depth": 68},
+    ),
+}
+
+
+def departures(study: Config) -> list[tuple[str, str, str]]:
+    """Each dataset and model that has a name of the paper's, and the first setting that differs.
+
+    That is "" if none does. The data may not be there yet, so `experiments` compares it.
+    """
+    lines = []
+    for dataset in (name for name in study.chosen if name in _PAPER):
+        paper, entry = _PAPER[dataset], study.datasets[dataset]
+        actions = ActionSet.from_yaml(entry.actions).to_dict()
+        actions.pop("description", None)
+        for model, winners in {"lr": {}, "xgb": paper.xgb, "rf": paper.rf}.items():
+            # A search, which None asks for, is what the authors ran.
+            settings = study.training(dataset, model)["hyperparameters"]
+            differs = {
+                "another seed": study.seed != _SEED,
+                "other features": entry.recipe != dataset or bool(entry.leave_out),
+                "another action set": _sha256(json.dumps(actions)) != paper.actions,
+                "other balancing": entry.balance != paper.balance,
+                "other hyperparameters": settings not in (None, winners),
+            }
+            if model in study.models:
+                lines.append((dataset, model, next(filter(differs.get, differs), "")))
+    return lines
+
+
+def configured_as_published(study: Config, dataset: str | None = None) -> list[tuple[str, str]]:
+    """The datasets and models, or those of one dataset, whose settings are all the paper's."""
+    return [
+        (name, model)
+        for name, model, differs in departures(study)
+        if not differs and dataset in (None, name)
+    ]
+
+
+def experiments(
+    departed: Sequence[Sequence[str]], examples: Callable[[str], pd.DataFrame]
+) -> pd.DataFrame:
+    """The `departures` as a finding. `examples` gives a dataset's features and then its labels."""
+    table = pd.DataFrame(list(map(list, departed)), columns=[*CELL, "differs"], dtype="str")
+    for dataset in table.loc[table["differs"] == "", "dataset"].unique():
+        text = examples(dataset).to_csv(index=False, lineterminator="\n")
+        if _sha256(text) != _PAPER[dataset].examples:
+            table.loc[table["dataset"] == dataset, "differs"] = "other data"
+    return table
+
+
+def as_published(findings: Mapping[str, pd.DataFrame]) -> list[tuple[str, str]]:
+    """The datasets and models on which the run was the paper's own experiment."""
+    same = findings["experiments"].query("differs == ''")
+    return list(zip(same["dataset"], same["model"], strict=True))
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def compare(
-    findings: Mapping[str, pd.DataFrame], published: Path, *, dice_method: str = "random"
+    findings: Mapping[str, pd.DataFrame], published: Path, *, dice_method: str, budget: int | None
 ) -> pd.DataFrame:
     """A line for each published number that this run has too. Shares of rows are percentages."""
-    # A sample of the rows, or another of DiCE's methods, is not the paper's experiment.
-    recourse = findings["recourse"]
-    as_published = (recourse["method"] != "dice") | (dice_method == "random")
-    recourse = recourse[as_published & recourse["sampled_from"].isna()]
+    fitted = as_published(findings)
+    # Nor is it the paper's experiment if a budget of the user's cuts its audit short, or if a
+    # baseline is given a sample of the rows, or DiCE another method.
+    undecided = no_recourse(findings["recourse"])["undecided"]
+    audited = [cell for cell in fitted if budget is None or not undecided[cell]]
+    recourse = among(findings["recourse"], audited)
+    same_method = (recourse["method"] != "dice") | (dice_method == "random")
+    sizes = size_summary(findings["set_sizes"]).reset_index()
     ours = {
-        "table6": findings["table6"],
-        "table7": percentages(recourse).reset_index(),
-        "set_sizes": size_summary(findings["set_sizes"]).reset_index(),
-        "responsiveness": responsiveness_shares(findings["responsiveness"]),
+        "table6": among(findings["table6"], fitted),
+        "table7": percentages(
+            recourse[same_method & recourse["sampled_from"].isna()]
+        ).reset_index(),
+        "set_sizes": sizes[sizes["dataset"].isin([dataset for dataset, _ in fitted])],
+        "responsiveness": responsiveness_shares(among(findings["responsiveness"], audited)),
     }
     parts = []
     for name, table in ours.items():

@@ -164,6 +164,20 @@ class Config(Section):
         return {name: self.datasets[name] for name in self.only or self.datasets}
 
     @property
+    def model_files(self) -> list[str]:
+        return self._files(self.model_table[name].file for name in self.models)
+
+    @property
+    def action_files(self) -> list[str]:
+        """Each dataset's Actual set, and the files from which the other sets start."""
+        others = self._files(self.action_table[name].file for name in self.action_sets)
+        return list(dict.fromkeys([*(entry.actions for entry in self.chosen.values()), *others]))
+
+    def _files(self, patterns: Iterable[str | None]) -> list[str]:
+        named = (catalog.for_dataset(one, name) for one in patterns if one for name in self.chosen)
+        return list(dict.fromkeys(named))
+
+    @property
     def audit_options(self) -> dict[str, Any]:
         return {"budget": self.budget, "solver": self.solver}
 
@@ -234,7 +248,7 @@ class Config(Section):
             # xgboost cannot take the text columns that dice-ml makes of categorical features.
             is_xgboost = (self.model_table[model].estimator or "").startswith("xgboost")
             parameters |= {"backend": self.dice_backend, "categorical": not is_xgboost}
-            parameters |= {"method": self.dice_method} if self.dice_method != "random" else {}
+            parameters["method"] = self.dice_method
         return {
             "name": name,
             "function": entry.function,

@@ -6,7 +6,7 @@ import pandas as pd
 
 from reachset.binding.cells import read_table
 from reachset.errors import DataError, did_you_mean
-from reachset.labels import Vocabulary
+from reachset.labels import Vocabulary, folded
 from reachset.sets import ActionSet
 from reachset.study.config import DataFile
 from reachset.study.recipes import RECIPES, Examples
@@ -76,4 +76,10 @@ def _as_given(source: DataFile, path: Path, actions: ActionSet) -> Examples:
             f"{path}: no row has {label!r} equal to {source.favorable!r}. "
             f"Set 'favorable' to one of {known}."
         )
+    for other in known.known:
+        if other != favorable and folded(other) == folded(favorable):
+            raise DataError(
+                f"{path}: {label!r} has both {favorable!r} and {other!r}, of which only the first "
+                "would count as favorable. Spell each outcome one way."
+            )
     return table, (outcomes == favorable).astype("int64").rename("favorable")

@@ -9,7 +9,7 @@ from reachset.study.methods import Method
 @reading_once()
 def check_dice(case: Case, method: Method, *, sample: int, seed: int) -> int:
     """Have dice-ml answer a few rows; raise if ours differs. Returns their number."""
-    options = {"favorable": case.favorable, "categorical": method.parameters["categorical"]}
+    options = {**case.options, "categorical": method.parameters["categorical"]}
     try:
         return sum(
             dice.cross_check(

@@ -1,6 +1,6 @@
 """The jobs' files, added up over shards into one table of each kind."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import TypeAlias
@@ -12,7 +12,7 @@ from reachset.auditing.verdicts import VERDICTS
 
 CELL = ["dataset", "model"]
 METRICS = ["certified", "action", "loophole", "no_action", "blindspot"]
-_COUNTS = ["denied", *METRICS, "rejected", "unknown", "invalid", "futile"]
+_COUNTS = ["denied", *METRICS, "rejected", "futile", "unknown", "invalid"]
 _LINE = [*CELL, "action_set", "method"]
 
 Approvals: TypeAlias = Mapping[tuple[str, str], "pd.Series[bool]"]
@@ -52,7 +52,7 @@ def gather(
     }
     if "splits" in parts:
         findings["splits"] = parts["splits"].round(6)
-    as_they_are = ("theorem4", "lockout_causes", "regions", "families")
+    as_they_are = ("theorem4", "lockout_causes", "regions", "families", "erratum3")
     return findings | {name: parts[name] for name in as_they_are if name in parts}
 
 
@@ -78,6 +78,11 @@ def read(paths: Sequence[str]) -> dict[str, pd.DataFrame]:
     return {Path(path).stem: pd.read_parquet(path) for path in paths}
 
 
+def among(finding: pd.DataFrame, cells: Collection[tuple[str, str]]) -> pd.DataFrame:
+    """The lines of these datasets and models."""
+    return finding[pd.MultiIndex.from_frame(finding[CELL]).isin(list(cells))]
+
+
 def no_recourse(recourse: pd.DataFrame) -> pd.DataFrame:
     """The audits under Actual, by dataset and model, with the count that are `undecided`."""
     audits = recourse.query("method == 'reach' and action_set == 'actual'").set_index(CELL)
@@ -88,13 +93,13 @@ def no_recourse(recourse: pd.DataFrame) -> pd.DataFrame:
 def percentages(recourse: pd.DataFrame) -> pd.DataFrame:
     """Table 7's metrics as percentages of the denied rows."""
     counts = recourse.set_index(["seed"] * ("seed" in recourse) + _LINE)
-    return 100 * counts[[*METRICS, "futile"]].astype(float).div(
+    return 100 * counts[[*METRICS, "rejected", "futile"]].astype(float).div(
         counts["denied"].astype(float), axis=0
     )
 
 
 def size_summary(set_sizes: pd.DataFrame) -> pd.DataFrame:
-    """The mean and largest set over the distinct rows whose sets were counted."""
+    """The mean and largest set over the distinct rows whose sets were `counted`."""
     sizes = set_sizes.assign(size=[float(size or "nan") for size in set_sizes["size"]])
     sizes["counted"] = sizes["distinct_rows"].where(sizes["size"].notna(), 0)
     sizes["points"] = sizes["size"] * sizes["counted"]
@@ -102,6 +107,7 @@ def size_summary(set_sizes: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "distinct_rows": totals["distinct_rows"].sum(),
+            "counted": totals["counted"].sum(),
             "mean_size": totals["points"].sum() / totals["counted"].sum(),
             "largest_size": totals["size"].max(),
         }
@@ -126,7 +132,6 @@ def _recourse(outcomes: pd.DataFrame, orders: Mapping[str, Sequence[str]]) -> pd
     table["note"] = shards["note"].agg(lambda notes: _listed(notes, "; "))
     offered = shards["offered"].sum().astype("Int64")
     table["sampled_from"] = offered.where(offered > table["denied"])
-    table["futile"] = table.pop("futile")  # Last, so that the older columns keep their places.
     table = table.reset_index()
     # A baseline that ran certified nobody; one that did not apply has no counts at all.
     table.loc[table["action"].notna() & (table["method"] != "reach"), "certified"] = 0

@@ -14,6 +14,9 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from reachset.cli.provenance import own_modules
+from reachset.study.plugins import module_of
+
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -28,8 +31,15 @@ def fingerprint(*sources: str) -> str:
         found, named = _reached(source)
         files |= found
         libraries |= named
-    contents = sorted(_digest(path) for path in files)
+    # The user's modules may also lie on PYTHONPATH, or be installed from a folder.
+    modules = [module_of(one) if ":" in one else one for one in sources if not one.endswith(".py")]
+    contents = [*sorted(map(_digest, files)), *_own_modules(*modules)]
     return hashlib.sha256(" ".join([*contents, *_versions(libraries)]).encode()).hexdigest()
+
+
+@cache
+def _own_modules(*modules: str) -> list[str]:
+    return list(own_modules(None, modules).values())
 
 
 @cache

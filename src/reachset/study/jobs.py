@@ -49,6 +49,8 @@ def save(job: Any, table: pd.DataFrame, path: str) -> None:
 def save_model(job: Any, model: Any, predictions: pd.DataFrame, line: dict[str, Any]) -> None:
     with replacing(job.output.model) as partial:
         joblib.dump(model, partial)
+    # An edit to the model's class need not change these files, yet the jobs that read them are due.
+    predictions.attrs["code"] = job.params.code
     save(job, predictions, job.output.predictions)
     save(job, pd.DataFrame([line]), job.output.performance)
 

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from reachset.binding.columns import model_columns
 from reachset.errors import ReachsetError, did_you_mean
+from reachset.models.feed import Feed
 from reachset.readers.conversion import reading_once
 from reachset.readers.libraries import asker_of
 from reachset.sets import ActionSet
@@ -86,7 +88,7 @@ def _judged(
             proposals,
             case.actual,
             actual,
-            favorable=case.favorable,
+            **case.options,
             given_actions=actions,
         )
     except ReachsetError as error:
@@ -106,7 +108,24 @@ def _propose(case: Case, method: Method, actions: ActionSet, seed: int) -> Any:
     tables = case.X.copy(deep=False), case.rows.copy(deep=False)
     # Ours read the model itself. For others, a bare booster is given a classifier's methods.
     model = case.model if method.name in BASELINES else asker_of(case.model).face(case.model)
+    if case.features and "features" in named and "features" not in method.parameters:
+        given["features"] = case.features
+    elif case.features:
+        model = _TakingTables(model, model_columns(case.model, case.X, case.features).feed)
     return function(model, *tables, actions, **{**given, **method.parameters})
+
+
+class _TakingTables:
+    """A model that names no columns, for a method that gives it whole rows."""
+
+    def __init__(self, model: Any, feed: Feed) -> None:
+        self.predict = lambda table: getattr(model, "predict", model)(feed(table))
+        if hasattr(model, "predict_proba"):
+            self.predict_proba = lambda table: model.predict_proba(feed(table))
+        if hasattr(model, "decision_function"):
+            self.decision_function = lambda table: model.decision_function(feed(table))
+        if hasattr(model, "classes_"):
+            self.classes_ = model.classes_
 
 
 def _as_end_points(answer: Any, rows: pd.DataFrame) -> pd.DataFrame:

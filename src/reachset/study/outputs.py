@@ -1,9 +1,10 @@
 """The names of the tables and figures that a config asks for."""
 
+from reachset.study.comparison import configured_as_published
 from reachset.study.config import Config
 
 PAPER_TABLES = {"german": 3, "heloc": 4, "givemecredit": 5}
-DATA_ONLY = ("recourse", "blocks", "seeds_recourse")
+DATA_ONLY = ("recourse", "blocks", "seeds_recourse", "experiments", "erratum3")
 _DRAWN = ("set_sizes", "theorem4", "splits", "families")
 
 
@@ -18,9 +19,10 @@ def findings(study: Config) -> list[str]:
         "seeds_table6": study.seeds,
         "seeds_recourse": study.seeds,
         "families": study.labels["family"],
+        "erratum3": configured_as_published(study, "heloc"),
     }
     always = ["table6", "recourse", "set_sizes", "blocks", "checks", "comparison"]
-    always += ["responsiveness", "costs"]
+    always += ["responsiveness", "costs", "experiments"]
     return always + [name for name, wanted in asked.items() if wanted]
 
 
@@ -42,8 +44,8 @@ def layouts(study: Config) -> list[str]:
         "variants": any(entry.variant_of in study.chosen for entry in study.chosen.values()),
         "boosting": {"xgb", "xgb_trees"} <= set(study.models),
         "region_coverage": study.regions,
-        "published_table6": bool(PAPER_TABLES.keys() & study.chosen),
-        "published_table7": "heloc" in study.chosen,
+        "published_table6": configured_as_published(study),
+        "published_table7": configured_as_published(study, "heloc"),
     }
     return [
         "headline",

@@ -9,7 +9,7 @@ from pathlib import Path
 from reachset.errors import ReachsetError, did_you_mean
 from reachset.sets import ActionSet
 from reachset.study import catalog, plugins, views
-from reachset.study.adopting import modules_behind
+from reachset.study.adopting import modules_of
 from reachset.study.config import Config
 from reachset.study.datasets import prepare
 from reachset.study.training import classifier
@@ -40,7 +40,7 @@ def _check_model(study: Config, name: str) -> None:
         for dataset in study.chosen if entry.file else ():
             if not Path(file := catalog.for_dataset(str(entry.file), dataset)).is_file():
                 raise ReachsetError(f"{file}: no such file. Paths start from {Path.cwd()}.")
-            modules_behind(file)
+            modules_of(file)
         if entry.estimator and name in study.custom.models:
             classifier(entry.model_dump(), {}, study.seed)
             for key, values in entry.search.items():

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from reachset.auditing import AuditResult, audit
+from reachset.auditing.responsiveness import LISTED_UP_TO
 from reachset.readers.conversion import reading_once
 from reachset.sets import ActionSet
 from reachset.study.baselines import judge
 from reachset.study.cases import Case
 from reachset.study.people import lines_for
+from reachset.study.training import train
 
 
 @reading_once()
@@ -20,7 +22,7 @@ def reach(case: Case, **options: Any) -> tuple[pd.DataFrame, pd.DataFrame, pd.Da
     verdicts, outcomes, people = {}, [], []
     for name in sorted(case.action_sets, key="actual".__ne__):
         actions = case.action_sets[name]
-        result = audit(case.model, case.rows, actions, case.favorable, **options)
+        result = case.audit(case.rows, actions, **options)
         verdicts[name] = result.verdicts[["verdict", "engine", "note"]].assign(action_set=name)
         judged = judge.judge(
             case.model,
@@ -28,12 +30,12 @@ def reach(case: Case, **options: Any) -> tuple[pd.DataFrame, pd.DataFrame, pd.Da
             result.counterfactuals,
             case.actual,
             verdicts["actual"],
-            favorable=case.favorable,
+            **case.options,
             given_actions=actions,
         )
         line = {"action_set": name, "method": "reach", **judge.count(judged), **_counts(result)}
         if name == "actual":
-            line["one_feature"] = _one_feature_is_enough(result, judged)
+            line["one_feature"] = _one_feature_is_enough(case, result, judged, options)
         outcomes.append(line)
         judged["verdict"] = result.verdicts["verdict"]
         people.append(lines_for(name, "reach", case.rows, judged, result.counterfactuals))
@@ -46,10 +48,31 @@ def family(case: Case, members: Mapping[str, ActionSet], **options: Any) -> pd.D
     """The counts of verdicts under each member, by its value."""
     lines = []
     for value, actions in members.items():
-        counts = _counts(audit(case.model, case.rows, actions, case.favorable, **options))
+        counts = _counts(case.audit(case.rows, actions, **options))
         undecided = counts["unknown"] + counts["invalid"]
         lines.append((value, len(case.rows), counts["certified"], undecided))
     return pd.DataFrame(lines, columns=["value", "denied", "certified", "undecided"])
+
+
+def retrained(
+    X: pd.DataFrame,
+    y: pd.Series,
+    actions: ActionSet,
+    training: Mapping[str, Any],
+    *,
+    threads: int,
+    **options: Any,
+) -> dict[str, Any]:
+    """The test AUC and the counts of verdicts, for a model that is trained for this line alone."""
+    model, predictions, measured = train(X, y, threads=threads, **training)
+    denied = X[~predictions["approved"]]
+    counts = _counts(audit(model, denied, actions, favorable=1, threads=threads, **options))
+    return {
+        "auc_test": measured["auc_test"],
+        "denied": len(denied),
+        "certified": counts["certified"],
+        "undecided": counts["unknown"] + counts["invalid"],
+    }
 
 
 def _counts(result: AuditResult) -> dict[str, int]:
@@ -58,9 +81,20 @@ def _counts(result: AuditResult) -> dict[str, int]:
     return {name: int(counts.get(verdict, 0)) for name, verdict in names.items()}
 
 
-def _one_feature_is_enough(result: AuditResult, judged: pd.DataFrame) -> int:
+def _one_feature_is_enough(
+    case: Case, result: AuditResult, judged: pd.DataFrame, options: Mapping[str, Any]
+) -> int:
     """How many rows with recourse have a feature of positive responsiveness."""
     changes = judged["changes"].to_numpy(float, na_value=np.nan)
     # An approved action on one feature is itself the proof.
     shares = result.responsiveness(rows=np.flatnonzero(changes > 1))
-    return int((changes == 1).sum() + (shares > 0).any(axis=1).sum())
+    responds = (shares > 0).any(axis=1)
+    count, others = (changes == 1).sum() + responds.sum(), case.rows.loc[shares.index[~responds]]
+    # Responsiveness samples a large block, and can miss the few actions that succeed.
+    sizes = case.actual.reachable_sets(others).block_summary()["largest"]
+    if len(others) and any(size is None or size > LISTED_UP_TO for size in sizes):
+        alone = case.actual.to_dict()
+        alone["constraints"].append({"kind": "budget", "max_changes": 1})
+        verdicts = case.audit(others, ActionSet.from_dict(alone), **options).verdicts["verdict"]
+        count += (verdicts == "recourse").sum()
+    return int(count)

@@ -29,7 +29,13 @@ class TheoremViolated(AssertionError):
 
 @reading_once()
 def sweep(
-    model: Any, X: pd.DataFrame, is_positive: ArrayLike, actions: ActionSet, *, favorable: Any
+    model: Any,
+    X: pd.DataFrame,
+    is_positive: ArrayLike,
+    actions: ActionSet,
+    *,
+    favorable: Any,
+    features: list[str] | None = None,
 ) -> pd.DataFrame:
     """One line for the threshold 0.5, and one for each lower one, down to no false negatives.
 
@@ -39,7 +45,8 @@ def sweep(
     positive = np.asarray(is_positive)
     counts = recourse_guarantee(X, positive, actions).to_numpy()
     first, copy_of = distinct_rows((column for _, column in X.items()), len(X))
-    bound = bind(model, X, actions.spec, favorable=favorable)
+    options = {"favorable": favorable, "features": features}
+    bound = bind(model, X, actions.spec, **options)
     has_scores = bound.predictor.scale == "probability"
     ask = bound.predictor.scores if has_scores else bound.predictor.approves
     scores = np.asarray(ask(bound.table.iloc[first]), dtype=float)[copy_of]
@@ -52,7 +59,7 @@ def sweep(
         if (guaranteed & denied).any():
             rows = X[guaranteed & denied]
             cut_off = threshold if has_scores else None
-            result = audit(model, rows, actions, favorable=favorable, threshold=cut_off, threads=1)
+            result = audit(model, rows, actions, threshold=cut_off, threads=1, **options)
             verdicts = result.verdicts["verdict"]
         violations = verdicts.index[verdicts == "no_recourse"]
         if len(violations):
@@ -119,7 +126,8 @@ def tightness(
     for at in chosen:
         classifier = _DeniesReachable(X.iloc[[at]], actions)
         false_negatives = int((classifier(X[positive]) == 0).sum())
-        verdict = audit(classifier, classifier.row, actions, threads=1).verdicts.iloc[0]
+        result = audit(classifier, classifier.row, actions, favorable=1, threads=1)
+        verdict = result.verdicts.iloc[0]
         if false_negatives != counts[at] or verdict["verdict"] != "no_recourse":
             raise TheoremViolated(
                 f"Row {X.index[at]} reaches {counts[at]} positive examples, but denying exactly "

@@ -46,7 +46,7 @@ def train(
         model = _untrained(entry, X, hyperparameters, seed)
         fit(model, *examples)
         predictions = _predict(model, X)
-    predictions.attrs = {"favorable": 1, "code": entry["estimator"]}
+    predictions.attrs = {"favorable": 1, "estimator": entry["estimator"]}
     settings = ", ".join(f"{key}={value}" for key, value in sorted(hyperparameters.items()))
     line = {**performance(predictions, y, training, test), "hyperparameters": settings}
     return model, predictions, line

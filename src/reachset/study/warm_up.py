@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from reachset.auditing import audit
 from reachset.sets import ActionSet
 from reachset.study import catalog
 from reachset.study.cases import Case
@@ -47,6 +46,6 @@ def warm_up() -> None:
         case = Case(model, 1, X, X[~predictions["approved"]], action_sets)
         verdicts, _, _ = reach(case, threads=1)
         # Shortcuts settle every row of so small a study, unless more than a verdict is asked for.
-        result = audit(model, case.rows, actions, cheapest=name == "lr", threads=1)
+        result = case.audit(case.rows, actions, cheapest=name == "lr", threads=1)
         result.cutoff_curve()
         baseline(case, _DICE, verdicts, case.rows.index[:5], 0)

@@ -67,7 +67,7 @@ def test_a_tie_goes_to_the_earlier_feature(solver):
 
 def test_on_ordinary_data_it_helps_just_those_whom_the_columns_extremes_would():
     model, table, denied, actions = applicants.case(LogisticRegression())
-    ends = ar.propose(model, table, denied, actions)
+    ends = ar.propose(model, table, denied, actions, favorable=1)
     most_saved = table["savings"].max() - (table["savings"].max() - denied["savings"]) % 500
     richest = denied["income"].where(denied["income"].isna(), table["income"].max())
     best = denied.assign(income=richest, savings=most_saved, housing="own")

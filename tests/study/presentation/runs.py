@@ -7,7 +7,7 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from reachset.auditing.summary import summarise
-from reachset.study.comparison import compare
+from reachset.study.comparison import compare, configured_as_published, departures
 from reachset.study.config import check
 from reachset.study.presentation.run import StudyRun
 from tests.study.project import ROOT, default_config
@@ -23,8 +23,8 @@ OWN = {
 SAMPLE, DENIED, ROWS = 200, 120_000, 480_000
 
 
-def paper_study():
-    config = default_config()
+def paper_study(**changes):
+    config = default_config() | changes
     for entry in config["datasets"].values():
         entry["actions"] = str(ROOT / entry["actions"])
     return check(config)
@@ -120,8 +120,12 @@ def made_up(study, **given):
         findings["lockout_causes"] = pd.DataFrame(place | causes | counts)
         groups = summarise(np.arange(300) % 4, pd.Series(np.arange(300) % 75))
         findings["groups"] = groups.assign(**place, grouping=MARKUP, group=LONG)
+    findings["experiments"] = pd.DataFrame(departures(study), columns=[*CELL, "differs"], dtype=str)
+    if repaired := configured_as_published(study, "heloc"):
+        findings["erratum3"] = pd.DataFrame(repaired, columns=CELL).assign(certified=1440, **counts)
     findings |= given
-    findings["comparison"] = compare(findings, ROOT / "data/published")
+    options = {"dice_method": study.dice_method, "budget": study.budget}
+    findings["comparison"] = compare(findings, ROOT / "data/published", **options)
     return StudyRun(findings, study)
 
 
@@ -148,6 +152,7 @@ def _recourse(cells, study, seed):
                 line |= {"unknown": 0, "invalid": 0}
             else:
                 line |= {"certified": 0, "loophole": action // 2, "blindspot": denied // 20}
+                line |= {"rejected": action // 5, "futile": action // 7}
         lines.append(line)
     table = pd.DataFrame(lines)
     counts = table.columns.difference([*CELL, "action_set", "method", "backend", "note"])

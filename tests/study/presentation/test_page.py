@@ -14,7 +14,7 @@ from reachset.study.presentation.page import render
 from reachset.study.presentation.run import StudyRun
 from reachset.study.presentation.tables import lay_out
 from tests.study.presentation.programs import chromium, pdf_text
-from tests.study.presentation.runs import MARKUP, OWN
+from tests.study.presentation.runs import MARKUP, OWN, made_up, paper_study
 from tests.study.project import ROOT
 
 MEASURE = """<script>onload = () => {
@@ -40,13 +40,13 @@ def page_of(tmp_path):
         figures = [tmp_path / name for name in outputs.figure_files(run.study) if ".png" in name]
         for path in figures:
             imsave(path, [[0] * 9])
-        return render(run, figures, [])
+        return render(run, figures, [], {"commit": None, "libraries": {}, "modules": {}})
 
     return page
 
 
 def words(page):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page)).split())
+    return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]*>", "", page)).split())
 
 
 def changed(run, **findings):
@@ -59,16 +59,35 @@ def test_the_answer_is_followed_by_what_it_rests_on(runs, page_of):
     page = words(page_of(changed(run, comparison=run["comparison"].replace({"no": "yes"}))))
     answer = page[page.index("Did it reproduce?") : page.index("What this run found")]
     assert "Yes. But heloc’s rates rest on erratum 3" in answer
-    assert re.search(r"from 22\.2% to 0\.5% for LR.* measured earlier, not in this run", answer)
+    assert f"from {run.rate('heloc', 'lr')} to 1.2% for LR" in answer
     assert "Of the 96 numbers of the paper that this run covers, 96 are matched" in answer
 
 
-def test_an_effect_that_the_run_measured_replaces_the_stated_one(runs, page_of):
+def test_a_study_of_ones_own_has_its_spread_and_no_errata(runs, page_of):
     page = words(page_of(runs["own"]))
     assert "from 10.0% to 40.0% over 3 other splits" in page
-    assert ERRATA[6].measured not in page
-    assert f"Measured earlier, not in this run: {ERRATA[2].measured}" in page
+    assert not re.search("(?i)errat|published", page)
+
+
+def test_the_errata_hold_no_figure_of_ours():
+    assert not [one for one in ERRATA if re.search(r"\d%|0\.\d", one.fault + one.consequence)]
+
+
+def test_another_seed_is_shown_without_the_papers_numbers_or_errata(page_of):
+    page = words(page_of(made_up(paper_study(seed=7))))
+    assert "not compared with it: heloc with LR, XGB and RF (another seed)" in page
+    assert not re.search(r"(?i)errat|published|reproduce|Cheon|\(\d+\.\d+\)", page)
+
+
+def test_only_the_parts_that_are_the_papers_get_its_numbers_and_errata(runs, page_of):
+    lines = runs["paper"]["experiments"]
+    lines = lines.assign(differs=lines["differs"].mask(lines["dataset"] != "german", "other data"))
+    run = made_up(paper_study(), experiments=lines, erratum3=runs["paper"]["erratum3"][:0])
+    page = page_of(run)
+    assert set(run["comparison"]["dataset"]) == {"german"}
+    assert re.findall(r'id="erratum(\d)"', page) == list("126789")
     assert "heloc’s rates rest on" not in page
+    assert "Table 7, are in brackets" not in page
 
 
 @pytest.mark.parametrize(
@@ -126,6 +145,5 @@ def test_the_manual_gives_the_errata_in_the_same_words():
     page = (ROOT / "docs/reproduction.md").read_text(encoding="utf-8")
     section = page.partition("\n## Errata\n")[2].partition("\n## ")[0]
     items = re.split(r"(?m)^\d\. ", section.replace("`", ""))[1:]
-    assert [" ".join(item.split()) for item in items] == [
-        f"{erratum.fault} {erratum.consequence} {erratum.measured}".strip() for erratum in ERRATA
-    ]
+    for item, erratum in zip(items, ERRATA, strict=True):
+        assert " ".join(item.split()).startswith(f"{erratum.fault} {erratum.consequence}")

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from reachset.study.presentation.tables import lay_out
 from tests.study.presentation.runs import LONG, OWN, made_up, paper_study
@@ -13,13 +14,16 @@ def says(table, words):
     return words in " ".join(table.notes)
 
 
-def test_each_cell_of_table7_is_its_own_count(runs):
+@pytest.mark.parametrize(
+    ("title", "count"), [("↳ Loopholes", "loophole"), ("↳ Model denies", "rejected")]
+)
+def test_each_cell_of_table7_is_its_own_count(runs, title, count):
     run = runs["own"]
     table = lay_out(run)["table7"]
     for line in run["recourse"].query(f"dataset == {LONG!r}").itertuples():
         heading = f"{run.action_sets[line.action_set]} {run.methods[line.method]}"
-        shown = cell(table, [run.models[line.model], "↳ Loopholes"], heading)
-        share = "NA" if line.note else f"{100 * line.loophole / line.denied:.1f}%"
+        shown = cell(table, [run.models[line.model], title], heading)
+        share = "NA" if line.note else f"{100 * getattr(line, count) / line.denied:.1f}%"
         assert shown == share + "†" * (line.method == "dice")
     assert f"{OWN['action_set']} {OWN['method']}" in table.flat_headings
 

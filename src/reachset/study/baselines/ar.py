@@ -43,7 +43,8 @@ def propose(
     rows: pd.DataFrame,
     actions: ActionSet,
     *,
-    favorable: Any = 1,
+    favorable: Any,
+    features: list[str] | None = None,
     solver: str = "highs",
     seed: int | None = None,
 ) -> pd.DataFrame:
@@ -56,13 +57,13 @@ def propose(
     first, copy_of = distinct_rows((column for _, column in rows.items()), len(rows))
     # With X beside the rows, every column is able to hold every value of its grid.
     table = pd.concat([rows.iloc[first], X[rows.columns]], ignore_index=True)
-    binding = bind(model, table, actions.spec, favorable=favorable)
+    binding = bind(model, table, actions.spec, favorable=favorable, features=features)
     linear = _as_linear(binding.predictor, binding.table[len(first) :].head(200))
     sets = ReachableSets(actions.spec, actions.blocks, binding.table, binding.learned)
-    features = list(_moves_by_feature(linear, sets, len(first)))
+    movable = list(_moves_by_feature(linear, sets, len(first)))
     ends, found = sets.starts[: len(first)].copy(), np.zeros(len(first), dtype=bool)
     for row, margin in enumerate(linear.margins(sets.table[: len(first)]).tolist()):
-        moves = cheapest([groups[row] for groups in features], -margin, solver)
+        moves = cheapest([groups[row] for groups in movable], -margin, solver)
         found[row] = moves is not None
         for move in moves or ():
             ends[row, move.column] = move.end

@@ -27,7 +27,8 @@ def propose(
     actions: ActionSet,
     *,
     seed: int,
-    favorable: Any = 1,
+    favorable: Any,
+    features: list[str] | None = None,
     backend: str = "batched",
     categorical: bool = True,
     method: str = "random",
@@ -47,7 +48,15 @@ def propose(
     proposals = rows.head(0)
     if len(rows):
         first, copy_of = distinct_rows((column for _, column in rows.items()), len(rows))
-        task = make_task(model, rows.iloc[first], actions, varied, favorable=favorable, seed=seed)
+        task = make_task(
+            model,
+            rows.iloc[first],
+            actions,
+            varied,
+            favorable=favorable,
+            features=features,
+            seed=seed,
+        )
         if method == "random":
             found = BACKENDS[backend].search(task)
         else:
@@ -70,7 +79,8 @@ def cross_check(
     *,
     seed: int,
     sample: int,
-    favorable: Any = 1,
+    favorable: Any,
+    features: list[str] | None = None,
     categorical: bool = True,
 ) -> pd.DataFrame:
     """Run both back ends on a seeded sample of the distinct `rows`; raise if any answer differs.
@@ -82,7 +92,9 @@ def cross_check(
     chosen = distinct.sample(min(sample, len(distinct)), random_state=seed)
     theirs: dict[int, Floats] = {}
     if len(chosen):
-        task = make_task(model, chosen, actions, varied, favorable=favorable, seed=seed)
+        task = make_task(
+            model, chosen, actions, varied, favorable=favorable, features=features, seed=seed
+        )
         ours, theirs = dice_batched.search(task), _library_answers(task)
         for row, label in enumerate(chosen.index):
             answers = [_changes(task, row, found) for found in (ours, theirs)]

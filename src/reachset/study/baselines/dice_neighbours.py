@@ -29,7 +29,8 @@ def search(task: Task, X: pd.DataFrame, method: str) -> dict[int, Floats]:
     """The varied features' values in each counterfactual found, by the position of its row."""
     import dice_ml
 
-    X = bind(task.predictor.model, X, task.sets.spec, favorable=task.favorable).table
+    options = {"favorable": task.favorable, "features": task.features}
+    X = bind(task.predictor.model, X, task.sets.spec, **options).table
     shown, decimals = _shown(task, X)
     examples, queries = shown[: len(X)], shown[len(X) :]
     data = dice_ml.Data(

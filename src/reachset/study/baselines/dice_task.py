@@ -68,6 +68,7 @@ class Task:
     predictor: Predictor
     """Approves as DiCE does, from a probability of 0.5 on, which a forest's `predict` denies."""
     favorable: Any
+    features: list[str] | None
     sets: ReachableSets
     """Only to hold the rows, and to turn numbers back into rows with the table's own types."""
     varied: list[Varied]
@@ -132,11 +133,13 @@ def make_task(
     varied: list[Varied],
     *,
     favorable: Any,
+    features: list[str] | None = None,
     seed: int,
 ) -> Task:
-    binding = bind(model, rows, actions.spec, favorable=favorable)
+    options = {"favorable": favorable, "features": features}
+    binding = bind(model, rows, actions.spec, **options)
     if binding.predictor.scale == "probability":
-        binding = bind(model, rows, actions.spec, favorable=favorable, threshold=0.5)
+        binding = bind(model, rows, actions.spec, threshold=0.5, **options)
     sets = ReachableSets(actions.spec, actions.blocks, binding.table, binding.learned)
     origins = sets.origins(np.arange(len(sets)))
     ranges = [_range(origins, one.at) for one in varied]
@@ -145,6 +148,7 @@ def make_task(
     return Task(
         predictor=binding.predictor,
         favorable=favorable,
+        features=features,
         sets=sets,
         varied=varied,
         ranges=Ranges(*np.stack(ranges, axis=-1)),

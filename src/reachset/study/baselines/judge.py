@@ -26,6 +26,7 @@ def judge(
     actual_verdicts: pd.DataFrame,
     *,
     favorable: Any,
+    features: list[str] | None = None,
     given_actions: ActionSet | None = None,
 ) -> pd.DataFrame:
     """For each of the denied `rows`: its `outcome`, and an end point's `cost` and `changes`.
@@ -47,9 +48,9 @@ def judge(
         at = rows.index.get_indexer(proposals.index)
         starts = rows.iloc[at]
         allowed = np.asarray(actual_actions.allows(starts, proposals))
-        predictor = bind(model, rows, actual_actions.spec, favorable=favorable).predictor
+        bound = bind(model, rows, actual_actions.spec, favorable=favorable, features=features)
         first, copy_of = distinct_rows((cells for _, cells in proposals.items()), len(at))
-        passes = predictor.approves(proposals.iloc[first])[copy_of]
+        passes = bound.predictor.approves(proposals.iloc[first])[copy_of]
         if (refuted := allowed & passes & (verdict[at] == "no_recourse")).any():
             raise VerdictRefuted(
                 f"Row {starts.index[refuted][0]} was certified to have no recourse, yet a method "
@@ -65,11 +66,6 @@ def judge(
     columns = {"outcome": outcome, "cost": cost, "changes": changes, "approved": approved}
     kinds = {"outcome": "str", "changes": "Int64", "approved": "boolean"}
     return pd.DataFrame(columns, rows.index).astype(kinds)
-
-
-def score(*arguments: Any, **options: Any) -> dict[str, int]:
-    """The counts of `judge`, which takes the same arguments."""
-    return count(judge(*arguments, **options))
 
 
 def count(judged: pd.DataFrame) -> dict[str, int]:

@@ -12,7 +12,7 @@ from reachset.study.presentation.table import lines
 
 
 def conclusions(run: StudyRun) -> list[str]:
-    spread = other_splits(run)
+    spread = other_splits(run, run.audits.index.tolist())
     sentences = [
         _lockouts(run),
         _undecided(run),

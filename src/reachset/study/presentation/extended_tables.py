@@ -81,7 +81,7 @@ def splits(run: StudyRun) -> Table:
         )
     return Table(
         "No-recourse rate over other 80/20 splits",
-        ["Dataset", "Model", "Paper's split", "Others", "Least", "Median", "Most", "Undecided"],
+        ["Dataset", "Model", "Main split", "Others", "Least", "Median", "Most", "Undecided"],
         rows,
         labels=2,
     )

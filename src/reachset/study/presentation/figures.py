@@ -216,7 +216,7 @@ def _splits(run: StudyRun) -> Figure:
         panel.xaxis.set_major_formatter(_percent)
     figure.supxlabel("Denied people with no recourse")
     handles = [Line2D([], [], linestyle="", **style) for style in (other, main)]
-    legend(figure, list(zip(handles, ["Other splits", "The paper's split"], strict=True)))
+    legend(figure, list(zip(handles, ["Other splits", "The main split"], strict=True)))
     return figure
 
 

@@ -19,6 +19,7 @@ _METRICS = {
     "certified": "Certifies no recourse",
     "action": "Outputs action",
     "loophole": "↳ Loopholes",
+    "rejected": "↳ Model denies",
     "no_action": "Outputs no action",
     "blindspot": "↳ Blindspots",
 }
@@ -35,7 +36,9 @@ def published_table7(run: StudyRun, dataset: str) -> Table:
         return f"{shares[0]:.1f}" + (f" ({published[key]:.1f})" if key in published else "")
 
     table = _outcomes(run, "recourse", dataset, beside)
-    note = "Numbers are percentages. Those of Kothari et al. (2024), Table 7, are in brackets."
+    note = "Numbers are percentages."
+    if published:
+        note += " Those of Kothari et al. (2024), Table 7, are in brackets."
     return replace(table, notes=[note, *table.notes])
 
 
@@ -135,6 +138,8 @@ def _notes(run: StudyRun, counts: pd.DataFrame) -> list[str]:
         f"{run.methods[str(method)]} ran on the {listing(used['backend'].unique(), 'or')} back end."
         for method, used in counts[counts["backend"] != ""].groupby("method", sort=False)
     ]
+    if counts["rejected"].any():
+        notes.append("An action that the model denies may be a loophole too.")
     if "dice" in run.methods and run.study.dice_method != "random":
         notes.append(f"DiCE used its {run.study.dice_method} method.")
     if len(run.action_sets) > 1:
@@ -146,12 +151,10 @@ def _notes(run: StudyRun, counts: pd.DataFrame) -> list[str]:
         models = listing(run.models[name] for name in skipped["model"].unique())
         method, reason = skipped[["method", "note"]].iloc[0]
         notes.append(f"{run.methods[method]} is NA for {models}: {reason.rstrip('.')}.")
-    totals = counts.groupby(_KEYS, sort=False)[["rejected", "unknown", "invalid"]].sum()
+    totals = counts.groupby(_KEYS, sort=False)[["unknown", "invalid"]].sum()
     for line in lines(totals.reset_index()):
         place = [run.models[line.model], run.action_sets[line.action_set], run.methods[line.method]]
         where = ", ".join(place + ["all seeds"] * ("seed" in counts))
-        if line.rejected:
-            notes.append(f"{where}: the model denies {line.rejected:,} of the actions output.")
         if line.unknown or line.invalid:
             unknown = counted(line.unknown, "row is", "rows are")
             notes.append(f"{where}: {unknown} unknown and {line.invalid:,} invalid.")

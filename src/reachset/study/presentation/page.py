@@ -2,10 +2,10 @@
 
 import base64
 import json
-import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from reachset.files import sha256
 from reachset.study import outputs
@@ -15,19 +15,17 @@ from reachset.study.presentation.formats import templates
 from reachset.study.presentation.run import StudyRun
 from reachset.study.presentation.tables import lay_out
 
-_PACKAGES = [
-    *("reachset", "snakemake", "numpy", "pandas", "scipy", "numba", "scikit-learn"),
-    *("xgboost", "xgboost-cpu", "highspy", "gurobipy", "dice-ml", "matplotlib"),
-]
+_STUDY_LIBRARIES = ("snakemake", "dice-ml", "matplotlib", "gurobipy")
 
 
-def render(run: StudyRun, figures: Sequence[str], raw: Sequence[str]) -> str:
+def render(
+    run: StudyRun, figures: Sequence[str], sources: Sequence[str], made_with: Mapping[str, Any]
+) -> str:
+    """`sources` are the input files, and `made_with` is what `records.code_behind` gives."""
     study = run.study
     judged = run["comparison"].query("agrees != 'misprint'")
     is_second = judged["table"] == "responsiveness"
-    sums = {
-        file: sha256(Path(file)) for file in [*raw, *(one.actions for one in study.chosen.values())]
-    }
+    sums = {file: sha256(Path(file)) for file in sources}
     released = {file.sha256 for file in RAW_FILES.values()}
     return (
         templates()
@@ -38,9 +36,9 @@ def render(run: StudyRun, figures: Sequence[str], raw: Sequence[str]) -> str:
             second_paper=judged.loc[is_second, "agrees"].eq("yes").tolist(),
             second_hand=published_tables.SECOND_HAND,
             agreement=published_tables.agreement(run),
-            has_flags=any(entry.recipe == "heloc" for entry in study.chosen.values()),
-            flags=errata.FLAGS,
-            errata=errata.ERRATA,
+            not_compared=published_tables.not_compared(run),
+            flags=errata.FLAGS.in_this_run(run),
+            errata=errata.concerning(run),
             conclusions=conclusions.conclusions(run),
             theorem4=conclusions.theorem4(run),
             tables=lay_out(run),
@@ -51,7 +49,9 @@ def render(run: StudyRun, figures: Sequence[str], raw: Sequence[str]) -> str:
                 for path in map(Path, figures)
                 if path.suffix == ".png"
             },
-            versions=_versions(),
+            versions=made_with["libraries"] | _versions(),
+            commit=made_with["commit"],
+            modules=made_with["modules"],
             checksums=sums,
             altered=[
                 file for file in sums if Path(file).name in RAW_FILES and sums[file] not in released
@@ -67,5 +67,4 @@ def _versions() -> dict[str, str]:
     installed = {
         package.name.replace("_", "-"): package.version for package in metadata.distributions()
     }
-    found = {name: installed[name] for name in _PACKAGES if name in installed}
-    return {"Python": platform.python_version(), **found}
+    return {name: installed[name] for name in _STUDY_LIBRARIES if name in installed}

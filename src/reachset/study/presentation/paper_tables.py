@@ -51,12 +51,13 @@ def published_table6(run: StudyRun) -> Table:
         "The numbers of Kothari et al. (2024), Table 6, are in brackets. Its train errors are "
         "misprints, which repeat the test errors."
     )
-    return replace(_performance(run, "table6", beside), notes=[note])
+    table = _performance(run, "table6", beside)
+    return replace(table, notes=[note, *table.notes]) if published else table
 
 
 def seeds_table6(run: StudyRun) -> Table:
     table = _performance(run, "seeds_table6", lambda scores, _: mean_and_spread(scores, 4))
-    notes = [seeds_note(run["seeds_table6"])]
+    notes = [seeds_note(run["seeds_table6"]), *table.notes]
     return replace(table, caption="Model performance over several 80/20 splits", notes=notes)
 
 
@@ -71,8 +72,17 @@ def _performance(
         rows.append([dataset, run.models[model], *scores])
     sets = ["Train", "Test"]
     columns = [*under("AUC", sets), *under("Error", sets)]
+    fitted = [label for name, label in run.models.items() if run.study.model_table[name].file]
     return Table(
-        "Model performance on the 80/20 split", ["Dataset", "Model", *columns], rows, labels=2
+        "Model performance on the 80/20 split",
+        ["Dataset", "Model", *columns],
+        rows,
+        labels=2,
+        notes=[
+            f"{label} came fitted, perhaps on rows of this test set, so its Test scores may not "
+            "be held-out ones."
+            for label in fitted
+        ],
     )
 
 
@@ -103,19 +113,25 @@ def action_set(run: StudyRun, dataset: str) -> Table:
 
 
 def set_sizes(run: StudyRun) -> Table:
+    summary = size_summary(run["set_sizes"]).reset_index()
     rows = [
         [
             *(line.dataset, run.action_sets[line.action_set], line.distinct_rows),
             f"{line.mean_size:,.1f}" if line.mean_size < 1e12 else set_size(line.mean_size),
             set_size(line.largest_size),
         ]
-        for line in lines(size_summary(run["set_sizes"]).reset_index())
+        for line in lines(summary)
     ]
     return Table(
         f"Points in a reachable set, by the {run['set_sizes']['generator'].iloc[0]} generator",
         ["Dataset", "Action set", "Distinct rows", "Mean", "Largest"],
         rows,
         labels=2,
+        notes=[
+            f"{line.dataset}, {run.action_sets[line.action_set]}: the mean and the largest are of "
+            f"{line.counted:,} rows. The others are invalid, or their sets too large to count."
+            for line in lines(summary.query("counted < distinct_rows"))
+        ],
     )
 
 

@@ -1,5 +1,6 @@
 """The tables that hold this run's numbers against the two papers'."""
 
+from reachset.report.wording import listing
 from reachset.study.comparison import SOURCES, responsiveness_shares
 from reachset.study.presentation.run import StudyRun, rate
 from reachset.study.presentation.table import BLANK, Table, lines, under
@@ -37,6 +38,17 @@ _METRICS = _RESPONSIVENESS | {
 _IN_PERCENT = ("table7", "responsiveness")
 
 
+def not_compared(run: StudyRun) -> str:
+    """Where a dataset and a model have the paper's names, but not its experiment."""
+    departed = run["experiments"].query("differs != ''")
+    parts = [
+        f"{dataset} with {listing(run.models[model] for model in cells['model'])} ({differs})"
+        for (dataset, differs), cells in departed.groupby(["dataset", "differs"], sort=False)
+    ]
+    lead = "Not the paper's experiment, and so not compared with it"
+    return f"{lead}: {'; '.join(parts)}." if parts else ""
+
+
 def headline(run: StudyRun) -> Table:
     # Where both papers give a rate, the first one's is shown.
     rates = {
@@ -52,13 +64,15 @@ def headline(run: StudyRun) -> Table:
         ]
         for line in lines(run.audits.reset_index())
     ]
+    columns = ["Dataset", "Model", "Denied", "No recourse", "Undecided", "Rate"]
+    columns += ["Published", "Source"] if rates else []
     cited = {source for _, source in rates.values()}
     notes = {"Kothari et al.": "Kothari et al. (ICLR 2024) give their rates in Table 7."}
     notes["Cheon et al."] = SECOND_HAND
     return Table(
         "Denied people who are proved to have no recourse, under the Actual action set",
-        ["Dataset", "Model", "Denied", "No recourse", "Undecided", "Rate", "Published", "Source"],
-        rows,
+        columns,
+        [row[: len(columns)] for row in rows],
         labels=2,
         notes=[note for source, note in notes.items() if source in cited]
         + run.study.notes(run.study.chosen),
@@ -76,7 +90,7 @@ def responsiveness(run: StudyRun) -> Table:
             rows[-1].append(text if theirs is None else f"{text} ({theirs:.1f})")
     notes = [
         "One feature: an action on a single feature, with its side effects, wins approval. "
-        "Several features: only a joint action does."
+        "Several features: only a joint action was found that does."
     ]
     if published:
         notes.append(f"Published numbers are in brackets. {SECOND_HAND}")

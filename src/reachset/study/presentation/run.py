@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from reachset.report.wording import percent_range
+from reachset.study.comparison import as_published
 from reachset.study.config import Config
 from reachset.study.findings import no_recourse
 from reachset.study.presentation.table import BLANK
@@ -37,6 +38,11 @@ class StudyRun:
     def audits(self) -> pd.DataFrame:
         """The counts under Actual, by dataset and model."""
         return no_recourse(self["recourse"])
+
+    @cached_property
+    def as_published(self) -> list[tuple[str, str]]:
+        """The datasets and models on which this run is the paper's own experiment."""
+        return as_published(self.findings)
 
     def rate(self, dataset: str, model: str) -> str:
         return rate(self.audits.loc[dataset].loc[model])
