@@ -26,7 +26,7 @@ custom:
       estimator: "sklearn.neural_network:MLPClassifier"
       parameters: {hidden_layer_sizes: [16], alpha: 1, max_iter: 1000}
       scale: true
-    lender: {label: The lender's, file: boosted.joblib}
+    lender: {label: The lender's, file: boosted.joblib, dtype: float64}
   baselines:
     greedy: {label: Greedy, function: "examples/study/greedy.py:propose", parameters: {steps: 3}}
   action_sets:

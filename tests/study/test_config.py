@@ -53,6 +53,8 @@ def test_the_real_dice_is_not_checked_against_itself():
         ("custom={models: {../m: {file: a}}}", "models, ../m: a name starts with a letter"),
         ("custom={models: {m: {scale: true}}}", "models, m: give either 'estimator'"),
         ("custom={models: {m: {file: a, scale: true}}}", "not trained. Remove 'scale'"),
+        ("custom={models: {m: {estimator: 'a:b', dtype: float32}}}", "Remove 'dtype'"),
+        ("custom={models: {m: {file: a, dtype: float16}}}", "'float32' or 'float64'"),
         ("custom={models: {m: {estimator: sklearn.svm.SVC}}}", "write 'package.module:name'"),
         ("custom={action_sets: {a: {feature: {}}}}", "Did you mean 'features'?"),
         ("datasets={german: {label: y}}", "a recipe makes its own labels"),

@@ -36,6 +36,7 @@ def test_a_column_that_is_left_out_still_makes_groups(tmp_path, favorable):
         ({"leave_out": ["age"]}, "the action set lists 'age'"),
         ({"text": TABLE + "12;40;m;\n"}, "data row 13: 'repaid' is empty"),
         ({"text": TABLE.replace("no", "yes", 1)}, "at least 5 rows of each outcome"),
+        ({"text": TABLE + "12;40;m;Yes\n"}, "has both 'yes' and 'Yes'"),
         ({"recipe": "heloc", "label": None, "favorable": None}, "not the file that the heloc"),
     ],
 )

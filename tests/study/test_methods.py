@@ -56,3 +56,13 @@ def test_rows_outside_the_sample_are_not_counted(monkeypatch):
 def test_nonsense_is_refused_under_the_methods_name(monkeypatch, answer, message):
     with pytest.raises(ReachsetError, match=rf"baseline 'mine' \(my.py:propose\).*{message}"):
         run(monkeypatch, answer)
+
+
+def test_one_feature_is_enough_even_where_few_of_its_actions_succeed():
+    table = pd.DataFrame({"income": [0], "a": [0], "b": [0]})
+    cheap = free("integer", 1, direction="up", cost=0.001)
+    actions = action_set(income=free("integer", 10**6, direction="up"), a=cheap, b=cheap)
+    model = linear(-999_999.5, income=1, a=600_000, b=600_000)
+    _, counts, people = reach(Case(model, 1, table, table, {"actual": actions}), cheapest=True)
+    assert people["changes"].item() == 2
+    assert counts["one_feature"].item() == 1

@@ -40,6 +40,7 @@ checkpoint train:
         labels=LABELS,
         fitted=fitted_file,
         actions=lambda wildcards: [action_set_file(wildcards)] if fitted_file(wildcards) else [],
+        raw=lambda wildcards: [str(RAW[wildcards.dataset])] if fitted_file(wildcards) else [],
     output:
         model=MODEL,
         predictions=PREDICTIONS,
@@ -52,7 +53,7 @@ checkpoint train:
     params:
         training=training,
         seed=seed_of,
-        favorable=lambda wildcards: STUDY.datasets[wildcards.dataset].favorable,
+        source=lambda wildcards: STUDY.source(wildcards.dataset) if fitted_file(wildcards) else {},
         code=model_code("train"),
     run:
         run_script(locals(), "adopt" if input.fitted else "train")

@@ -2,6 +2,7 @@ import pandas as pd
 
 from reachset.sets import ActionSet
 from reachset.study.adopting import adopt
+from reachset.study.config import DataFile
 from reachset.study.jobs import logged, read_labels, save_model
 
 with logged(snakemake):
@@ -11,8 +12,8 @@ with logged(snakemake):
         pd.read_parquet(given.features),
         read_labels(snakemake),
         ActionSet.from_yaml(given.actions[0]),
-        favorable=params.training["entry"].get("favorable"),
-        favorable_in_data=params.favorable,
+        entry=params.training["entry"],
+        source=DataFile(**params.source | {"file": given.raw[0]}),
         balance=params.training["balance"],
         split_seed=params.seed,
     )

@@ -1,22 +1,35 @@
 """A model that the user fitted, taken into the study and measured like the trained ones."""
 
+import json
+from collections.abc import Iterable, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from reachset.binding.bind import bind
-from reachset.cli.model_files import load_model
+from reachset.auditing.audit import sets_of
+from reachset.auditing.readings import require_column_order
+from reachset.auditing.spelling_probes import spelt_as_known
+from reachset.binding.approval import labels_given
+from reachset.binding.bind import Binding, bind, real_model
+from reachset.binding.cells import match_names
+from reachset.binding.columns import intake_of, model_columns
+from reachset.binding.precision import with_dtype
+from reachset.binding.typed_sheet import typed_for_model
+from reachset.cli.model_files import XGBOOST_SUFFIXES, load_model
 from reachset.cli.provenance import modules_behind
-from reachset.errors import ModelError
-from reachset.labels import Vocabulary
-from reachset.models.answers import declared_labels
+from reachset.errors import DataError, ModelError
+from reachset.labels import Vocabulary, bit_of, folded, value_of
 from reachset.sets import ActionSet
 from reachset.sets.distinct import distinct_rows
 from reachset.study import plugins
+from reachset.study.cases import Case
+from reachset.study.config import DataFile
 from reachset.study.splitting import split
 from reachset.study.training import performance
+from reachset.tables.sheets import Sheet, read_sheet
 
 
 @cache
@@ -32,35 +45,127 @@ def adopt(
     y: pd.Series,
     actions: ActionSet,
     *,
-    favorable: Any,
-    favorable_in_data: Any,
+    entry: Mapping[str, Any],
+    source: DataFile,
     balance: bool,
     split_seed: int,
 ) -> tuple[Any, pd.DataFrame, dict[str, Any]]:
-    """What `train` returns. Without `favorable`, approval is the data's label, or else 1."""
+    """What `train` returns. `entry` has the keys of a `catalog.Model`; X was read from `source`."""
     plugins.module_of("")
     model, _, doubts = load_model(file)
-    labels = Vocabulary(declared_labels(model) or ())
-    wanted = [favorable] if favorable is not None else [favorable_in_data, 1]
-    found = (labels.find(label) for label in wanted if label is not None)
-    label = next((one for one in found if one is not None), wanted[-1])
+    features, dtype = entry.get("features"), entry.get("dtype")
+    sheet = None if source.recipe else _sheet(source, X.columns)
     try:
-        bound = bind(model, X, actions.spec, favorable=label)
-        first, kinds = distinct_rows((X[name] for name in X), len(X))
+        if not features and (intake := intake_of(model)).names is None and intake.width:
+            raise ModelError(f"it was fitted on a bare array. {_ask_for_features(X.columns)}")
+        labels = labels_given(real_model(model, model_columns(model, X, features).feed), X)
+        label = _favorable(model, labels, entry.get("favorable"), source.favorable)
+        bound = bind(model, X, actions.spec, favorable=label, features=features)
+        _require_same_reading(sheet, source, bound, actions, features)
+        table = with_dtype(X, model, dtype, features) if dtype else X
+        if dtype:
+            bound = bind(model, table, actions.spec, favorable=label, features=features)
+        first, kinds = distinct_rows((table[name] for name in table), len(X))
         rows = bound.table.iloc[first]
         approved, scores = bound.predictor.approves(rows), bound.predictor.scores(rows)
     except ModelError as error:
         raise ModelError(f"{file}: {error}") from error
-    print(*doubts, *bound.doubts, *bound.notes, f"Its label {label!r} means approval.", sep="\n")
     scores = np.asarray(approved if scores is None else scores, dtype=float)
     predictions = pd.DataFrame(
         {"approved": approved[kinds], "probability": scores[kinds], "kind": kinds}, X.index
     )
-    predictions.attrs = {"favorable": label}
+    unsaid = {
+        "dtype": not dtype and (sheet is None or sheet.lines is not None),
+        "missing": Path(file).suffix.lower() in XGBOOST_SUFFIXES and not source.missing,
+    }
+    predictions.attrs = {
+        "favorable": label,
+        "features": features,
+        "dtypes": {name: dtype for name in X if table[name].dtype != X[name].dtype},
+        "unsaid": [key for key, is_unsaid in unsaid.items() if is_unsaid],
+        "file": file,
+    }
+    # The later jobs audit only the denied rows, and another reading might deny one of these.
+    case = Case.of(model, X, predictions["approved"].to_numpy(), {}, predictions.attrs)
+    case.audit(case.rows, actions, threads=1)
+    print(*doubts, *bound.notes, f"Its label {label!r} means approval.", sep="\n")
     line = performance(predictions, y, *split(y, split_seed, balance=balance))
-    if favorable is None and line["auc_train"] < 0.5:
+    return model, predictions, {**line, "hyperparameters": "", "note": " ".join(doubts)}
+
+
+def _favorable(model: Any, labels: tuple[Any, ...], given: Any, in_data: Any) -> Any:
+    """The model's label for approval. A number, even the dataset's own, could mean either."""
+    if given is not None:
+        found = Vocabulary(labels).find(given)
+        return given if found is None else found
+    # A classifier that was fitted on a column of defaults says True of those who will default.
+    learned_the_bad = hasattr(model, "classes_") and bit_of(str(in_data)) == 0
+    if labels and all(isinstance(label, bool) for label in labels) and not learned_the_bad:
+        return True
+    if isinstance(in_data, str) and all(isinstance(value_of(label), str) for label in labels):
+        same = [label for label in labels if folded(label) == folded(in_data)]
+        if len(same) == 1:
+            return same[0]
+    choices = " or ".join(f"'favorable: {json.dumps(label, default=str)}'" for label in labels[:3])
+    raise ModelError(
+        "nothing says which of its labels means approval; in most lending data 1 means default. "
+        f"Add the one that does to the model's entry: {choices or 'favorable: LABEL'}."
+    )
+
+
+def _ask_for_features(columns: Iterable[str]) -> str:
+    return (
+        "Add the columns that it takes, in its order, to the model's entry. The dataset's are "
+        f"'features: {json.dumps(list(columns), ensure_ascii=False)}'."
+    )
+
+
+def _sheet(source: DataFile, columns: pd.Index) -> Sheet:
+    sheet = read_sheet(source.file, encoding=source.encoding, names=columns, missing=source.missing)
+    match_names(sheet, columns)
+    sheet.cells = sheet.cells[columns]
+    return sheet
+
+
+def _require_same_reading(
+    sheet: Sheet | None,
+    source: DataFile,
+    bound: Binding,
+    actions: ActionSet,
+    features: list[str] | None,
+) -> None:
+    """The command reads a file to suit its model. A study's models share one reading of it."""
+    sets = sets_of(bound, actions)
+    try:
+        require_column_order(bound, sets)
+    except ModelError as error:
         raise ModelError(
-            f"{file}: with its label {label!r} taken for approval, its AUC is "
-            f"{line['auc_train']:.2f}, worse than chance. Give the entry's 'favorable'."
-        )
-    return model, predictions, {**line, "hyperparameters": ""}
+            "it names no columns, and answers differently when they come in another order. "
+            + _ask_for_features(map(str, bound.read))
+        ) from error
+    if sheet is None:
+        return
+    typed = typed_for_model(
+        sheet,
+        actions.spec,
+        bound.predictor.model,
+        rules=(),
+        order=features,
+        others=(),
+        numeric=(),
+        decimal=source.decimal,
+    )
+    known = {name: typed[name] for name in bound.learned if name in bound.read}
+    for name, cells in (known | spelt_as_known(sheet, bound, sets)).items():
+        for ours, theirs in zip(bound.table[name].tolist(), cells.tolist(), strict=True):
+            if pd.isna(ours) != pd.isna(theirs) or (pd.notna(ours) and ours != theirs):
+                remedy = (
+                    f"Add 'missing: [{json.dumps(ours, default=str)}]' to the dataset's entry."
+                    if pd.isna(theirs)
+                    else "List the column in the action set, as a category with the model's "
+                    "spellings in quotes."
+                )
+                raise DataError(
+                    f"{source.file}, column {name!r}: the study reads {ours!r} where the model "
+                    f"takes {theirs!r}. {remedy}"
+                )

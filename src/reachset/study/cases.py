@@ -1,11 +1,15 @@
 """What a job that questions a model starts from."""
 
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import joblib
 import pandas as pd
 
+from reachset.arrays import Bools
 from reachset.auditing import AuditResult, audit
+from reachset.auditing.readings import require_dtype, require_missing_marker
+from reachset.errors import DataError
 from reachset.sets import ActionSet
 from reachset.study import plugins
 from reachset.study.shards import in_shard
@@ -20,8 +24,13 @@ class Case(NamedTuple):
     X: pd.DataFrame
     rows: pd.DataFrame
     action_sets: dict[str, ActionSet]
+    file: str = ""
+    """That of a model which the user fitted. Only such a model has the fields below."""
     features: list[str] | None = None
-    """The columns of a model that was fitted on a bare array."""
+    dtypes: Mapping[str, str] | None = None
+    """The columns that its entry's `dtype` changes."""
+    unsaid: Collection[str] = ()
+    """Of "dtype" and "missing", those on which no verdict may depend, as nothing gives them."""
 
     @classmethod
     def read(cls, job: Any, *, with_model: bool = True) -> "Case":
@@ -31,8 +40,21 @@ class Case(NamedTuple):
         about = pd.read_parquet(job.input.predictions, columns=[]).attrs
         plugins.module_of(about.get("estimator", ""))
         model = joblib.load(job.input.model) if with_model else None
-        sets = action_sets_of(job)
-        return cls(model, about["favorable"], X, X[denied], sets, about.get("features"))
+        return cls.of(model, X, denied, action_sets_of(job), about)
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        X: pd.DataFrame,
+        chosen: Bools,
+        action_sets: dict[str, ActionSet],
+        about: Mapping[Any, Any],
+    ) -> "Case":
+        """`about` is the `attrs` of the model's predictions."""
+        X = X.astype(about.get("dtypes", {}))
+        fields = {name: about[name] for name in cls._fields if name in about}
+        return cls(model=model, X=X, rows=X[chosen], action_sets=action_sets, **fields)
 
     @property
     def actual(self) -> ActionSet:
@@ -44,7 +66,17 @@ class Case(NamedTuple):
         return {"favorable": self.favorable, "features": self.features}
 
     def audit(self, rows: pd.DataFrame, actions: ActionSet, **options: Any) -> AuditResult:
-        return audit(self.model, rows, actions, **self.options, **options)
+        result = audit(self.model, rows, actions, **self.options, **options)
+        if "dtype" in self.unsaid:
+            remedy = f"Add 'dtype: float32' or 'dtype: float64' to the entry for {self.file}."
+            require_dtype(result, remedy)
+        if "missing" in self.unsaid:
+            try:
+                require_missing_marker(result)
+            except DataError as error:
+                where = "In a study, --missing VALUE is 'missing: [VALUE]' in the dataset's entry."
+                raise DataError(f"{self.file}: {error} {where}") from error
+        return result
 
 
 def action_sets_of(job: Any) -> dict[str, ActionSet]:

@@ -81,7 +81,7 @@ def _judged(
         default = method.parameters.get("backend") or method.parameters.get("solver") or ""
         backend = str(getattr(answer, "attrs", {}).get("backend", default))
     try:
-        proposals = _as_end_points(answer, case.rows)
+        proposals = _as_end_points(answer, case.rows).astype(case.dtypes or {})
         judged = judge.judge(
             case.model,
             case.rows,

@@ -48,7 +48,7 @@ def train(
         predictions = _predict(model, X)
     predictions.attrs = {"favorable": 1, "estimator": entry["estimator"]}
     settings = ", ".join(f"{key}={value}" for key, value in sorted(hyperparameters.items()))
-    line = {**performance(predictions, y, training, test), "hyperparameters": settings}
+    line = {**performance(predictions, y, training, test), "hyperparameters": settings, "note": ""}
     return model, predictions, line
 
 

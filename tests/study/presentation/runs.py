@@ -132,7 +132,9 @@ def made_up(study, **given):
 def _table6(cells, seed):
     scores = np.random.default_rng(seed).random((4, len(cells))).round(6)
     names = ["auc_train", "auc_test", "error_train", "error_test"]
-    return cells[CELL].assign(**dict(zip(names, scores, strict=True)), hyperparameters="depth=3")
+    return cells[CELL].assign(
+        **dict(zip(names, scores, strict=True)), hyperparameters="depth=3", note=""
+    )
 
 
 def _recourse(cells, study, seed):

@@ -75,7 +75,11 @@ def headline(run: StudyRun) -> Table:
         [row[: len(columns)] for row in rows],
         labels=2,
         notes=[note for source, note in notes.items() if source in cited]
-        + run.study.notes(run.study.chosen),
+        + run.study.notes(run.study.chosen)
+        + [
+            f"{line.dataset} {run.models[line.model]}: {line.note}"
+            for line in lines(run["table6"].query("note != ''"))
+        ],
     )
 
 
