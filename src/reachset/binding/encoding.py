@@ -118,6 +118,8 @@ def encode(spec: Spec, table: pd.DataFrame) -> Floats:
         values = table[column]
         if feature.values is None and holds_numbers(values):
             points[:, at] = _as_written(values, feature)
+            if feature.type == "integer" and spec.movable[at]:
+                _require_exact(column, points[:, at])
             continue
         codes, labels = pd.factorize(values)
         numbers = numbers_of(feature, list(labels))
@@ -131,6 +133,14 @@ def encode(spec: Spec, table: pd.DataFrame) -> Floats:
             )
         points[:, at] = np.array([*numbers, np.nan], dtype=float)[codes]
     return points
+
+
+def _require_exact(column: Hashable, numbers: Floats) -> None:
+    if (np.isfinite(numbers) & (np.abs(numbers) >= 2**53)).any():
+        raise DataError(
+            f"Column {column!r} holds integers of 2^53 or more, which cannot be moved in exact "
+            "steps. Make the feature a category or real, or write it in larger units."
+        )
 
 
 def _as_written(values: "pd.Series[Any]", feature: Feature) -> Floats:
