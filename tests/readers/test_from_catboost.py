@@ -31,6 +31,20 @@ def counting():
     ), table
 
 
+@pytest.mark.parametrize("loss", ["Logloss", "MultiClass", "MultiClassOneVsAll"])
+def test_a_sum_of_models_is_read_with_its_loss(loss):
+    table, y = people(target="label" if loss == "Logloss" else "grade")
+    settings = {"verbose": 0, "allow_writing_files": False, "thread_count": 1, "depth": 3}
+    halves = [
+        catboost.CatBoostClassifier(5, loss_function=loss, **settings).fit(
+            table[NUMBERS][at], y[at]
+        )
+        for at in (slice(150), slice(150, None))
+    ]
+    summed = catboost.to_classifier(catboost.sum_models(halves, [0.5, 0.5]))
+    assert_exact(*converted(summed, table, approve="P(1) >= 0.35"), table)
+
+
 def test_the_model_under_test_has_every_kind_of_counter(counting):
     counters = exported(counting[0])["features_info"]["ctrs"]
     parts = {part["combination_element"] for one in counters for part in one["elements"][1:]}

@@ -1,9 +1,13 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import ensemble, linear_model, tree
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+import reachset
 from reachset.converted import Unconvertible
 from tests.readers.agreement import NUMBERS, assert_exact, converted, people, reading_of
 from tests.shorthand import action_set, audit, bound
@@ -25,6 +29,41 @@ def test_histogram_boosting_on_categories_with_unknown_and_missing_labels():
     assert model.inputs.sources.count("home") > 1
     assert bound(predictor.model, table).learned["home"] == ("boat", "free", "own", "rent")
     assert_exact(predictor, model, table)
+
+
+@pytest.mark.skipif(not hasattr(Forest(), "categorical_features"), reason="new in 1.10")
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize(
+    ("estimator", "target"),
+    [
+        (tree.DecisionTreeClassifier(), "label"),
+        (tree.ExtraTreeRegressor(max_depth=6), "amount"),
+        (Forest(5, max_depth=5), "label"),
+        (ensemble.ExtraTreesClassifier(5, max_depth=5), "label"),
+        (ensemble.ExtraTreesClassifier(5, max_depth=5), "grade"),
+    ],
+    ids=str,
+)
+def test_trees_that_split_on_sets_and_hashes_of_categories(estimator, target, named):
+    table, y = people(missing=True, target=target)
+    table["home"] = table.home.where(table.index % 9 > 0)
+    table = table if named else table.drop(columns="home")
+    # Ages are over 32 labels, and so fill more than one word of a set.
+    estimator.set_params(random_state=0, categorical_features=[2, 3, 4] if named else [2, 3])
+    fitted = estimator.fit(table if named else table.to_numpy(), y)
+    ask = {"approve": "score >= 1.01" if target == "amount" else "P(1) >= 0.45"}
+    unseen = table.replace({"home": {"free": "tent"}, "visits": {5: 4}})
+    predictor, model = converted(fitted, unseen, features=None if named else NUMBERS, **ask)
+    assert model.inputs.sources.count("age") > 1
+    assert_exact(predictor, model, pd.concat([table, unseen]))
+    if named:
+        assert bound(fitted, table, **ask).learned["home"] == ("boat", "free", "own", "rent")
+
+
+def test_no_private_module_of_scikit_learn_is_imported():
+    sources = Path(reachset.__file__).parent.rglob("*.py")
+    private = re.compile(r"^\s*(from|import) sklearn(\.\w+)*(\._| import _)", re.MULTILINE)
+    assert [path.name for path in sources if private.search(path.read_text("utf-8"))] == []
 
 
 def test_a_tied_vote_lies_within_doubt():

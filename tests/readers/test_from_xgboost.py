@@ -94,7 +94,10 @@ def test_doubt_covers_the_points_where_a_linear_booster_changes_its_answer():
 
 @pytest.mark.parametrize(
     ("settings", "reason"),
-    [({"booster": "dart"}, "dart"), ({"objective": "binary:logitraw"}, "binary:logitraw")],
+    [
+        ({"booster": "dart", "rate_drop": 0.5}, "dart"),
+        ({"objective": "binary:logitraw"}, "binary:logitraw"),
+    ],
 )
 def test_what_is_not_converted(settings, reason):
     table, y = people()

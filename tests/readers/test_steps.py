@@ -8,14 +8,15 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import LinearRegression, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from reachset.converted import Unconvertible
+from reachset.errors import DataError
 from reachset.readers import scalers
 from tests.readers.agreement import NUMBERS, assert_exact, converted, people
-from tests.shorthand import bound
+from tests.shorthand import action_set, audit, bound
 
 ESTIMATORS = {
     "linear": RidgeClassifier,
@@ -135,3 +136,97 @@ def test_other_steps_are_refused_but_labels_are_still_found(step):
     with pytest.raises(Unconvertible, match=f"{type(step).__name__} .* known"):
         converted(fitted, table)
     assert bound(fitted, table).learned == {"home": ("boat", "free", "own", "rent")}
+
+
+@pytest.mark.parametrize("in_branch", [False, True])
+@pytest.mark.parametrize(
+    "front",
+    [
+        pre.FunctionTransformer(np.log1p),
+        pre.FunctionTransformer(np.log1p, validate=True),
+        pre.StandardScaler(),
+        pre.StandardScaler().set_output(transform="pandas"),
+    ],
+    ids=["keeps names", "drops names", "array", "pandas"],
+)
+def test_binning_reads_a_dataframe_by_name_and_an_array_by_place(front, in_branch):
+    table, y = people()
+    columns = ["income", "visits", "age"]
+    process = pytest.importorskip("optbinning").BinningProcess(columns[::-1], max_n_prebins=5)
+    steps = [clone(front), process, pre.MinMaxScaler()]
+    if in_branch:
+        steps = [make_column_transformer((make_pipeline(*steps), columns))]
+    fitted = make_pipeline(*steps, RidgeClassifier()).fit(table[columns], y)
+    predictor, model = converted(fitted, table)
+    before = model.inputs.transform(table)
+    for column in columns:
+        after = model.inputs.transform(table.assign(**{column: table[column].to_numpy()[::-1]}))
+        assert np.array(model.inputs.sources)[(before != after).any(axis=0)].tolist() == [column]
+    assert_exact(predictor, model, table, ["income"])
+
+
+def test_a_column_transformer_behind_another_step_reads_by_name():
+    table, y = people()
+    first = pre.StandardScaler().set_output(transform="pandas").fit(table[["age", "debt"]])
+    rest = make_pipeline(make_column_transformer(("passthrough", ["debt"])), RidgeClassifier())
+    rest.fit(first.transform(table[["age", "debt"]])[["debt", "age"]], y)
+    assert converted(make_pipeline(first, rest), table)[1].inputs.sources == ("debt",)
+
+
+def test_an_estimator_that_reads_by_name_is_not_traced_by_place():
+    catboost = pytest.importorskip("catboost")
+    table, y = people()
+    first = pre.StandardScaler().set_output(transform="pandas").fit(table[["age", "debt"]])
+    last = catboost.CatBoostClassifier(3, verbose=0, allow_writing_files=False, thread_count=1)
+    last.fit(first.transform(table[["age", "debt"]])[["debt", "age"]], y)
+    with pytest.raises(Unconvertible, match="in another order"):
+        converted(make_pipeline(first, last), table)
+
+
+@pytest.mark.parametrize(
+    ("step", "weight", "dtype"),
+    [
+        ("passthrough", 2, "int8"),
+        ("passthrough", 3, "uint8"),
+        ("passthrough", 500, "int16"),
+        ("passthrough", 2.0, "int8"),
+        ("passthrough", 2, "int64"),
+        ("passthrough", 2**57, "int64"),
+        (SimpleImputer(strategy="most_frequent"), 2, "int8"),
+        (pre.FunctionTransformer(np.abs), 2, "int8"),
+        (pre.FunctionTransformer(np.abs), None, "int8"),
+        (pre.FunctionTransformer(np.negative), None, "int8"),
+    ],
+    ids=str,
+)
+def test_integers_that_wrap_round_in_their_own_type(step, weight, dtype):
+    lowest = max(-128, int(np.iinfo(dtype).min))
+    table = pd.DataFrame({"x": np.arange(lowest, 128).astype(dtype)})
+    weights = weight and {"x": weight}
+    front = ColumnTransformer([("x", step, ["x"])], transformer_weights=weights)
+    inputs = front.fit_transform(table).ravel().astype(float)
+    fitted = make_pipeline(front, LinearRegression()).fit(table, 100 * inputs / inputs.max())
+    near = {"max_increase": 40, "max_decrease": 40}
+    actions = action_set(x={"type": "integer", "bounds": [lowest, 127], "actionable": True, **near})
+    result = audit(fitted, table, actions, approve="score >= 89.9")
+    passes = pd.Series(fitted.predict(table) >= 89.9)
+    can = passes.rolling(81, center=True, min_periods=1).max() > 0
+    expected = np.where(passes, "approved", np.where(can, "recourse", "no_recourse"))
+    assert result.verdicts.verdict.tolist() == expected.tolist()
+    assert set(result.verdicts.engine[~passes]) == {"linear"}
+
+
+def test_a_whole_weight_on_scaled_integers_is_still_followed():
+    table, y = people()
+    table = table.astype({"age": "int8"})
+    front = ColumnTransformer([("x", pre.StandardScaler(), ["age"])], transformer_weights={"x": 2})
+    fitted = make_pipeline(front, RidgeClassifier()).fit(table, y)
+    assert converted(fitted, table)[1].inputs.sources == ("age",)
+
+
+def test_integers_that_floats_do_not_tell_apart_cannot_move():
+    table = pd.DataFrame({"x": 2**60 + np.arange(4)})
+    fitted = make_pipeline(pre.OneHotEncoder(), RidgeClassifier()).fit(table, [0, 0, 0, 1])
+    rising = {"type": "integer", "actionable": True, "direction": "up", "max_increase": 2}
+    with pytest.raises(DataError, match=r"'x' holds integers of 2\^53 or more"):
+        audit(fitted, table[:3], action_set(x=rising))

@@ -68,7 +68,7 @@ def bind(
     refuse_unusable(model)
     taken = model_columns(model, table, features)
     table, notes = with_starts(spec, table), []
-    for column, cells in list(rebuilt_categories(table, taken)):
+    for column, cells in list(rebuilt_categories(table, model, taken.feed)):
         table = table.copy(deep=False)
         table[column] = cells
         notes.append(f"Column {column!r} was given to the model as the category it was fitted on.")

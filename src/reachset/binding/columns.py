@@ -40,7 +40,6 @@ def model_columns(
     else:
         feed = _by_name(intake, table, features)
     labels = labels_learned(routes(model), feed)
-    labels |= {feed.columns[k]: tuple(own) for k, own in intake.categories.items() if own}
     # A subclass may read what its library would drop.
     parts = (part for route in routes(model) for part in (*route.wrappers, *route.steps[:1]))
     is_plain = all(package_of(type(one)) in ("sklearn", "imblearn") for one in parts)

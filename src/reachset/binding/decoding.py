@@ -156,7 +156,10 @@ def _holds(dtype: np.dtype[Any], low: float, high: float, whole: bool) -> bool:
 
 def _able_to_hold(values: "pd.Series[Any]", labels: list[Any]) -> "pd.Series[Any]":
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return values.cat.add_categories([v for v in labels if v not in values.cat.categories])
+        known = values.cat.categories
+        # Adding even none would widen the labels' own dtype, which xgboost refuses.
+        new = [label for label in labels if label not in known]
+        return values.cat.add_categories(new) if new else values
     try:
         fits = list(pd.Series(labels, dtype=values.dtype)) == labels
     except (TypeError, ValueError, OverflowError):

@@ -1,31 +1,34 @@
 """optbinning's BinningProcess: which column each of its outputs bins, and where."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from reachset.arrays import Floats
 from reachset.converted import Unconvertible
+from reachset.readers.known import Known, require_understood
 from reachset.readers.traces import around, below
-from reachset.readers.wrappers import extends, require_unaltered
 
-_IN_STEPS = ("OptimalBinning", "ContinuousOptimalBinning", "MulticlassOptimalBinning")
-
-
-@dataclass(frozen=True)
-class After:
-    """What an earlier step gives, which may be an array or a DataFrame."""
-
-    step: Any
-
-
-Names: TypeAlias = Sequence[Hashable] | After | None
-"""The column names of the data that reaches a step; None for an array."""
+_LIMITS = """max_bin_size max_n_bins max_n_prebins max_pvalue max_pvalue_policy min_bin_size
+    min_n_bins min_prebin_size special_codes split_digits verbose"""
+PROCESS = Known(
+    "optbinning",
+    "BinningProcess",
+    f"""{_LIMITS} binning_fit_params binning_transform_params categorical_variables fixed_variables
+    n_jobs selection_criteria variable_names""",
+)
+_IN_STEPS = Known(
+    "optbinning",
+    "OptimalBinning ContinuousOptimalBinning MulticlassOptimalBinning",
+    f"""{_LIMITS} cat_cutoff cat_unknown class_weight divergence gamma max_bin_n_event
+    max_bin_n_nonevent min_bin_n_event min_bin_n_nonevent min_event_rate_diff min_mean_diff
+    mip_solver monotonic_trend name outlier_detector outlier_params prebinning_kwargs
+    prebinning_method solver time_limit user_splits user_splits_fixed""",
+    dtype=("numerical", "categorical"),
+)
 
 
 class Variable(NamedTuple):
@@ -35,14 +38,9 @@ class Variable(NamedTuple):
     """If it is categorical, its categories and special codes."""
 
 
-def variables_of(process: Any, names: Names, width: int) -> Iterator[tuple[int, Variable]]:
-    """Each output's position among the columns. A DataFrame is read by name, an array by place."""
-    require_unaltered(process, "optbinning")
-    own = list(process.variable_names)
-    if isinstance(names, After):
-        _require_one_order(names.step, own)
-    if names is None or isinstance(names, After):
-        names = own if len(own) == width else []
+def variables_of(process: Any, names: Sequence[Hashable]) -> Iterator[tuple[int, Variable]]:
+    """Each output's position among the columns that have these names."""
+    require_understood(process, PROCESS)
     for name in process.get_support(names=True).tolist():
         if name not in names:
             raise Unconvertible("the columns that reach BinningProcess could not be followed")
@@ -50,9 +48,9 @@ def variables_of(process: Any, names: Names, width: int) -> Iterator[tuple[int, 
 
 
 def variable_of(binning: Any) -> Variable:
-    if not any(extends(binning, "optbinning", name) for name in _IN_STEPS):
+    if not _IN_STEPS.covers(binning):
         raise Unconvertible(f"a {type(binning).__name__} is not constant within its bins")
-    require_unaltered(binning, "optbinning")
+    require_understood(binning, _IN_STEPS)
     codes = [] if binning.special_codes is None else binning.special_codes
     if isinstance(codes, dict):
         codes = [code for group in codes.values() for code in np.ravel(np.array(group, object))]
@@ -67,11 +65,3 @@ def variable_of(binning: Any) -> Variable:
 
 def _numbers(labels: Any) -> list[float]:
     return [float(label) for label in labels if isinstance(label, Real | np.bool_)]
-
-
-def _require_one_order(earlier: Any, own: list[str]) -> None:
-    given = own
-    with suppress(AttributeError, ValueError):
-        given = list(earlier.get_feature_names_out())
-    if given != own and set(given) >= set(own):
-        raise Unconvertible("BinningProcess has its variable_names in another order than its input")

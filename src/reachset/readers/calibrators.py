@@ -2,15 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from reachset.arrays import Floats
 from reachset.converted.structure import Unconvertible
-from reachset.readers.links import STEEPEST_BEND, Identity, Link, OutOfRange
+from reachset.readers.links import STEEPEST_BEND, Identity, Link, OutOfRange, Probability
 from reachset.readers.reading import Output
 from reachset.readers.traces import halfway, ranks_of, rounded_to, values_at
 
@@ -82,24 +86,132 @@ def stages_of(link: Link) -> tuple[Link, ...]:
     return link.stages if isinstance(link, Chained) else (link,)
 
 
-def calibrated(response: Output, calibrator: Any, dtype: Any, is_probability: bool) -> Output:
-    """What a calibrator makes of a model's response, which the model gives in `dtype`."""
-    last_place, link = float(np.finfo(dtype).eps), Identity()
+class Response(Enum):
+    """What a calibrator is given."""
+
+    DECISION = auto()
+    PROBABILITY = auto()
+    LOG_ODDS = auto()
+    """Of the probability, which is first kept within a last place of 0 and 1."""
+
+
+def response_of(fold: Any) -> Response:
+    """No setting tells it, and versions differ. So a copy of the fold is run on stand-ins."""
+    classes, width = fold.estimator.classes_, len(fold.classes)
+    chances = np.array([0.0, 1e-20, 0.125, 0.75, 1.0])
+    probabilities = np.column_stack([(1 - chances) / (width - 1)] * (width - 1) + [chances])
+    decisions = np.arange(2.0, 2 + probabilities.size).reshape(-1, width)
+    answers = {
+        "predict_proba": probabilities,
+        "decision_function": decisions if width > 2 else decisions[:, -1],
+    }
+    twin = copy(fold)
+    twin.estimator = _Answering(classes)
+    for method, answer in answers.items():
+        if hasattr(fold.estimator, method):
+            setattr(twin.estimator, method, _giving(method, answer))
+    twin.calibrators = [_Listening() for _ in fold.calibrators]
+    twin.predict_proba(probabilities)
+    given = twin.calibrators[-1].given.reshape(len(chances), -1)
+    log_odds = _log_odds(chances, float(np.finfo(np.float64).eps))
+    # Temperature scaling is given a column for each class, and then splits the log-odds in two.
+    expected = {
+        Response.DECISION: [decisions[:, -1:]],
+        Response.PROBABILITY: [probabilities[:, -1:], probabilities],
+        Response.LOG_ODDS: [log_odds[:, None], np.outer(log_odds, [-0.5, 0.5])],
+    }
+    for response, forms in expected.items():
+        if any(one.shape == given.shape and np.allclose(one, given, 1e-12, 0) for one in forms):
+            return response
+    raise Unconvertible(
+        "what its calibrators are given is not a decision function, a probability or its log-odds. "
+        "Upgrade reachset"
+    )
+
+
+class _Answering(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    def __init__(self, classes_: Any) -> None:
+        self.classes_ = classes_
+
+
+def _giving(name: str, answer: Floats) -> Callable[[Any], Floats]:
+    def method(_: Any) -> Floats:
+        return answer.copy()
+
+    method.__name__ = name  # By which scikit-learn tells what it was given.
+    return method
+
+
+class _Listening:
+    def predict(self, given: Floats) -> Floats:
+        self.given = given
+        return np.full(len(given), 0.5)
+
+
+def calibrated(output: Output, calibrator: Any, dtype: Any, response: Response) -> Output:
+    """What a calibrator makes of a model's decision function or probability, given in `dtype`."""
+    last_place = float(np.finfo(dtype).eps)
+    if response is Response.LOG_ODDS:
+        *first, last = stages_of(output.link)
+        output = Output(output.raw, Chained((*first, _LogOdds(last, last_place))))
     stage: Link
     match type(calibrator).__name__:
-        case "IsotonicRegression" if calibrator.increasing_ and calibrator.out_of_bounds == "clip":
+        case "IsotonicRegression" if calibrator.increasing_:
             stage = _Isotonic(calibrator)
         case "_SigmoidCalibration":
             # It falls with the response where a model did worse than chance on its fold.
             sign = -1.0 if calibrator.a_ > 0 else 1.0
-            response = taken_from(0.0, response) if sign < 0 else response
+            output = taken_from(0.0, output) if sign < 0 else output
             stage = _Sigmoid(calibrator, sign, last_place)
         case "_TemperatureScaling":
-            stage = _Temperature(calibrator, is_probability, last_place)
+            stage = _Temperature(calibrator, response, last_place)
         case name:
             raise Unconvertible(f"the calibrator {name} is not a known one")
-    earlier = () if response.link == link else stages_of(response.link)
-    return Output(response.raw, Chained((*earlier, stage)))
+    earlier = () if output.link == Identity() else stages_of(output.link)
+    return Output(output.raw, Chained((*earlier, stage)))
+
+
+def _log_odds(chances: Floats, last_place: float) -> Floats:
+    return np.asarray(logit(np.clip(chances, last_place, 1 - last_place)))
+
+
+@dataclass(frozen=True)
+class _LogOdds(AskedLink):
+    """Of the probability that a link gives. The two are one stage, as their bends may cancel."""
+
+    link: Link
+    last_place: float
+
+    def outputs(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        least, most = (_log_odds(end, self.last_place) for end in self.link.outputs(low, high))
+        return least - self._error_at(least), most + self._error_at(most)
+
+    @property
+    def bend(self) -> Callable[[Floats, Floats], Floats]:
+        """If that is not known, the stage has no such attribute."""
+        if isinstance(self.link, Probability) and self.link.logistic:
+            return self._bend_of_a_line
+        if type(self.link) is Identity:
+            return self._bend_of_the_logit
+        raise AttributeError("bend")
+
+    def _bend_of_a_line(self, low: Floats, high: Floats) -> Floats:
+        """Rounding and clipping take it furthest from slope * raw at one of the ends."""
+        assert isinstance(self.link, Probability)
+        strays = [np.abs(self.outputs(end, end) - self.link.slope * end) for end in (low, high)]
+        return np.asarray(2 * np.max(strays, axis=(0, 1)))
+
+    def _bend_of_the_logit(self, low: Floats, high: Floats) -> Floats:
+        least, most = self.outputs(low, high)
+        # Its second derivative is within 1 / (p (1 - p))², unless it is clipped.
+        nearest = np.minimum(low * (1 - low), high * (1 - high))
+        curved = ((high - low) / np.maximum(nearest, self.last_place)) ** 2 / 8
+        rounding = 2 * (self._error_at(least) + self._error_at(most))
+        bend = np.minimum(most - least, np.where(nearest > self.last_place, curved, np.inf))
+        return np.asarray(bend + rounding)
+
+    def _error_at(self, log_odds: Floats) -> Floats:
+        return np.asarray(4 * self.last_place * (1 + np.abs(log_odds)))
 
 
 @dataclass(frozen=True)
@@ -128,18 +240,22 @@ class _Sigmoid(AskedLink):
 @dataclass(frozen=True)
 class _Temperature(AskedLink):
     calibrator: Any
-    is_probability: bool
+    response: Response
     last_place: float
 
     def outputs(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        error = self.last_place * (8 + 64 * float(self.calibrator.beta_) * self.is_probability)
+        error = 8 * self.last_place
+        if self.response is not Response.DECISION:  # Logarithms are taken on the way.
+            error += 64 * float(self.calibrator.beta_) * self.last_place
         least, most = self._at(_finite(low, -_FURTHEST)), self._at(_finite(high, _FURTHEST))
         return least - error, most + error
 
     def _at(self, responses: Floats) -> Floats:
         if not len(responses):
             return responses
-        if self.is_probability:
+        if self.response is Response.LOG_ODDS:
+            responses = responses / 2  # It takes one number x for the logits -x and x.
+        elif self.response is Response.PROBABILITY:
             responses = np.clip(responses, 0, 1)
             responses = np.column_stack([1 - responses, responses])
         return np.asarray(self.calibrator.predict(responses)[:, 1])

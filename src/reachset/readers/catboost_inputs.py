@@ -18,10 +18,31 @@ from scipy import sparse
 from reachset.arrays import Floats, Ints
 from reachset.converted.structure import JointSource, Unconvertible, columns_of
 from reachset.readers.inputs import TracedInputs, as_floats
+from reachset.readers.known import require_known, require_known_keys
 from reachset.readers.traces import Trace, to_float32
 
 _MULTIPLIER = 0x4906BA494954CB65
 _WORD = 2**64
+_SPLIT = """border cat_feature_index ctr_target_border_idx float_feature_index split_index
+    split_type value"""
+_NODE = {"": "left right split value weight", "split": _SPLIT}
+_KEYS = {
+    "": "ctr_data features_info model_info oblivious_trees scale_and_bias trees",
+    "features_info": "categorical_features cat_features_hash ctrs float_features",
+    "features_info/float_features": """borders feature_id feature_index flat_feature_index has_nans
+        nan_value_treatment""",
+    "features_info/categorical_features": "feature_id feature_index flat_feature_index values",
+    "features_info/ctrs": """borders ctr_type elements identifier prior_denomerator prior_numerator
+        scale shift target_border_idx""",
+    "features_info/ctrs/elements": """border cat_feature_index combination_element
+        float_feature_index value""",
+    "oblivious_trees": "leaf_values leaf_weights splits",
+    "oblivious_trees/splits": _SPLIT,
+}
+_COUNTER_TABLE = {"": "counter_denominator hash_map hash_stride"}
+_SPLIT_TYPES = ("FloatFeature", "OneHotFeature", "OnlineCtr")
+_ELEMENTS = ("cat_feature_value", "cat_feature_exact_value", "float_feature")
+_NAN_TREATMENTS = ("AsIs", "AsFalse", "AsTrue")
 
 
 def exported(model: Any, pool: Any = None) -> Any:
@@ -30,6 +51,24 @@ def exported(model: Any, pool: Any = None) -> Any:
         path = Path(folder, "model.json")
         model.save_model(str(path), format="json", pool=pool)
         return json.loads(path.read_text(encoding="utf-8", errors="replace"))
+
+
+def require_known_json(model: Any) -> None:
+    what, features = "CatBoost's key", model["features_info"]
+    require_known_keys(what, model, _KEYS)
+    require_known_keys(what, list((model.get("ctr_data") or {}).values()), _COUNTER_TABLE)
+    nodes = list(model.get("trees") or ())
+    for node in nodes:  # which grows meanwhile
+        nodes += [node[side] for side in ("left", "right") if side in node]
+    require_known_keys(what, nodes, _NODE)
+    splits = [node["split"] for node in nodes if "split" in node]
+    splits += [one for tree in model.get("oblivious_trees") or () for one in tree["splits"] or ()]
+    require_known("CatBoost's split type", (one["split_type"] for one in splits), _SPLIT_TYPES)
+    elements = (one for counter in features.get("ctrs", ()) for one in counter["elements"])
+    kinds = (one["combination_element"] for one in elements)
+    require_known("CatBoost's part of a counter", kinds, _ELEMENTS)
+    treatments = (one["nan_value_treatment"] for one in features.get("float_features", ()))
+    require_known("CatBoost's treatment of NaN", treatments, _NAN_TREATMENTS)
 
 
 class Test(NamedTuple):

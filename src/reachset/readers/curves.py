@@ -1,7 +1,7 @@
 """The steps that bend a column: NumPy's functions, quantiles, powers and splines."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -36,25 +36,32 @@ _FUNCTIONS = (
     Elementwise(special.expit, lambda x: special.expit(x) * special.expit(-x), bends=[0]),
     Elementwise(special.logit, lambda x: 1 / (x * (1 - x)), around([0.0, 1.0]), [0.5]),
     Elementwise(np.reciprocal, lambda x: -(x**-2), _ZERO),
-    Elementwise(np.square, lambda x: 2 * x, [0]),
-    Elementwise(np.negative, lambda x: np.full(len(x), -1.0), is_straight=True),
+    Elementwise(np.square, lambda x: 2 * x, [0], keeps_integers=True),
+    Elementwise(
+        np.negative, lambda x: np.full(len(x), -1.0), is_straight=True, keeps_integers=True
+    ),
     *(
-        Elementwise(size, lambda x: np.where(x > 0, 1.0, -1.0), [0], is_straight=True)
+        Elementwise(
+            size, lambda x: np.where(x > 0, 1.0, -1.0), [0], is_straight=True, keeps_integers=True
+        )
         for size in (np.abs, np.fabs)
     ),
-    *(Elementwise(stairs, None) for stairs in (np.floor, np.ceil, np.rint, np.trunc)),
+    *(
+        Elementwise(stairs, None, keeps_integers=True)
+        for stairs in (np.floor, np.ceil, np.rint, np.trunc)
+    ),
 )
 # These stay in an integer column's own type, which truncates or wraps round.
 _UNFIT_FOR = ((np.reciprocal, "biu"), (np.square, "iu"), (np.negative, "u"))
 
 
-def applied(step: Any, traces: list[Trace], integers: Mapping[Hashable, str]) -> list[Trace]:
-    """A FunctionTransformer. `integers` has the dtype kind of each column that is not float."""
+def applied(step: Any, traces: list[Trace]) -> list[Trace]:
+    """A FunctionTransformer."""
     function, options = step.func, step.kw_args or {}
     if function is None:
         return traces
     name = getattr(function, "__name__", type(function).__name__)
-    kinds = {integers.get(trace.source) for trace in traces if trace.paths}
+    kinds = {trace.integers.kind for trace in traces if trace.integers is not None}
     if any(function is one and kinds.intersection(unfit) for one, unfit in _UNFIT_FOR):
         raise Unconvertible(f"{name} truncates or overflows on integers, so give it floats")
     if function is np.clip and set(options) == {"a_min", "a_max"}:
@@ -72,7 +79,16 @@ def applied(step: Any, traces: list[Trace], integers: Mapping[Hashable, str]) ->
             f"the FunctionTransformer applies {name}, which is not a known function of one "
             "number, such as np.log1p"
         )
+    if function is np.abs or function is np.negative:
+        traces = list(map(_lowest_apart, traces))
     return [trace.then(known) for trace in traces]
+
+
+def _lowest_apart(trace: Trace) -> Trace:
+    """An int8 has no +128, so -128 keeps its sign."""
+    dtype = trace.integers
+    is_narrow = dtype is not None and dtype.kind == "i" and dtype.itemsize < 8
+    return trace.broken_around(np.iinfo(dtype).min) if is_narrow else trace
 
 
 def ranked(step: Any, traces: list[Trace]) -> list[Trace]:

@@ -1,5 +1,6 @@
 """Reads CatBoost's trees from the model's own JSON."""
 
+import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,22 +9,50 @@ import numpy as np
 
 from reachset.converted.structure import ROUNDING_64, Structure, Unconvertible
 from reachset.readers.assembly import assemble
-from reachset.readers.catboost_inputs import Splits, Test, exported
+from reachset.readers.catboost_inputs import Splits, Test, exported, require_known_json
 from reachset.readers.faces import ClassifierFace
 from reachset.readers.growing import Fork, grown
 from reachset.readers.inputs import TracedInputs
+from reachset.readers.known import Known
 from reachset.readers.links import Identity, Probability
 from reachset.readers.many_classes import OneAgainstRest, Softmax
 from reachset.readers.reader import Intake, Reader
 from reachset.readers.reading import ModelReading, Output, Regression, TwoClasses
 from reachset.readers.refusals import SEVERAL_OUTPUTS
 from reachset.readers.regression_links import exponential
+from reachset.readers.steps import require_own_order
 from reachset.readers.wrappers import extends
 
 _EXP_ERROR = 1e-7
 """It has a quick exponential function of its own, which differs from one processor to another."""
 _LOGISTIC = Probability(logistic=True, error=_EXP_ERROR)
 _OPEN = (-np.inf, np.inf)
+_MODELS = Known(
+    "catboost",
+    "CatBoost CatBoostClassifier CatBoostRanker CatBoostRegressor",
+    """allow_const_label allow_writing_files approx_on_full_history auto_class_weights
+    bagging_temperature best_model_min_trees boost_from_average boosting_type bootstrap_type
+    border_count callback cat_features class_names class_weights classes_count colsample_bylevel
+    combinations_ctr counter_calc_method ctr_description ctr_history_unit ctr_leaf_count_limit
+    ctr_target_border_count custom_loss custom_metric data_partition depth dev_efb_max_buckets
+    dev_score_calc_obj_block_size device_config devices dictionaries diffusion_temperature
+    early_stopping_rounds embedding_features eta eval_fraction eval_metric feature_border_type
+    feature_calcers feature_weights final_ctr_computation_mode first_feature_use_penalties
+    fixed_binary_splits fold_len_multiplier fold_permutation_block gpu_cat_features_storage
+    gpu_ram_part grow_policy has_time ignored_features input_borders iterations l2_leaf_reg langevin
+    leaf_estimation_backtracking leaf_estimation_iterations leaf_estimation_method learning_rate
+    logging_level loss_function max_bin max_ctr_complexity max_depth max_leaves metadata
+    metric_period min_child_samples min_data_in_leaf model_shrink_mode model_shrink_rate
+    model_size_reg monotone_constraints mvs_reg n_estimators name nan_mode num_boost_round
+    num_leaves num_trees objective od_pval od_type od_wait one_hot_max_size output_borders
+    penalties_coefficient per_feature_ctr per_float_feature_quantization
+    per_object_feature_penalties pinned_memory_size posterior_sampling random_score_type random_seed
+    random_state random_strength reg_lambda rsm sampling_frequency sampling_unit save_snapshot
+    scale_pos_weight score_function silent simple_ctr snapshot_file snapshot_interval
+    sparse_features_conflict_fraction store_all_simple_ctr subsample target_border task_type
+    text_features text_processing thread_count tokenizers train_dir use_best_model used_ram_limit
+    verbose""",
+)
 
 
 def _intake(estimator: Any) -> Intake:
@@ -72,7 +101,9 @@ def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
             "CatBoost's text and embedding features are not converted. Fit it on numbers and "
             "categories alone"
         )
+    require_own_order(_intake(estimator).names, inputs)
     model = exported(estimator)
+    require_known_json(model)
     splits = Splits(model)
     trees = model.get("oblivious_trees") or model.get("trees") or ()
     nodes = grown(((_top(tree), {}) for tree in trees), lambda state: _next(splits, *state))
@@ -98,7 +129,7 @@ def _classifier(estimator: Any, raws: list[Any]) -> ModelReading:
     if len(raws) == 1:
         threshold = 0.5 if _is_bare(estimator) else estimator.get_probability_threshold()
         return _WithThreshold(raws[0], _LOGISTIC, threshold)
-    loss = estimator.get_all_params().get("loss_function", "MultiClass")
+    loss = _loss(estimator)
     if len(raws) != len(estimator.classes_) or loss not in ("MultiClass", "MultiClassOneVsAll"):
         raise Unconvertible(
             "CatBoost does not give one score for each class here. Fit it with the loss "
@@ -109,6 +140,14 @@ def _classifier(estimator: Any, raws: list[Any]) -> ModelReading:
     return OneAgainstRest(
         raws, _LOGISTIC, normalised=False, labels_by_probability=_is_bare(estimator)
     )
+
+
+def _loss(estimator: Any) -> str:
+    """A sum of models keeps its loss, but no other settings."""
+    stored = estimator.get_metadata()
+    loss = json.loads(stored.get("loss_function", "{}"))
+    loss = loss or json.loads(stored.get("params", "{}")).get("loss_function", {})
+    return str(loss.get("type", "MultiClass"))
 
 
 def _top(tree: Any) -> Any:
@@ -158,4 +197,4 @@ def _fork(test: Test, left: Any, right: Any, ranges: dict[int, tuple[float, floa
     return Fork(k, border, missing_left, (left, below), (right, beyond))
 
 
-READER = Reader("catboost", _intake, _read, _face)
+READER = Reader("catboost", _intake, _read, _face, knows=[_MODELS])

@@ -8,21 +8,33 @@ from typing import Any
 import numpy as np
 
 from reachset.arrays import Floats
-from reachset.converted.structure import Unconvertible
 from reachset.readers.assembly import assemble
 from reachset.readers.growing import Fork, grown
 from reachset.readers.inputs import TracedInputs
+from reachset.readers.known import Known, require_known
 from reachset.readers.links import Identity, Probability
 from reachset.readers.many_classes import OneAgainstRest, Softmax
 from reachset.readers.reader import Intake, Reader, intake_by_convention
 from reachset.readers.reading import ModelReading, Output, Regression, TwoClasses
-from reachset.readers.refusals import unknown_family
 from reachset.readers.regression_links import exponential
+from reachset.readers.steps import require_own_order
 from reachset.readers.traces import Trace
-from reachset.readers.wrappers import extends
 
 _EXP_ERROR = 1e-12
 """It has an exponential function of its own."""
+_MACHINES = Known(
+    "interpret",
+    """ExplainableBoostingClassifier ExplainableBoostingRegressor DPExplainableBoostingClassifier
+    DPExplainableBoostingRegressor""",
+    """bin_budget_frac callback cat_smooth composition cyclic_progress delta early_stopping_rounds
+    early_stopping_tolerance epsilon exclude feature_names feature_types gain_scale greedy_ratio
+    inner_bags interaction_smoothing_rounds interactions learning_rate max_bins max_delta_step
+    max_interaction_bins max_leaves max_rounds min_cat_samples min_hessian min_samples_leaf missing
+    monotone_constraints n_jobs objective outer_bags privacy_bounds random_state reg_alpha
+    reg_lambda smoothing_rounds validation_size""",
+)
+_LINKS = ("logit", "mlogit", "vlogit", "identity", "log")
+_FEATURE_TYPES = ("continuous", "nominal", "ordinal")
 
 
 def _intake(estimator: Any) -> Intake:
@@ -32,8 +44,9 @@ def _intake(estimator: Any) -> Intake:
 
 
 def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
-    if not extends(estimator, "interpret", "EBMModel"):
-        raise unknown_family(estimator)
+    require_known("interpret's link", [estimator.link_], _LINKS)
+    require_known("interpret's feature type", estimator.feature_types_in_, _FEATURE_TYPES)
+    require_own_order(_intake(estimator).names, inputs)
     # A feature may be binned once for its own term, and more coarsely for its pairs.
     axes = [
         [(k, min(len(estimator.bins_[k]), len(term)) - 1) for k in term]
@@ -60,11 +73,8 @@ def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
             return Softmax(raws, _EXP_ERROR)
         case "vlogit":
             return OneAgainstRest(raws, logistic, normalised=False)
-        case "identity":
-            return Regression(Output(raws[0], Identity()))
-        case "log":
-            return Regression(Output(raws[0], exponential(_EXP_ERROR)))
-    raise Unconvertible(f"interpret's link {estimator.link_} is not converted")
+    link = exponential(_EXP_ERROR) if estimator.link_ == "log" else Identity()
+    return Regression(Output(raws[0], link))
 
 
 def _as_bins(estimator: Any, inputs: TracedInputs, binnings: list[tuple[int, int]]) -> TracedInputs:
@@ -126,4 +136,4 @@ def _halved(state: tuple[list[int], tuple[int, ...], Floats]) -> Any:
     return table[(0,) * len(inputs)]
 
 
-READER = Reader("interpret", _intake, _read)
+READER = Reader("interpret", _intake, _read, knows=[_MACHINES])

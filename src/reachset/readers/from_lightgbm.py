@@ -12,6 +12,7 @@ from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs
 from reachset.readers.faces import ClassifierFace, RegressorFace
 from reachset.readers.growing import in_turns
 from reachset.readers.inputs import TracedInputs, as_floats, category_positions, with_codes
+from reachset.readers.known import Known, require_known
 from reachset.readers.links import Identity, Link, Probability
 from reachset.readers.many_classes import OneAgainstRest, Softmax
 from reachset.readers.reader import Intake, Reader
@@ -33,6 +34,34 @@ _LINKS: dict[str, Link] = {
     **dict.fromkeys(("poisson", "gamma", "tweedie"), exponential()),
     "cross_entropy_lambda": SOFTPLUS,
 }
+_MODELS = Known(
+    "lightgbm",
+    """Booster LGBMClassifier LGBMModel LGBMRanker LGBMRegressor DaskLGBMClassifier DaskLGBMRanker
+    DaskLGBMRegressor""",
+    """boosting_type class_weight client colsample_bytree importance_type learning_rate max_depth
+    min_child_samples min_child_weight min_split_gain n_estimators n_jobs num_leaves objective
+    params random_state reg_alpha reg_lambda subsample subsample_for_bin subsample_freq
+    train_set""",
+)
+_OTHER_SETTINGS = (
+    *("pred_early_stop", "pred_early_stop_freq", "pred_early_stop_margin"),
+    *("predict_disable_shape_check", "task", "seed", "data_sample_strategy", "metric_freq"),
+    *("is_provide_training_metric", "save_binary", "snapshot_freq", "input_model", "output_model"),
+)
+"""Those that it does not save with a model, and that the reader follows or that do not matter."""
+_HEADER = (
+    *("", "tree", "version", "num_class", "num_tree_per_iteration", "label_index", "objective"),
+    *("max_feature_idx", "average_output", "feature_names", "monotone_constraints"),
+    *("feature_infos", "tree_sizes"),
+)
+_TREE = (
+    *("", "Tree", "num_leaves", "num_cat", "split_feature", "split_gain", "threshold"),
+    *("decision_type", "left_child", "right_child", "leaf_value", "leaf_weight", "leaf_count"),
+    *("internal_value", "internal_weight", "internal_count", "cat_boundaries", "cat_threshold"),
+    *("is_linear", "shrinkage"),
+)
+_DECISION_TYPES = range(12)
+_OBJECTIVE_OPTIONS = ("sigmoid", "num_class", "sqrt")
 
 
 def _is_bare(estimator: Any) -> bool:
@@ -43,14 +72,46 @@ def _intake(estimator: Any) -> Intake:
     booster = estimator if _is_bare(estimator) else getattr(estimator, "_Booster", None)
     if booster is None:
         return Intake()
-    names, labels = booster.feature_name(), booster.pandas_categorical or []
+    names = booster.feature_name()
     made_up = names == [f"Column_{k}" for k in range(len(names))]
-    # It keeps the labels of each pandas category in order, and apart from them, their positions.
-    text = booster.model_to_string(num_iteration=1) if labels else ""
+    intake = Intake(None if made_up else names, len(names), space="_")
+    if booster.pandas_categorical is None:  # It never saw a DataFrame, and would take any codes.
+        ranges = _ranges(booster.model_to_string(num_iteration=1))
+        return intake._replace(numbers={k for k, one in enumerate(ranges) if one.startswith("[")})
+    return _with_categories(intake, booster) if booster.pandas_categorical else intake
+
+
+def _ranges(text: str) -> list[str]:
+    """What it saw in each column: "[least:most]" of numbers, "0:1:2" of codes, or "none"."""
+    return _fields(text.partition("\nTree=")[0])["feature_infos"].split()
+
+
+def _with_categories(intake: Intake, booster: Any) -> Intake:
+    """It keeps the labels of each pandas category in order, but not the column that had them.
+
+    By default those are the columns that it splits as categories. But an ordered one is split as a
+    number, and plain integers may be declared categorical. The codes that it saw rule most out.
+    """
+    text, kept = booster.model_to_string(num_iteration=1), map(pd.Index, booster.pandas_categorical)
     listed = re.search(r"\[categorical_feature: ([\d,]+)\]", text)
-    coded = sorted(map(int, listed[1].split(","))) if listed else []
-    categories = dict(zip(coded, labels, strict=True)) if len(coded) == len(labels) else {}
-    return Intake(None if made_up else names, len(names), space="_", categories=categories)
+    declared = sorted(map(int, listed[1].split(","))) if listed else []
+    ranges = _ranges(text)
+    seen = [
+        {float(one) for one in re.findall(r"[^][:]+", one.replace("none", ""))} for one in ranges
+    ]
+    unplaced = [
+        (labels, [k for k, codes in enumerate(seen) if codes <= set(range(-1, len(labels)))])
+        for labels in kept
+    ]
+    pairs = list(zip(declared, unplaced, strict=False))
+    if len(declared) != len(unplaced) or any(k not in places for k, (_, places) in pairs):
+        return intake._replace(unplaced=unplaced)
+    # Only a column that ran through all the codes rivals that reading.
+    rivals = [
+        (labels, [k for k in places if k in declared or {0, len(labels) - 1} <= seen[k]])
+        for labels, places in unplaced
+    ]
+    return intake._replace(categories={k: labels for k, (labels, _) in pairs}, unplaced=rivals)
 
 
 def _face(estimator: Any) -> Any:
@@ -71,16 +132,21 @@ def _predictions(booster: Any, data: Any) -> Any:
 
 def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
     booster = estimator if _is_bare(estimator) else estimator.booster_
-    if not _is_bare(estimator) and estimator.get_params().get("pred_early_stop"):
-        raise Unconvertible("LightGBM's pred_early_stop skips trees. Turn it off with set_params")
     # Like predict, this stops at the best round of early stopping.
-    text = booster.model_to_string().partition("\nend of trees")[0]
-    header, *trees = (_fields(part) for part in text.split("\nTree="))
+    text, _, rest = booster.model_to_string().partition("\nend of trees")
+    if not _is_bare(estimator):
+        _require_known_keywords(estimator.get_params(), rest)
+    header, *trees = map(_fields, re.split(r"\n(?=Tree=)", text))
     objective, *options = header.get("objective", "custom").split()
     if any(tree.get("is_linear") == "1" for tree in trees):
         raise Unconvertible(
             "LightGBM's linear_tree has a linear model in each leaf. Fit it with constant leaves"
         )
+    require_known("LightGBM's key", header, _HEADER)
+    require_known("LightGBM's key", sorted(set().union(*trees)), _TREE)
+    require_known("LightGBM's model version", [header["version"]], ("v3", "v4"))
+    named = (option.partition(":")[0] for option in options)
+    require_known("LightGBM's option of an objective", named, _OBJECTIVE_OPTIONS)
     nodes, kinds, splits = _nodes(trees)
     inputs = _as_lightgbm_reads(inputs, nodes, booster.pandas_categorical)
     inputs = _with_zero_as_missing(inputs, nodes, kinds)
@@ -110,6 +176,22 @@ def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
     return Regression(Output(raws[0], SIGNED_SQUARE if is_root else links[objective]))
 
 
+def _require_known_keywords(given: dict[str, Any], saved: str) -> None:
+    """An estimator passes its keywords on to `predict`, where LightGBM ignores those it lacks.
+
+    Those that it saves with the model are for training, and the trees show all that they did.
+    """
+    import lightgbm
+
+    aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
+    on = {key for key, value in given.items() if value is not None and value is not False}
+    used = [name for name, others in aliases.items() if on.intersection([name, *others])]
+    if "pred_early_stop" in used:
+        raise Unconvertible("LightGBM's pred_early_stop skips trees. Turn it off with set_params")
+    for_training = re.findall(r"^\[(\w+): ", saved, re.MULTILINE)
+    require_known("LightGBM's setting", used, [*for_training, *_OTHER_SETTINGS])
+
+
 def _fields(text: str) -> dict[str, str]:
     return {key: value for key, _, value in (line.partition("=") for line in text.split("\n"))}
 
@@ -136,6 +218,7 @@ def _nodes(trees: list[dict[str, str]]) -> tuple[Nodes, Ints, list[SetSplit]]:
         return np.where(is_split, np.where(child < 0, first_leaf + ~child, child), -1)
 
     kinds, threshold = at_splits("decision_type", np.int64), at_splits("threshold", np.float64)
+    require_known("LightGBM's decision type", np.unique(kinds).tolist(), _DECISION_TYPES)
     categorical = kinds & _CATEGORICAL > 0
     # Where nothing counts as missing, NaN is read as 0. At a set split it always goes right.
     missing_left = ~categorical & np.where(
@@ -198,4 +281,4 @@ def _with_zero_as_missing(inputs: TracedInputs, nodes: Nodes, kinds: Ints) -> Tr
     )
 
 
-READER = Reader("lightgbm", _intake, _read, _face)
+READER = Reader("lightgbm", _intake, _read, _face, knows=[_MODELS])

@@ -16,11 +16,20 @@ from reachset.readers import from_sklearn
 from reachset.readers.binning import variable_of
 from reachset.readers.from_points import sum_of_points
 from reachset.readers.inputs import TracedInputs
+from reachset.readers.known import Known, require_known, require_understood
 from reachset.readers.reader import Intake, Reader
 from reachset.readers.reading import ModelReading, Output
 from reachset.readers.steps import after_steps
 from reachset.readers.traces import pieces_between
-from reachset.readers.wrappers import extends, require_unaltered, unwrap
+from reachset.readers.wrappers import extends, unwrap
+
+_SCORECARD = Known(
+    "optbinning",
+    "Scorecard",
+    """binning_process estimator intercept_based reverse_scorecard rounding scaling_method
+    scaling_method_params verbose""",
+)
+_TRANSFORM_SETTINGS = ("metric", "metric_missing", "metric_special", "show_digits")
 
 
 def ends_in_scorecard(model: Any) -> bool:
@@ -52,6 +61,7 @@ class _Lookup:
     def __init__(self, process: Any, name: str, **settings: Any) -> None:
         binning = process.get_binned_variable(name)
         own = (process.binning_transform_params or {}).get(name, {})
+        require_known("the transform's setting", own, _TRANSFORM_SETTINGS)
         settings = {key: own.get(key, value) for key, value in settings.items()}
         self.name, given = name, {key: one for key, one in settings.items() if one is not None}
         self._ask = partial(binning.transform, **given)
@@ -110,7 +120,7 @@ class _Scorecard(ModelReading):
             return np.column_stack([lookup(data) for lookup in lookups]).astype(np.float64)
 
         assert read is not None
-        require_unaltered(card.estimator_)
+        require_understood(card.estimator_, *from_sklearn.READER.knows)
         return read(card.estimator_, self.inputs.read_by(evidence, self.inputs.traces))
 
     def _lookups(self, metric: str | None, special: Any, missing: Any) -> list[_Lookup]:
@@ -122,8 +132,6 @@ class _Scorecard(ModelReading):
 
 
 def _read(card: Any, inputs: TracedInputs) -> ModelReading:
-    if not ends_in_scorecard(card):
-        raise Unconvertible(f"optbinning's {type(card).__name__} is not a scorecard")
     traces = after_steps([card.binning_process_], inputs).traces
     return _Scorecard(card, inputs.read_by(inputs.read, traces))
 
@@ -143,4 +151,5 @@ READER = Reader(
     _read,
     face=lambda model: _Face(model) if ends_in_scorecard(model) else model,
     scorer=lambda face: getattr(face, "score", None),
+    knows=[_SCORECARD],
 )

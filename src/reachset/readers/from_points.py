@@ -1,8 +1,6 @@
 """Reads a points table: a linear model whose inputs are each feature's points."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,7 +35,7 @@ def sum_of_points(inputs: TracedInputs, base: float, places: int | None) -> Outp
 
 def _read(card: PointsTable, inputs: TracedInputs) -> ModelReading:
     features = list(card.features.values())
-    given: Sequence[Any] = inputs.feed.names or inputs.feed.columns
+    given = list(inputs.preprocess(inputs.example).columns)
     traces = []
     for feature in features:
         trace = inputs.traces[given.index(feature.name)]

@@ -1,27 +1,22 @@
 """Reads scikit-learn's linear models, trees and networks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import sklearn
-from sklearn import ensemble, linear_model
-from sklearn._loss.link import IdentityLink, LogLink
+from sklearn import linear_model
 from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model._base import LinearClassifierMixin
-from sklearn.linear_model._base import LinearModel as LinearRegressor
-from sklearn.linear_model._glm.glm import _GeneralizedLinearRegressor
-from sklearn.linear_model._stochastic_gradient import BaseSGDRegressor
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier
+from sklearn.preprocessing import OrdinalEncoder
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted
 
-from reachset.arrays import Floats
+from reachset.arrays import Floats, Ints
 from reachset.converted.structure import (
     ROUNDING_32,
     ROUNDING_64,
@@ -31,15 +26,17 @@ from reachset.converted.structure import (
     Unconvertible,
 )
 from reachset.errors import ModelError
+from reachset.readers import sklearn_settings as known
 from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs
 from reachset.readers.growing import in_turns
 from reachset.readers.inputs import TracedInputs, as_floats
+from reachset.readers.known import require_known, require_understood
 from reachset.readers.links import Identity, Link, Probability
 from reachset.readers.many_classes import OneAgainstRest, Shares, Softmax
 from reachset.readers.networks import read_network
 from reachset.readers.reader import Intake, Reader, intake_by_convention
 from reachset.readers.reading import ModelReading, Output, Regression, TwoClasses
-from reachset.readers.refusals import SEVERAL_OUTPUTS, unknown_family
+from reachset.readers.refusals import SEVERAL_OUTPUTS
 from reachset.readers.regression_links import exponential
 from reachset.readers.steps import trace_encoder
 from reachset.readers.traces import to_float32
@@ -47,6 +44,17 @@ from reachset.readers.wrappers import parts_of, unwrap
 
 _LEAVES_HOLD_COUNTS = sklearn.__version__.startswith("1.3.")
 """Later versions store shares, and take whatever a pickled tree holds for shares."""
+_TREE_PARTS = ("max_depth", "node_count", "nodes", "values")
+_NODE_FIELDS = (
+    *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
+    *("split_kind", "left_cat_bitset", "impurity", "n_node_samples", "weighted_n_node_samples"),
+)
+_LEAF, _BY_THRESHOLD, _BY_SET, _BY_HASH = _SPLIT_KINDS = (-1, 0, 1, 2)
+_HISTOGRAM_TREE_PARTS = ("nodes", "raw_left_cat_bitsets", "binned_left_cat_bitsets")
+_HISTOGRAM_NODE_FIELDS = (
+    *("value", "feature_idx", "num_threshold", "missing_go_to_left", "left", "right", "is_leaf"),
+    *("is_categorical", "bitset_idx", "bin_threshold", "count", "gain", "depth"),
+)
 
 
 def refuse_unusable(model: Any) -> None:
@@ -83,32 +91,28 @@ def _intake(step: Any) -> Intake:
 
 
 def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
-    match estimator:
-        case LinearClassifierMixin():
-            return _linear_classifier(estimator, inputs)
-        case LinearRegressor() | BaseSGDRegressor():
-            return _regression(_linear(estimator, inputs), Identity())
-        case _GeneralizedLinearRegressor():
-            link = _link(estimator._base_loss, _rounding(estimator))
-            return _regression(_linear(estimator, inputs), link)
-        case BaseDecisionTree():
-            return _forest(estimator, [estimator], inputs)
-        case ensemble.RandomForestClassifier() | ensemble.ExtraTreesClassifier():
-            return _forest(estimator, estimator.estimators_, inputs)
-        case ensemble.RandomForestRegressor() | ensemble.ExtraTreesRegressor():
-            return _forest(estimator, estimator.estimators_, inputs)
-        case ensemble.GradientBoostingClassifier():
-            slope = 2.0 if estimator.loss == "exponential" else 1.0
-            return _logistic(_boosted(estimator, inputs), slope)
-        case ensemble.GradientBoostingRegressor():
-            return _regression(_boosted(estimator, inputs), Identity())
-        case ensemble.HistGradientBoostingClassifier():
-            return _logistic(_histogram(estimator, inputs))
-        case ensemble.HistGradientBoostingRegressor():
-            return _regression(_histogram(estimator, inputs), _link(estimator._loss))
-        case MLPClassifier() | MLPRegressor():
-            return read_network(estimator, inputs)
-    raise unknown_family(estimator)
+    if known.LINEAR_CLASSIFIERS.covers(estimator):
+        return _linear_classifier(estimator, inputs)
+    if known.LINEAR_REGRESSORS.covers(estimator):
+        return _regression(_linear(estimator, inputs), Identity())
+    if known.GLMS.covers(estimator):
+        link = _link(estimator._base_loss, _rounding(estimator))
+        return _regression(_linear(estimator, inputs), link)
+    if known.TREES.covers(estimator):
+        return _forest(estimator, [estimator], inputs)
+    if known.FORESTS.covers(estimator):
+        return _forest(estimator, estimator.estimators_, inputs)
+    if known.BOOSTING.covers(estimator):
+        raws, slope = _boosted(estimator, inputs), 2.0 if estimator.loss == "exponential" else 1.0
+        return _logistic(raws, slope) if is_classifier(estimator) else _regression(raws, Identity())
+    if known.HISTOGRAM_BOOSTING.covers(estimator):
+        raws = _histogram(estimator, inputs)
+        if not is_classifier(estimator):
+            return _regression(raws, _link(estimator._loss))
+        name = type(estimator._loss.link).__name__
+        require_known("the loss's link", [name], ("LogitLink", "MultinomialLogit"))
+        return _logistic(raws)
+    return read_network(estimator, inputs)
 
 
 def _logistic(raws: Sequence[Structure], slope: float = 1.0) -> ModelReading:
@@ -122,9 +126,9 @@ def _regression(raws: Sequence[Structure], link: Link) -> ModelReading:
 
 
 def _link(loss: Any, rounding: float = ROUNDING_64) -> Link:
-    if type(loss.link) not in (IdentityLink, LogLink):
-        raise Unconvertible(f"its {type(loss.link).__name__} is not converted. Use a built-in loss")
-    return exponential(8 * rounding) if type(loss.link) is LogLink else Identity()
+    name = type(loss.link).__name__
+    require_known("the loss's link", [name], ("IdentityLink", "LogLink"))
+    return exponential(8 * rounding) if name == "LogLink" else Identity()
 
 
 def _rounding(estimator: Any) -> float:
@@ -148,6 +152,8 @@ def _linear_classifier(estimator: Any, inputs: TracedInputs) -> ModelReading:
         link = None
     elif getattr(estimator, "loss", None) == "modified_huber":
         link = Probability(logistic=False, slope=0.5, error=error, clipped=True)
+    elif len(raws) == 1 and getattr(estimator, "multi_class", None) == "multinomial":
+        link = Probability(logistic=True, slope=2.0, error=error)  # The softmax of -raw and raw.
     if len(raws) == 1:
         return TwoClasses(raws[0], link)
     if _is_multinomial(estimator):
@@ -166,9 +172,10 @@ def _is_multinomial(estimator: Any) -> bool:
 def _forest(estimator: Any, members: Sequence[Any], inputs: TracedInputs) -> ModelReading:
     if estimator.n_outputs_ > 1:
         raise Unconvertible(SEVERAL_OUTPUTS)
-    trees = [member.tree_ for member in members]
+    trees = _trees_of(members)
     values = np.concatenate([tree.value[:, 0] for tree in trees])
-    inputs, nodes = _in_float32(inputs), _nodes(trees, values)
+    inputs, places = _encoded(estimator, inputs)
+    inputs, nodes = _nodes(trees, values, inputs, places)
 
     def mean_of(leaves: Floats, rounding: float = ROUNDING_64) -> Structure:
         return assemble(inputs, replace(nodes, value=leaves / len(trees)), 0.0, rounding)
@@ -198,9 +205,9 @@ def _boosted(estimator: Any, inputs: TracedInputs) -> list[TreeModel]:
             "Fit it without init"
         )
     intercepts = estimator._raw_predict_init(np.zeros((1, len(inputs.traces))))[0]
-    trees = [member.tree_ for member in estimator.estimators_.ravel()]
+    trees = _trees_of(estimator.estimators_.ravel())
     values = estimator.learning_rate * np.concatenate([tree.value[:, 0, 0] for tree in trees])
-    return _by_class(_in_float32(inputs), _nodes(trees, values), intercepts)
+    return _by_class(*_nodes(trees, values, *_encoded(estimator, inputs)), intercepts)
 
 
 def _by_class(inputs: TracedInputs, nodes: Nodes, intercepts: Floats) -> list[TreeModel]:
@@ -208,41 +215,86 @@ def _by_class(inputs: TracedInputs, nodes: Nodes, intercepts: Floats) -> list[Tr
     return [assemble(inputs, own, intercept) for own, intercept in parts]
 
 
-def _in_float32(inputs: TracedInputs) -> TracedInputs:
-    traces = [trace.then(to_float32) for trace in inputs.traces]
-    return inputs.read_by(lambda data: to_float32(as_floats(data)), traces)
+def _encoded(estimator: Any, inputs: TracedInputs) -> tuple[TracedInputs, Ints]:
+    """It may encode its categorical columns itself, and so move them to the front.
+
+    The second result is the place to which each column goes.
+    """
+    if (preprocessor := getattr(estimator, "_preprocessor", None)) is None:
+        if getattr(estimator, "is_categorical_", None) is not None:
+            raise Unconvertible(
+                "its categories have no encoder, as before scikit-learn 1.4. Upgrade, and refit"
+            )
+        return inputs, np.arange(len(inputs.traces))
+    _, encoder, _ = preprocessor.transformers_[0]
+    require_known("its encoder", [type(encoder)], [OrdinalEncoder])
+    order, count = np.argsort(~estimator.is_categorical_, kind="stable"), encoder.n_features_in_
+    traces = [inputs.traces[k] for k in order]
+    traces[:count] = trace_encoder(encoder, traces[:count])
+    inputs = replace(inputs, steps=(*inputs.steps, preprocessor), traces=tuple(traces))
+    return inputs, np.argsort(order)
 
 
-def _nodes(trees: Sequence[Any], values: Floats) -> Nodes:
+def _trees_of(members: Sequence[Any]) -> list[Any]:
+    for member in {type(member): member for member in members}.values():
+        require_understood(member, known.TREES)
+        stored = member.tree_.__getstate__()
+        require_known("the trees' part", stored, _TREE_PARTS)
+        require_known("the trees' node field", stored["nodes"].dtype.names, _NODE_FIELDS)
+    return [member.tree_ for member in members]
+
+
+def _nodes(
+    trees: Sequence[Any], values: Floats, inputs: TracedInputs, places: Ints
+) -> tuple[TracedInputs, Nodes]:
     def joined(name: str, dtype: type) -> Any:
         parts = [getattr(tree, name) for tree in trees]
         return np.concatenate(parts, dtype=dtype, casting="unsafe")
 
-    return Nodes(
+    nodes = Nodes(
         sizes=[tree.node_count for tree in trees],
         left=joined("children_left", np.int32),
         right=joined("children_right", np.int32),
-        input=joined("feature", np.int32),
+        input=places.astype(np.int32)[joined("feature", np.int32).clip(0)],
         threshold=joined("threshold", np.float64),
         missing_left=joined("missing_go_to_left", bool),
         value=values,
     )
+    traces = [trace.then(to_float32) for trace in inputs.traces]
+    inputs = inputs.read_by(lambda data: to_float32(as_floats(data)), traces)
+    roots = np.cumsum([0, *nodes.sizes]).tolist()
+    splits = [one for pair in zip(trees, roots, strict=False) for one in _set_splits(*pair)]
+    return with_set_inputs(inputs, nodes, splits, np.floor), nodes
+
+
+def _set_splits(tree: Any, root: int) -> Iterator[SetSplit]:
+    """From version 1.10. A random split keeps no set, but a seed with which each code is hashed."""
+    if not hasattr(tree, "split_kind"):
+        return
+    kinds = tree.split_kind
+    require_known("the trees' split kind", np.unique(kinds).tolist(), _SPLIT_KINDS)
+    bitsets, features, counts = tree._left_cat_bitset, tree.feature, tree._n_categories
+    for node in np.flatnonzero(kinds == _BY_SET).tolist():
+        yield SetSplit.from_bits(root + node, bitsets[node])
+    for node in np.flatnonzero(kinds == _BY_HASH).tolist():
+        codes = np.arange(counts[features[node]], dtype=np.uint32)
+        left = codes[_lowbias32(codes ^ bitsets[node, 0]) & 1 == 1]
+        yield SetSplit(root + node, frozenset(left.tolist()), members_left=True)
+
+
+def _lowbias32(words: Any) -> Any:
+    words = (words ^ words >> 16) * np.uint32(0x7FEB352D)
+    words = (words ^ words >> 15) * np.uint32(0x846CA68B)
+    return words ^ words >> 16
 
 
 def _histogram(estimator: Any, inputs: TracedInputs) -> list[TreeModel]:
-    if not hasattr(estimator, "_preprocessor") and estimator.is_categorical_ is not None:
-        raise Unconvertible("before scikit-learn 1.4, its categories are not converted. Upgrade")
-    if getattr(estimator, "_preprocessor", None) is not None:
-        # It encodes its categorical columns itself, and moves them to the front.
-        encoder = estimator._preprocessor.named_transformers_["encoder"]
-        pairs = list(zip(inputs.traces, estimator.is_categorical_, strict=True))
-        traces = trace_encoder(encoder, [trace for trace, coded in pairs if coded])
-        traces += [trace for trace, coded in pairs if not coded]
-        inputs = replace(
-            inputs, steps=(*inputs.steps, estimator._preprocessor), traces=tuple(traces)
-        )
+    inputs, _ = _encoded(estimator, inputs)  # Its trees were fitted on the columns in that order.
     trees = [tree for turn in estimator._predictors for tree in turn]
     table = np.concatenate([tree.nodes for tree in trees])
+    require_known("the trees' part", vars(trees[0]), _HISTOGRAM_TREE_PARTS)
+    require_known("the trees' node field", table.dtype.names or (), _HISTOGRAM_NODE_FIELDS)
+    require_known("the trees' split kind", np.unique(table["is_categorical"]).tolist(), (0, 1))
     nodes = Nodes(
         sizes=[len(tree.nodes) for tree in trees],
         left=np.where(table["is_leaf"], -1, table["left"].astype(np.int32)),
@@ -263,4 +315,4 @@ def _histogram(estimator: Any, inputs: TracedInputs) -> list[TreeModel]:
     return _by_class(inputs, nodes, estimator._baseline_prediction.ravel())
 
 
-READER = Reader("sklearn", _intake, _read)
+READER = Reader("sklearn", _intake, _read, knows=known.ESTIMATORS)

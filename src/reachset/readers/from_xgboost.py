@@ -16,6 +16,7 @@ from reachset.readers.assembly import Nodes, SetSplit, assemble, with_set_inputs
 from reachset.readers.faces import ClassifierFace, RegressorFace
 from reachset.readers.growing import some_trees
 from reachset.readers.inputs import TracedInputs, as_floats, category_positions, with_codes
+from reachset.readers.known import Known, require_known, require_known_keys
 from reachset.readers.links import Identity, Link, Probability
 from reachset.readers.many_classes import Softmax
 from reachset.readers.reader import Intake, Reader
@@ -39,6 +40,34 @@ _LINKS: dict[str, Link] = {
     **dict.fromkeys(_LOGARITHMIC, exponential(_LINK_ERROR)),
     **dict.fromkeys(_PLAIN, Identity()),
 }
+# Other keywords go to the booster, whose JSON shows all that they do to its predictions.
+_MODELS = Known(
+    "xgboost",
+    "Booster XGBClassifier XGBModel XGBRanker XGBRegressor XGBRFClassifier XGBRFRegressor",
+    """base_score booster callbacks colsample_bylevel colsample_bynode colsample_bytree device
+    early_stopping_rounds enable_categorical eval_metric feature_types feature_weights gamma
+    grow_policy importance_type interaction_constraints learning_rate max_bin max_cat_threshold
+    max_cat_to_onehot max_delta_step max_depth max_leaves min_child_weight missing
+    monotone_constraints multi_strategy n_estimators n_jobs num_parallel_tree objective random_state
+    reg_alpha reg_lambda sampling_method scale_pos_weight subsample tree_method validate_parameters
+    verbosity""",
+)
+_BODY = "learner/gradient_booster/model"
+_KEYS = {
+    "": "learner version",
+    "learner": """attributes feature_names feature_types gradient_booster learner_model_param
+        objective""",
+    "learner/learner_model_param": "base_score boost_from_average num_class num_feature num_target",
+    "learner/gradient_booster": "model name",
+    _BODY: "boosted_rounds cats gbtree_model_param iteration_indptr tree_info trees weights",
+    f"{_BODY}/cats": "enc feature_segments sorted_idx",
+    f"{_BODY}/gbtree_model_param": "num_parallel_tree num_trees",
+    f"{_BODY}/trees": """base_weights categories categories_nodes categories_segments
+        categories_sizes default_left id left_children loss_changes parents right_children
+        split_conditions split_indices split_type sum_hessian tree_param""",
+    f"{_BODY}/trees/tree_param": "num_deleted num_feature num_nodes size_leaf_vector",
+}
+_BY_THRESHOLD, _BY_SET = _SPLIT_TYPES = (0, 1)
 
 
 def _is_bare(estimator: Any) -> bool:
@@ -51,8 +80,7 @@ def _intake(estimator: Any) -> Intake:
     booster = estimator if _is_bare(estimator) else estimator.get_booster()
     intake = Intake(booster.feature_names, booster.num_features(), takes_text=False)
     kinds, labels = booster.feature_types or (), _categories(booster)
-    # Types that the user declared describe codes, not pandas categories.
-    of_codes = booster.feature_names is None or getattr(estimator, "feature_types", None)
+    of_codes = booster.feature_names is None or _declares_types(estimator)
     coded = [k for k, kind in enumerate(kinds) if kind == "c" and (k in labels or not of_codes)]
     return intake._replace(
         categories={k: labels.get(k) for k in coded if _is_whole(labels.get(k, ()))},
@@ -60,8 +88,21 @@ def _intake(estimator: Any) -> Intake:
     )
 
 
+def _declares_types(estimator: Any) -> bool:
+    """Types that the user declared describe codes, not pandas categories.
+
+    `load_model` sets them too, whichever it was, but then also sets the booster and the base score.
+    """
+    if _is_bare(estimator) or estimator.feature_types is None:
+        return False
+    return estimator.booster is None or estimator.base_score is None
+
+
 def _face(estimator: Any) -> Any:
     if not _is_bare(estimator):
+        # With a softmax over two classes, the classifier's own `predict` gives two columns.
+        if estimator.objective == "multi:softprob" and getattr(estimator, "n_classes_", 0) == 2:
+            return ClassifierFace(estimator, type(estimator).predict_proba)
         return estimator
     learner = json.loads(estimator.save_config())["learner"]
     objective = learner["objective"]["name"]
@@ -86,7 +127,7 @@ def _softmax_of_margins(booster: Any, data: Any) -> Any:
 def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
     bare, is_classifier = _is_bare(estimator), extends(estimator, "xgboost", "XGBClassifier")
     booster = estimator if bare else estimator.get_booster()
-    learner = json.loads(booster.save_raw("json"))["learner"]
+    learner = _learner(booster)
     objective = learner["objective"]["name"]
     gives_labels = (bare or is_classifier) and objective in (*_LOGISTIC, *_MANY_CLASSES)
     if not gives_labels and (is_classifier or objective not in _LINKS):
@@ -115,11 +156,27 @@ def _read(estimator: Any, inputs: TracedInputs) -> ModelReading:
     return Softmax(raws, _LINK_ERROR + len(raws) * ROUNDING_32)
 
 
+def _learner(booster: Any) -> Any:
+    stored = json.loads(booster.save_raw("json"))
+    outer = stored["learner"]["gradient_booster"]
+    body = outer.get("model", {})
+    if "weight_drop" in {*outer, *body}:
+        raise Unconvertible("xgboost's dart booster is not converted. Fit it with booster='gbtree'")
+    trees = body.get("trees", ())
+    if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees):
+        raise Unconvertible(
+            "xgboost's multi_output_tree is not converted. Fit it with its default multi_strategy"
+        )
+    require_known("xgboost's booster", [outer["name"]], ("gbtree", "gblinear"))
+    require_known_keys("xgboost's key", stored, _KEYS)
+    kinds = set().union(*(tree["split_type"] for tree in trees))
+    require_known("xgboost's split type", kinds, _SPLIT_TYPES)
+    return stored["learner"]
+
+
 def _raws(learner: Any, inputs: TracedInputs, best: Any, blanks_move: bool) -> list[Structure]:
     """The raw score of each class, or the only one."""
-    kind, body = learner["gradient_booster"]["name"], learner["gradient_booster"].get("model", {})
-    if kind not in ("gbtree", "gblinear") or "weight_drop" in {*learner["gradient_booster"], *body}:
-        raise Unconvertible("xgboost's dart booster is not converted. Fit it with booster='gbtree'")
+    kind, body = learner["gradient_booster"]["name"], learner["gradient_booster"]["model"]
     bases = _bases(learner["objective"]["name"], learner["learner_model_param"])
     raws: list[Structure]
     if kind == "gblinear":
@@ -149,7 +206,7 @@ def _bases(objective: str, settings: Any) -> list[float]:
     return [float(base) for base in np.broadcast_to(bases, max(1, int(settings["num_class"])))]
 
 
-def _categories(booster: Any) -> dict[int, list[Any]]:
+def _categories(booster: Any) -> dict[int, "pd.Index[Any]"]:
     """From version 3.1, xgboost recodes a pandas category to the codes it was trained on."""
     if "c" not in (booster.feature_types or ()) or not hasattr(booster, "get_categories"):
         return {}
@@ -158,10 +215,14 @@ def _categories(booster: Any) -> dict[int, list[Any]]:
     return {k: _listed(labels) for k, (_, labels) in enumerate(columns) if labels is not None}
 
 
-def _listed(labels: Any) -> list[Any]:
-    if labels.type != "string":
-        return list(labels.to_pylist())
-    return [text.decode(errors="replace") for text in labels.cast("binary").to_pylist()]
+def _listed(labels: Any) -> "pd.Index[Any]":
+    """Numbers keep their dtype, since xgboost refuses a category that has another."""
+    if labels.type == "string":
+        cells = [text.decode(errors="replace") for text in labels.cast("binary").to_pylist()]
+    else:
+        cells = labels.to_numpy()
+    listed: pd.Index[Any] = pd.Index(cells)
+    return listed
 
 
 def _is_whole(labels: Iterable[Any]) -> bool:
@@ -170,7 +231,7 @@ def _is_whole(labels: Iterable[Any]) -> bool:
 
 
 def _as_xgboost_reads(
-    inputs: TracedInputs, missing: float, categories: Mapping[int, list[Any]]
+    inputs: TracedInputs, missing: float, categories: Mapping[int, "pd.Index[Any]"]
 ) -> TracedInputs:
     coded = category_positions(inputs.preprocess(inputs.example))
 
@@ -206,11 +267,6 @@ def _linear(stored: Floats, inputs: TracedInputs, base: float) -> LinearModel:
 
 
 def _trees(trees: list[Any], inputs: TracedInputs, blanks_move: bool) -> tuple[TracedInputs, Nodes]:
-    if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees):
-        raise Unconvertible(
-            "xgboost's multi_output_tree is not converted. Fit it with its default multi_strategy"
-        )
-
     def joined(name: str, dtype: type) -> Any:
         return np.fromiter(chain.from_iterable(tree[name] for tree in trees), dtype)
 
@@ -240,4 +296,4 @@ def _trees(trees: list[Any], inputs: TracedInputs, blanks_move: bool) -> tuple[T
     return without_blanks(inputs, nodes) if blanks_move else inputs, nodes
 
 
-READER = Reader("xgboost", _intake, _read, _face)
+READER = Reader("xgboost", _intake, _read, _face, knows=[_MODELS])

@@ -37,7 +37,7 @@ def category_positions(data: Any) -> list[int]:
     return [k for k, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
 
 
-def with_codes(data: pd.DataFrame, labels: Mapping[int, Sequence[Any] | None]) -> pd.DataFrame:
+def with_codes(data: pd.DataFrame, labels: Mapping[int, Any]) -> pd.DataFrame:
     """Number the category columns at these positions by their labels, or else as pandas does."""
     data = data.copy(deep=False)
     for k, known in labels.items():

@@ -11,13 +11,16 @@ from reachset.readers import (
     from_optbinning,
     from_points,
     from_sklearn,
+    from_statsmodels,
     from_xgboost,
 )
 from reachset.readers.inputs import TracedInputs
+from reachset.readers.known import require_understood
 from reachset.readers.members import read_members
 from reachset.readers.reader import Reader
 from reachset.readers.reading import ModelReading
 from reachset.readers.refusals import unknown_family
+from reachset.readers.sklearn_settings import WRAPPERS
 from reachset.readers.steps import after_steps
 from reachset.readers.wrappers import members_of, package_of, require_unaltered, unwrap
 
@@ -28,6 +31,7 @@ READERS = (
     from_catboost.READER,
     from_interpret.READER,
     from_optbinning.READER,
+    from_statsmodels.READER,
     from_sklearn.READER,
 )
 OWN_READERS: dict[type, Reader] = {}
@@ -57,12 +61,19 @@ def read(model: Any, inputs: TracedInputs) -> ModelReading:
         raise unknown_family(estimator)
     inputs = after_steps(steps, inputs)
     for wrapper in chain.wrappers:
-        require_unaltered(wrapper)
+        require_understood(wrapper, *WRAPPERS)
     if type(estimator) not in OWN_READERS and members_of(estimator):
         return read_members(estimator, inputs, read)
+    if reader.knows:
+        require_understood(estimator, *reader.knows)
+    else:
+        require_unaltered(estimator, reader.library)
     # A CatBoost model from a file says 0.
     if getattr(estimator, "n_features_in_", 0) not in (0, len(inputs.traces)):
         raise Unconvertible("the columns that reach the estimator could not be followed")
-    reading = reader.read(estimator, inputs)
-    require_unaltered(estimator, reader.library)
-    return reading
+    try:
+        return reader.read(estimator, inputs)
+    except Exception as error:
+        if not reader.knows or package_of(type(error)).lstrip("_") != reader.library:
+            raise
+        raise Unconvertible(f"{reader.library} does not show the model ({error!r})") from error

@@ -11,24 +11,29 @@ from sklearn.ensemble import VotingClassifier
 from reachset.converted.combining import linked, share, summed
 from reachset.converted.structure import Structure, Unconvertible
 from reachset.models.answers import blaming_the_model
-from reachset.readers.calibrators import calibrated, taken_from
+from reachset.readers.calibrators import Response, calibrated, response_of, taken_from
 from reachset.readers.inputs import TracedInputs
+from reachset.readers.known import require_understood
 from reachset.readers.links import OutOfRange
 from reachset.readers.many_classes import ManyClasses, lead
 from reachset.readers.reading import ModelReading, Output
-from reachset.readers.wrappers import extends, members_of, require_unaltered
+from reachset.readers.sklearn_settings import CALIBRATORS, FOLDS, WRAPPERS
+from reachset.readers.wrappers import extends, members_of
 
 Read: TypeAlias = Callable[[Any, TracedInputs], ModelReading]
 
 
 def read_members(wrapper: Any, inputs: TracedInputs, read: Read) -> ModelReading:
     """`read` converts each member, given what reaches the wrapper."""
-    require_unaltered(wrapper)
+    require_understood(wrapper, *WRAPPERS)
     if isinstance(wrapper, VotingClassifier):
         return _vote(wrapper, inputs, read)
     if isinstance(wrapper, CalibratedClassifierCV):
         folds = [_fold(one, inputs, read) for one in wrapper.calibrated_classifiers_]
-        return folds[0] if len(folds) == 1 else _average(folds, None, len(wrapper.classes_), float)
+        if len(folds) == 1:
+            return folds[0]
+        dtype = _dtype_of(wrapper.predict_proba, inputs)
+        return _average(folds, None, len(wrapper.classes_), dtype)
     return _threshold(wrapper, inputs, read)
 
 
@@ -104,23 +109,25 @@ def _average(
 
 
 def _fold(fold: Any, inputs: TracedInputs, read: Read) -> ModelReading:
+    require_understood(fold, FOLDS)
     member, count = fold.estimator, len(fold.classes)
     if len(member.classes_) != count:
         raise Unconvertible("a calibrated model was fitted on only some of the classes")
     if count > 2 and len(fold.calibrators) != count:
         raise Unconvertible("temperature scaling is converted only for two classes")
-    reading, is_probability = read(member, inputs), not hasattr(member, "decision_function")
+    reading, response = read(member, inputs), response_of(fold)
+    is_probability = response is not Response.DECISION
     dtype = _dtype_of(member.predict_proba if is_probability else member.decision_function, inputs)
 
     def chance(position: int, calibrator: Any) -> Output:
-        require_unaltered(calibrator)
+        require_understood(calibrator, CALIBRATORS)
         if is_probability:
-            response = reading.probability(position)
+            output = reading.probability(position)
         elif isinstance(reading, ManyClasses):
-            response = Output(reading.raws[position])
+            output = Output(reading.raws[position])
         else:
-            response = reading.score()
-        return calibrated(response, calibrator, dtype, is_probability)
+            output = reading.score()
+        return calibrated(output, calibrator, dtype, response)
 
     if count == 2:
         second = chance(1, fold.calibrators[0])

@@ -1,11 +1,14 @@
 """What the file of each library provides."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from reachset.models.asking import Scorer, score_by_convention
 from reachset.readers.inputs import TracedInputs
+from reachset.readers.known import Known
 from reachset.readers.reading import ModelReading
 
 
@@ -18,8 +21,13 @@ class Intake(NamedTuple):
     """How it stores a space in a name."""
     dropped: Collection[str] = ()
     """Names that it never reads, and does not ask for."""
-    categories: Mapping[int, list[Any] | None] = MappingProxyType({})
+    categories: Mapping[int, "pd.Index[Any] | None"] = MappingProxyType({})
     """Columns that were pandas categories when it was fitted, with their labels if it kept them."""
+    unplaced: Sequence[tuple["pd.Index[Any]", Collection[int]]] = ()
+    """If it kept each category's labels in order, but not its column: those that it may have been.
+
+    `categories` then has the likeliest, or nothing.
+    """
     numbers: Collection[int] = ()
     """Columns in which it would take a pandas category's codes for numbers."""
     takes_text: bool = True
@@ -45,3 +53,5 @@ class Reader(NamedTuple):
     """What to ask for labels and probabilities, where the model has no such methods itself."""
     scorer: Scorer = score_by_convention
     """Given the face, the method that a rule about `score` asks."""
+    knows: Sequence[Known] = ()
+    """The library's classes that `read` is for, with their settings."""

@@ -6,7 +6,7 @@ from typing import Any
 from reachset.models.feed import Feed
 from reachset.readers.libraries import reader_of
 from reachset.readers.reader import Intake
-from reachset.readers.steps import encoded_labels
+from reachset.readers.steps import encoded_labels, passed_on
 from reachset.readers.wrappers import Chain
 
 
@@ -21,19 +21,29 @@ def shared_intake(routes: Sequence[Chain]) -> Intake:
     if names is not None:
         alike = (one.names or () for one in intakes if one.space == surest.space)
         names = [*names, *dict.fromkeys(name for own in alike for name in own if name not in names)]
-    return surest._replace(
-        names=names,
-        dropped=set(surest.dropped).intersection(*(one.dropped for one in intakes)),
-        categories={k: labels for one in intakes for k, labels in one.categories.items()},
-        numbers={k for one in intakes for k in one.numbers},
-        takes_text=all(one.takes_text for one in intakes),
-    )
+    dropped = set(surest.dropped).intersection(*(one.dropped for one in intakes))
+    return Intake(names, surest.width, surest.space, dropped)
+
+
+def last_intake(route: Chain, feed: Feed) -> tuple[Intake, dict[int, Hashable]]:
+    """What a route's estimator takes, and for a booster, which inputs are columns of the table."""
+    if not route.steps:
+        return Intake(), {}
+    intake = reader_of(route.steps[-1]).intake(route.steps[-1])
+    minds_dtypes = intake.categories or intake.unplaced or intake.numbers
+    return intake, passed_on(route, feed) if minds_dtypes else {}
 
 
 def labels_learned(routes: Sequence[Chain], feed: Feed) -> dict[Hashable, tuple[Any, ...]]:
-    """For each column, the labels of any of its encoders. A fold may have missed a rare one."""
+    """For each column, the labels of any encoder or booster. A fold may have missed a rare one."""
     learned: dict[Hashable, tuple[Any, ...]] = {}
     for route in routes:
-        for column, labels in encoded_labels(route, feed).items():
+        intake, columns = last_intake(route, feed)
+        kept = {
+            columns[k]: labels.tolist()
+            for k, labels in intake.categories.items()
+            if k in columns and labels is not None
+        }
+        for column, labels in (encoded_labels(route, feed) | kept).items():
             learned[column] = tuple(dict.fromkeys([*learned.get(column, ()), *labels]))
     return learned

@@ -1,5 +1,7 @@
 """scikit-learn's scalers, in the very operations that they round."""
 
+from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ SCALERS = (
     preprocessing.MaxAbsScaler,
     preprocessing.MinMaxScaler,
 )
+_LARGEST_WHOLE_WEIGHT = 2**10 - 1
+"""An int64 has this much room above the integers that a float64 holds."""
 
 
 def scaled(step: Any, traces: list[Trace]) -> list[Trace]:
@@ -29,14 +33,20 @@ def scaled(step: Any, traces: list[Trace]) -> list[Trace]:
         case _:
             limits = step.feature_range
             traces = [
-                times(trace, scale).then(_minus(-shift))
+                trace.then(_times(scale)).then(_minus(-shift))
                 for trace, scale, shift in zip(traces, step.scale_, step.min_, strict=True)
             ]
     return [one.then(clip(*limits)) for one in traces] if getattr(step, "clip", False) else traces
 
 
-def times(trace: Trace, factor: float) -> Trace:
-    return trace.then(_times(factor))
+def weighted(trace: Trace, weight: float) -> Trace:
+    """A ColumnTransformer's weight. A whole one leaves integers in their own type."""
+    is_whole, dtype = isinstance(weight, Integral), trace.integers
+    if is_whole and dtype is not None and dtype.kind != "b":
+        room = _LARGEST_WHOLE_WEIGHT if dtype.itemsize == 8 else 1
+        if weight > room:
+            raise Unconvertible(f"the weight {weight} can overflow {dtype}. Write {float(weight)}")
+    return trace.then(replace(_times(weight), keeps_integers=is_whole))
 
 
 def clip(low: float, high: float) -> Elementwise:
@@ -45,6 +55,7 @@ def clip(low: float, high: float) -> Elementwise:
         lambda values: ((low < values) & (values <= high)).astype(np.float64),
         turns=[limit for limit in (low, high) if np.isfinite(limit)],
         is_straight=True,
+        keeps_integers=True,
     )
 
 

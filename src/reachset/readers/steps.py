@@ -1,10 +1,12 @@
 """Follows each column through the preprocessing steps of a pipeline."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
+from functools import cache, partial
 from numbers import Real
-from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,41 +17,64 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 
 from reachset.arrays import number_dtype
 from reachset.converted.structure import JointSource, Unconvertible, columns_of
+from reachset.models.answers import blaming_the_model
 from reachset.models.feed import Feed
 from reachset.readers import binning, curves, scalers
-from reachset.readers.binning import After, Names
 from reachset.readers.inputs import TracedInputs
+from reachset.readers.known import require_understood
+from reachset.readers.sklearn_settings import STEPS, WRAPPERS
 from reachset.readers.traces import Trace, to_float32
-from reachset.readers.wrappers import extends, parts_of, require_unaltered, unwrap
+from reachset.readers.wrappers import extends, parts_of, unwrap
 
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
+
+Reaching: TypeAlias = Callable[[], Any] | None
+"""Gives a row as it reaches a step, which shows its columns' names. None if no row is at hand."""
 
 
 def after_steps(steps: Sequence[Any], inputs: TracedInputs) -> TracedInputs:
     """What comes out of the last of these further steps."""
-    traces = list(inputs.traces) if inputs.steps else _start(steps, inputs.feed)
-    kinds = {column: number_dtype(dtype).kind for column, dtype in inputs.example.dtypes.items()}
-    tracer = _Tracer({column: kind for column, kind in kinds.items() if kind in "biu"})
-    names = After(inputs.steps[-1]) if inputs.steps else _names(inputs.feed)
-    traces = tracer.through_all(steps, traces, names)
+    traces = list(inputs.traces)
+    if not inputs.steps:
+        dtypes = {column: number_dtype(dtype) for column, dtype in inputs.example.dtypes.items()}
+        whole = {column: dtype for column, dtype in dtypes.items() if dtype.kind in "biu"}
+        traces = [Trace(column, integers=whole.get(column)) for column in inputs.feed.columns]
+    row = cache(lambda: inputs.preprocess(inputs.example.copy()))
+    traces = _Tracer(inputs.feed).through_all(steps, traces, row)
     return replace(inputs, steps=(*inputs.steps, *steps), traces=tuple(traces))
 
 
+def require_own_order(names: Sequence[str] | None, inputs: TracedInputs) -> None:
+    """For an estimator that finds its columns by name, and whose reader finds them by place."""
+    data = inputs.preprocess(inputs.example)
+    if names is not None and isinstance(data, pd.DataFrame):
+        given = [str(column) for column in data.columns]
+        if given != list(names) and set(given) >= set(names):
+            raise Unconvertible("its columns reach it in another order than it was fitted on")
+
+
 def trace_encoder(encoder: Any, traces: list[Trace]) -> list[Trace]:
-    return _Tracer().through(encoder, traces)
+    return _Tracer().through(encoder, traces, None)
+
+
+def passed_on(model: Any, feed: Feed) -> dict[int, Hashable]:
+    """The inputs of a model's last step that are columns of the table, with their own values."""
+    with suppress(Unconvertible):
+        start = [Trace(column) for column in feed.columns]
+        traces = _Tracer(feed).through_all(unwrap(model).steps[:-1], start, None)
+        return {k: trace.source for k, trace in enumerate(traces) if trace.is_raw}
+    return {}
 
 
 def encoded_labels(model: Any, feed: Feed) -> dict[Hashable, tuple[Any, ...]]:
     """The categories of each raw column that reaches an encoder, even beside unknown steps."""
     steps = unwrap(model).steps
-    tracer = _Tracer()
-    try:
-        traces = tracer.through_all(steps[:-1], _start(steps, feed), _names(feed))
-        # HistGradientBoosting carries its own encoder.
+    tracer = _Tracer(feed)
+    with suppress(Unconvertible):
+        traces = tracer.through_all(steps[:-1], [Trace(column) for column in feed.columns], None)
+        # Some of scikit-learn's trees carry their own encoder.
         if steps and getattr(steps[-1], "_preprocessor", None) is not None:
-            tracer.through(steps[-1]._preprocessor, traces)
-    except Unconvertible:
-        pass
+            tracer.through(steps[-1]._preprocessor, traces, None)
     return tracer.labels
 
 
@@ -62,37 +87,51 @@ def text_learned(model: Any) -> set[str]:
     return {str(label) for label in labels if isinstance(label, str)}
 
 
-def _names(feed: Feed) -> Names:
-    return None if feed.as_array else feed.names or feed.columns
+def _transformed(step: Any, row: Callable[[], Any]) -> Any:
+    given = deepcopy(row())  # A step may write into it.
+    with blaming_the_model():
+        return step.transform(given)
 
 
-def _start(steps: Sequence[Any], feed: Feed) -> list[Trace]:
-    columns: Sequence[Hashable] = feed.columns
-    if steps and isinstance(steps[0], ColumnTransformer):
-        # Its positions count the columns that it drops, which the table need not have.
-        named = dict(zip(map(str, feed.names or columns), columns, strict=True))
-        names = getattr(steps[0], "feature_names_in_", None)
-        columns = columns if names is None else [named.get(name, name) for name in names]
-    return [Trace(column) for column in columns]
+def _chosen(step: Any, positions: list[int], row: Callable[[], Any]) -> Any:
+    """What a ColumnTransformer gives one of its branches."""
+    data, names = row(), getattr(step, "feature_names_in_", None)
+    if not isinstance(data, pd.DataFrame):
+        return data[:, positions]
+    return data.iloc[:, positions] if names is None else data[names[positions]]
 
 
 class _Tracer:
-    def __init__(self, integers: Mapping[Hashable, str] = MappingProxyType({})) -> None:
-        self._integers = integers
+    def __init__(self, feed: Feed | None = None) -> None:
         self.labels: dict[Hashable, tuple[Any, ...]] = {}
+        self._named: dict[Hashable, Hashable] = {}
+        """What the model calls the table's columns."""
+        if feed and not feed.as_array:
+            self._named = dict(zip(feed.columns, feed.names or feed.columns, strict=True))
 
-    def through_all(self, steps: Iterable[Any], traces: list[Trace], names: Names) -> list[Trace]:
+    def through_all(self, steps: Iterable[Any], traces: list[Trace], row: Reaching) -> list[Trace]:
         for step in steps:
-            traces, names = self.through(step, traces, names), After(step)
+            traces = self.through(step, traces, row)
+            row = row and cache(partial(_transformed, step, row))
         return traces
 
-    def through(self, step: Any, traces: list[Trace], names: Names = None) -> list[Trace]:
+    def through(self, step: Any, traces: list[Trace], row: Reaching) -> list[Trace]:
         name = type(step).__name__
+        if extends(step, "optbinning", "BinningProcess"):
+            return self._binning(step, traces, row)
+        if not any(known.covers(step) for known in STEPS):
+            raise Unconvertible(f"the step {name} is not one known to work column by column")
+        require_understood(step, *STEPS)
+        if isinstance(step, ColumnTransformer) and hasattr(step, "feature_names_in_"):
+            # It finds its columns by name, and those that it drops need not be there.
+            own = list(step.feature_names_in_)
+            named = dict(zip(map(str, self._names(own, traces, row)), traces, strict=True))
+            traces = [named.get(one, Trace(one)) for one in own]
         if getattr(step, "n_features_in_", len(traces)) != len(traces):
             raise Unconvertible(f"the columns that reach {name} could not be followed")
         match step:
             case ColumnTransformer():
-                traces = self._branches(step, traces)
+                traces = self._branches(step, traces, row)
             case preprocessing.OneHotEncoder():
                 traces = _repeat(self._encoded(step, traces), _one_hot_widths(step))
             case preprocessing.OrdinalEncoder() | preprocessing.TargetEncoder():
@@ -100,7 +139,7 @@ class _Tracer:
             case _ if isinstance(step, scalers.SCALERS):
                 traces = scalers.scaled(step, traces)
             case preprocessing.FunctionTransformer():
-                traces = curves.applied(step, traces, self._integers)
+                traces = curves.applied(step, traces)
             case preprocessing.QuantileTransformer():
                 traces = curves.ranked(step, traces)
             case preprocessing.PowerTransformer():
@@ -115,40 +154,52 @@ class _Tracer:
                 traces = _imputed(step, traces)
             case MissingIndicator():
                 traces = _indicated(step, traces)
-            case SelectorMixin() if type(step).__module__.startswith("sklearn."):
+            case SelectorMixin():
                 traces = [traces[k] for k in step.get_support(indices=True)]
-            case _ if extends(step, "optbinning", "BinningProcess"):
-                return self._binning(step, traces, names)
-            case _:
-                raise Unconvertible(f"the step {name} is not one known to work column by column")
-        require_unaltered(step)
         return traces
 
-    def _branches(self, step: Any, traces: list[Trace]) -> list[Trace]:
+    def _names(self, own: list[str], traces: list[Trace], row: Reaching) -> list[Hashable]:
+        """The name of each column, to a step that reads a DataFrame by name and an array by place.
+
+        Without a row, only labels are sought, and the columns are taken to be in the step's own
+        order unless the table's names say otherwise.
+        """
+        given: list[Hashable] | None
+        if row is not None:
+            given = list(row().columns) if hasattr(row(), "columns") else None
+        else:
+            given = [self._named.get(trace.source) for trace in traces]
+            if len(set(map(str, given)).intersection(own)) < len(given):
+                given = None
+        names: list[Hashable] = [*own] if given is None else given
+        if len(names) != len(traces):
+            raise Unconvertible("the columns that reach a step could not be followed by name")
+        return names
+
+    def _branches(self, step: Any, traces: list[Trace], row: Reaching) -> list[Trace]:
         joined: list[Trace] = []
-        names = getattr(step, "feature_names_in_", None)
         for name, branch, _ in step.transformers_:
             positions = step._transformer_to_input_indices[name]
             chosen = [traces[k] for k in positions]
             if branch == "drop" or not chosen:
                 continue
-            place = step.output_indices_[name]
-            named = None if names is None else [names[k] for k in positions]
-            chosen = self._branch(name, branch, chosen, named, place.stop - place.start)
-            weight = (step.transformer_weights or {}).get(name)
-            joined += chosen if weight is None else [scalers.times(one, weight) for one in chosen]
+            own = row and partial(_chosen, step, positions, row)
+            joined += self._branch(step, name, branch, chosen, own)
         # A sparse matrix leaves zeros out, and xgboost reads what is left out as missing.
         return [trace.broken_around(0) for trace in joined] if step.sparse_output_ else joined
 
     def _branch(
-        self, name: str, branch: Any, traces: list[Trace], names: Names, width: int
+        self, step: Any, name: str, branch: Any, traces: list[Trace], row: Reaching
     ) -> list[Trace]:
         """Whatever a branch does, it reads only its own columns, so it can be tabulated."""
-        chain = unwrap(branch)
+        chain, place = unwrap(branch), step.output_indices_[name]
+        width, weight = place.stop - place.start, (step.transformer_weights or {}).get(name)
         try:
-            followed = self.through_all(chain.steps, traces, names)
+            followed = self.through_all(chain.steps, traces, row)
             for wrapper in chain.wrappers:
-                require_unaltered(wrapper)
+                require_understood(wrapper, *WRAPPERS)
+            if weight is not None:
+                followed = [scalers.weighted(trace, weight) for trace in followed]
             if len(followed) != width:
                 raise Unconvertible(f"the columns of {name!r} could not be followed")
         except Unconvertible as refusal:
@@ -156,9 +207,9 @@ class _Tracer:
             return [Trace(JointSource(tuple(dict.fromkeys(columns)), str(refusal))).flat()] * width
         return followed
 
-    def _binning(self, step: Any, traces: list[Trace], names: Names) -> list[Trace]:
-        binned = []
-        for position, variable in binning.variables_of(step, names, len(traces)):
+    def _binning(self, step: Any, traces: list[Trace], row: Reaching) -> list[Trace]:
+        binned, names = [], self._names(list(step.variable_names), traces, row)
+        for position, variable in binning.variables_of(step, names):
             trace = traces[position]
             if trace.is_raw and variable.labels:
                 self.labels.setdefault(trace.source, variable.labels)

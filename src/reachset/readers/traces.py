@@ -33,6 +33,8 @@ class Elementwise:
     """Between these and its turns, its slope is monotone too."""
     is_straight: bool = False
     """Whether it is affine between its turns."""
+    keeps_integers: bool = False
+    """Whether it may answer integers in their own type."""
 
     def __call__(self, values: Floats) -> Floats:
         return self.function(values + 0.0)  # 1/x would tell -0.0 from 0.0, which no cut does.
@@ -53,6 +55,8 @@ class Trace:
     breaks: tuple[tuple[Path, Floats], ...] = ()
     only_labels: bool = False
     """The model raises an error at any value but those that an encoder learned."""
+    integers: np.dtype[Any] | None = None
+    """The integer type that it may still be held in, where arithmetic truncates or wraps round."""
 
     @property
     def is_raw(self) -> bool:
@@ -67,9 +71,9 @@ class Trace:
         for step in alternatives:
             if len(turns := getattr(step, "turns", ())):
                 trace = trace.broken_above(turns)
-        return replace(
-            trace, paths=tuple((*path, step) for path in self.paths for step in alternatives)
-        )
+        paths = tuple((*path, step) for path in self.paths for step in alternatives)
+        keeps_type = any(getattr(step, "keeps_integers", False) for step in alternatives)
+        return replace(trace, paths=paths, integers=self.integers if keeps_type else None)
 
     def broken_above(self, values: Any) -> "Trace":
         """Something changes between each of these values and the next float up."""
@@ -83,7 +87,7 @@ class Trace:
         return self.broken_below(values).broken_above(values)
 
     def flat(self) -> "Trace":
-        return replace(self, paths=())
+        return replace(self, paths=(), integers=None)
 
 
 def rounded_to(dtype: Any, values: Floats) -> Floats:

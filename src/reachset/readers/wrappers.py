@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sklearn.base import BaseEstimator
-from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 
 from reachset.converted import Unconvertible
@@ -40,7 +39,7 @@ def unwrap(model: Any) -> Chain:
                 inside = [step for step in inside if not hasattr(step, "fit_resample")]
         elif extends(part, "sklearn", "FrozenEstimator"):  # which old versions lack
             inside = [part.estimator]
-        elif isinstance(part, BaseSearchCV) and hasattr(part, "best_estimator_"):
+        elif extends(part, "sklearn", "BaseSearchCV") and hasattr(part, "best_estimator_"):
             inside = [part.best_estimator_]
         else:
             chain.steps.append(part)
