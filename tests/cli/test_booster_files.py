@@ -8,7 +8,7 @@ import pytest
 import xgboost
 
 from reachset import ActionSet
-from tests.readers.agreement import people
+from tests.readers.agreement import NUMBERS, people
 from tests.readers.families import catboosts, lightgbms, xgboosts
 from tests.shorthand import audit
 
@@ -81,3 +81,45 @@ def test_a_file_that_is_cut_short_gets_a_message(reachset, write):
 def test_catboosts_json_is_not_taken_for_xgboosts(reachset):
     saved(from_catboost)[0].save_model("model.json", format="json")
     assert "Write a .cbm" in reachset(f"{LINE} model.json", code=2).err
+
+
+def numbers():
+    table, y = people()
+    table = table[NUMBERS].round(2)
+    table.to_csv("people.csv", index=False)
+    Path("actions.yaml").write_text("features: {age: {type: integer}}")
+    return table, y
+
+
+def test_an_early_stopped_xgboost_file_must_say_which_rounds_decide(reachset, verdicts):
+    table, y = numbers()
+    model = xgboost.XGBClassifier(learning_rate=1, early_stopping_rounds=30, n_jobs=1)
+    model.fit(table[:150], y[:150], eval_set=[(table[150:], y[150:])], verbose=False)
+    booster, used = model.get_booster(), model.best_iteration + 1
+    rounds = booster.num_boosted_rounds()
+    by_best, by_all = model.predict(table) == 1, booster.predict(xgboost.DMatrix(table)) > 0.5
+    assert (by_best != by_all).any()
+
+    booster.save_model("model.json")
+    told = " ".join(reachset(f"{LINE} model.json --favorable 1", code=2).err.split())
+    assert f"booster[:{used}].save_model" in told
+    assert f"booster[:{rounds}].save_model" in told
+    for writer, approved in (model, by_best), (booster[:used], by_best), (booster[:rounds], by_all):
+        writer.save_model("model.json")
+        reachset(f"{LINE} model.json --favorable 1")
+        assert verdicts()["verdict"].eq("approved").tolist() == approved.tolist()
+
+
+@pytest.mark.parametrize("name", ["xgboost.ubj", "xgboost.model", "lightgbm.model"])
+def test_a_softmax_over_two_classes_under_any_name(reachset, verdicts, name):
+    table, y = numbers()
+    if name.startswith("xgboost"):
+        data = xgboost.DMatrix(table, y)
+        booster = xgboost.train({"objective": "multi:softprob", "num_class": 2}, data, 3)
+        Path(name).write_bytes(booster.save_raw("ubj"))
+    else:
+        data, settings = table, {"objective": "multiclass", "num_class": 2, "verbose": -1}
+        booster = lightgbm.train(settings, lightgbm.Dataset(table, y), 9).save_model(name)
+    reachset(f"{LINE} {name} --favorable 1")
+    approved = booster.predict(data).argmax(axis=1) == 1
+    assert verdicts()["verdict"].eq("approved").tolist() == approved.tolist()

@@ -1,7 +1,6 @@
 """Real models in each file format, on tables spelled unlike the one that they were fitted on."""
 
 import itertools
-import json
 from decimal import Decimal
 from pathlib import Path
 
@@ -244,13 +243,22 @@ def test_an_xgboost_file_is_told_what_stood_for_missing(reachset, pipeline, verd
     assert verdicts()["verdict"].eq("approved").tolist() == model.predict(table).tolist()
 
 
-def test_a_model_from_another_version_names_both(reachset, pipeline, monkeypatch):
+def test_a_model_from_a_bug_fix_release_is_audited(reachset, pipeline, monkeypatch, verdicts):
+    with monkeypatch.context() as other:
+        other.setattr("sklearn.base.__version__", sklearn.__version__.rpartition(".")[0] + ".99")
+        joblib.dump(pipeline, "model.joblib")
+    reachset(f"{LINE} model.joblib --favorable yes")
+    assert verdicts()["verdict"].tolist() == expected()
+
+
+def test_a_model_from_another_version_is_refused(reachset, pipeline, monkeypatch):
     with monkeypatch.context() as older:
         older.setattr("sklearn.base.__version__", "1.2.2")
         joblib.dump(pipeline, "model.joblib")
     both = f"saved by scikit-learn 1.2.2, but {sklearn.__version__} is installed"
-    assert reachset(f"{LINE} model.joblib --favorable yes").err.count("1.2.2") == 1
-    assert both in json.loads(Path("out/summary.json").read_text())["notes"][0]
+    told = reachset(f"{LINE} model.joblib --favorable yes", code=2).err
+    assert both in told
+    assert "pip install scikit-learn==1.2.2" in told
     saved = Path("model.joblib").read_bytes()
     Path("model.joblib").write_bytes(saved.replace(b"sklearn.pipeline", b"sklearn.pipelost"))
     assert both in reachset(f"{LINE} model.joblib --favorable yes", code=2).err

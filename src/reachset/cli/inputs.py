@@ -20,7 +20,7 @@ from reachset.binding.cells import as_typed, find_column
 from reachset.binding.precision import with_dtype
 from reachset.binding.typed_sheet import favorable_meant, name_columns, typed_for_model
 from reachset.cli import terminal
-from reachset.cli.model_files import XGBOOST_SUFFIXES, load_model
+from reachset.cli.model_files import is_xgboosts, load_model
 from reachset.cli.provenance import own_modules, with_its_module
 from reachset.cli.requests import Request
 from reachset.clock import Clock
@@ -124,7 +124,7 @@ def load(request: Request) -> Inputs:
             table = with_dtype(table, model, request.dtype.value, features, id_columns)
         bound, sets, favorable = bound_to(table)
     checks: list[Callable[[AuditResult], None]] = []
-    if model_file and model_file.suffix.lower() in XGBOOST_SUFFIXES and not request.missing:
+    if model_file and is_xgboosts(model_file) and not request.missing:
         checks.append(require_missing_marker)
     if not sheet.has_dtypes and not request.dtype:
         remedy = "Add --dtype float32 or --dtype float64."

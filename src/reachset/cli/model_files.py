@@ -22,7 +22,7 @@ from reachset.errors import ModelError, did_you_mean
 from reachset.points import PointsTable
 from reachset.readers.from_sklearn import refuse_unusable
 
-XGBOOST_SUFFIXES = (".json", ".ubj")
+_XGBOOST_STARTS = (b"{", b"binf")
 _FORMATS = (
     "a .joblib, .pkl or .skops file, xgboost's .json, LightGBM's .txt, CatBoost's .cbm, a "
     "points table's .csv, or module:function"
@@ -41,11 +41,22 @@ def load_model(spec: str, trusted: Collection[str] = ()) -> tuple[Any, Path | No
             if clash := _version_clash(caught, Path(spec)):
                 raise ModelError(f"{error}\n{clash}") from error
             raise
+    if clash := _version_clash(caught):
+        raise ModelError(f"{spec}: {clash[0].lower()}{clash[1:]}")
     doubts = [str(one.message) for one in caught if one.category is not InconsistentVersionWarning]
-    return model, source, list(dict.fromkeys(filter(None, [_version_clash(caught), *doubts])))
+    return model, source, list(dict.fromkeys(doubts))
+
+
+def is_xgboosts(path: Path) -> bool:
+    """Both xgboost and LightGBM are commonly saved as .model."""
+    if path.suffix.lower() != ".model":
+        return path.suffix.lower() in (".json", ".ubj")
+    with path.open("rb") as file:
+        return file.read(100).lstrip().startswith(_XGBOOST_STARTS)
 
 
 def _version_clash(caught: list[warnings.WarningMessage], failed: Path | None = None) -> str:
+    """Only a release that mends bugs is sure to read a stored model as the last one did."""
     versions = [getattr(one.message, "original_sklearn_version", None) for one in caught]
     if not any(versions) and failed and failed.is_file() and failed.stat().st_size:
         # Loading stopped before scikit-learn could say. An uncompressed pickle shows it.
@@ -55,11 +66,14 @@ def _version_clash(caught: list[warnings.WarningMessage], failed: Path | None = 
         ):
             found = re.search(rb"(?s)_sklearn_version.{1,10}?(\d\.\d+\.\d+)", text)
             versions = [found[1].decode()] if found else []
-    if (saved := next(filter(None, versions), sklearn.__version__)) == sklearn.__version__:
+    installed = sklearn.__version__
+    others = (one for one in versions if one and one.split(".")[:2] != installed.split(".")[:2])
+    if (saved := next(others, None)) is None:
         return ""
     return (
-        f"The model was saved by scikit-learn {saved}, but {sklearn.__version__} is installed, "
-        "which may not predict as that one does. Install reachset where the model was fitted."
+        f"The model was saved by scikit-learn {saved}, but {installed} is installed, which may not "
+        f"predict as that one does. Run: pip install scikit-learn=={saved}. If {installed} is the "
+        "version that decides, load the model with it and save it again."
     )
 
 
@@ -89,7 +103,7 @@ def _from_file(path: Path, trusted: Collection[str]) -> Any:
     try:
         if suffix == ".skops":
             return _from_skops(path, trusted)
-        if suffix in XGBOOST_SUFFIXES:
+        if is_xgboosts(path):
             return _from_xgboost(path)
         if suffix in (".csv", ".tsv", ".xlsx"):
             return PointsTable.from_csv(path)
@@ -139,14 +153,26 @@ def _from_xgboost(path: Path) -> Any:
     import xgboost
 
     try:
-        booster = xgboost.Booster(model_file=path)
+        booster = xgboost.Booster(model_file=bytearray(path.read_bytes()))
     except xgboost.core.XGBoostError as error:
         raise ModelError(
             f"{path}: xgboost {xgboost.__version__} cannot load it. Write it with save_model, not "
             "dump_model."
         ) from error
-    # An estimator, unlike a bare Booster, stops at the best round of early stopping.
-    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+    learner = json.loads(booster.save_config())["learner"]
+    objective, best = learner["objective"]["name"], booster.attr("best_iteration")
+    # An estimator stops at the best round of early stopping, and marks its files. A Booster does
+    # neither, but an estimator's own Booster may have written the file.
+    has_trees = learner["gradient_booster"]["name"] != "gblinear"
+    if best is not None and has_trees and booster.attr("scikit_learn") is None:
+        used, rounds = int(best) + 1, booster.num_boosted_rounds()
+        if used < rounds:
+            raise ModelError(
+                f"{path}: it has {rounds} rounds and a best_iteration of {best}, and does not say "
+                f"which decides. For the first {used}, as an XGBClassifier predicts, write it with "
+                f"booster[:{used}].save_model(...). For all, as a Booster predicts, write it with "
+                f"booster[:{rounds}].save_model(...)."
+            )
     model = xgboost.XGBClassifier() if objective in _LABEL_OBJECTIVES else xgboost.XGBRegressor()
     booster.set_attr(scikit_learn=None)
     model.load_model(booster.save_raw("ubj"))

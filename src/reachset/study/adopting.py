@@ -18,7 +18,7 @@ from reachset.binding.cells import match_names
 from reachset.binding.columns import intake_of, model_columns
 from reachset.binding.precision import with_dtype
 from reachset.binding.typed_sheet import typed_for_model
-from reachset.cli.model_files import XGBOOST_SUFFIXES, load_model
+from reachset.cli.model_files import is_xgboosts, load_model
 from reachset.cli.provenance import modules_behind
 from reachset.errors import DataError, ModelError
 from reachset.labels import Vocabulary, bit_of, folded, value_of
@@ -76,7 +76,7 @@ def adopt(
     )
     unsaid = {
         "dtype": not dtype and (sheet is None or sheet.lines is not None),
-        "missing": Path(file).suffix.lower() in XGBOOST_SUFFIXES and not source.missing,
+        "missing": is_xgboosts(Path(file)) and not source.missing,
     }
     predictions.attrs = {
         "favorable": label,
