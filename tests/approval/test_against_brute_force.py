@@ -130,7 +130,7 @@ def test_explanations(seed, engine):
     expected = pd.Series([policy.best(s) if len(s) else np.nan for s in within], best.index)
     expected[policy.X["cut"].isna()] = np.nan
     assert expected.notna().any()
-    assert best["proved"].all()
+    assert best["proved"].tolist() == policy.X["cut"].notna()[best.index].tolist()
     np.testing.assert_allclose(best["best_score"], expected, atol=1e-6)
     for text in policy.knockouts:
         wins = (reachable[at] & policy.clears(r, text) & policy.beats(r) for at, r in rows.items())

@@ -13,7 +13,9 @@ import numpy as np
 from reachset.actions import TOLERANCE
 from reachset.arrays import Floats, Ints
 from reachset.auditing.verdicts import RECOURSE, Verdicts
+from reachset.converted import Unconvertible
 from reachset.engines.job import Job
+from reachset.readers.conversion import Misread
 
 MOST_OPTIONS = 20
 MOST_SEARCHES = 300
@@ -81,8 +83,18 @@ def _cheapest(job: Job, engine: str, rows: Ints, holds: list[Held]) -> dict[int,
     for line, held in zip(still, holds, strict=True):
         line[list(held)] = True
     narrowed = replace(job, sets=job.sets.holding(rows, still), cheapest=True)
-    verdicts = Verdicts(narrowed, np.arange(len(rows)), np.ones(len(rows), dtype=bool))
-    verdicts.decide(narrowed, engine, progress=None)
+
+    def decided_by(job: Job, engine: str) -> Verdicts:
+        verdicts = Verdicts(job, np.arange(len(rows)), np.ones(len(rows), dtype=bool))
+        verdicts.decide(job, engine, progress=None)
+        return verdicts
+
+    try:
+        verdicts = decided_by(narrowed, engine)
+    except Misread:
+        raise
+    except Unconvertible:  # A least cost asks more of a converted model than a verdict does.
+        verdicts = decided_by(narrowed.under(None), "exhaustive")
     at = np.flatnonzero(verdicts.code == RECOURSE).tolist()
     return dict(zip(at, _ways(job, rows[at], verdicts.ends, [holds[k] for k in at]), strict=True))
 

@@ -17,7 +17,7 @@ import pandas as pd
 from reachset.approval import NumberRule
 from reachset.approval.values import compare
 from reachset.arrays import Bools, Floats, Ints
-from reachset.auditing.preparation import structure_of
+from reachset.auditing.preparation import conversion_of
 from reachset.auditing.run import Run
 from reachset.auditing.scores import Scores, scores_at
 from reachset.auditing.summary import with_rates
@@ -139,7 +139,7 @@ class _Curve:
         if not (self.found.engine != "").any():  # With nobody to search, it converted no model.
             with suppress(Unconvertible):
                 rows, engine = self.found.rows[short], run.options.engine
-                job = replace(job, structure=structure_of(job.predictor, job.sets, rows, engine))
+                job = job.under(conversion_of(job.predictor, job.sets, rows, engine))
         self.job = replace(job, cheapest=False, trimmed=False)
         scores.seek_best(job, short)
         self.reached = self.way * np.fmax(self.way * self.reached, self.way * scores.best)
@@ -193,10 +193,10 @@ class _Curve:
         predictor = Predictor(old.real, replace(old.approval, on_model=(rule,)))
 
         def decided_by(engine: str) -> Ints:
-            structure = structure_of(predictor, self.job.sets, rows, engine)
-            job = replace(self.job, predictor=predictor, structure=structure)
+            conversion = conversion_of(predictor, self.job.sets, rows, engine)
+            job = replace(self.job, predictor=predictor).under(conversion)
             verdicts = Verdicts(job, rows, np.ones(len(rows), dtype=bool))
-            verdicts.decide(job, job.engine, progress=None)
+            verdicts.prove(job, job.engine, progress=None)
             return verdicts.code
 
         if self.job.halt[0]:

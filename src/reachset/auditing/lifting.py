@@ -12,7 +12,7 @@ from reachset.actions.constraints import constraint_name
 from reachset.actions.features import WAYS
 from reachset.approval import KnockOut
 from reachset.arrays import Bools, Floats, Ints
-from reachset.auditing.preparation import structure_of
+from reachset.auditing.preparation import conversion_of
 from reachset.auditing.trials import Trials
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN
 from reachset.converted import TreeModel, Unconvertible
@@ -118,7 +118,7 @@ def _job_under(lift: _Lift, job: Job, rows: Ints) -> Job:
         job = replace(job, predictor=Predictor(job.predictor.real, approval.without(lift.knockout)))
         if not approval.is_scorable(sets.table).all():  # The model was not checked on those.
             everyone, engine = np.arange(len(sets)), "auto" if job.structure else "exhaustive"
-            job = replace(job, structure=structure_of(job.predictor, sets, everyone, engine))
+            job = job.under(conversion_of(job.predictor, sets, everyone, engine))
     return job
 
 
@@ -137,7 +137,7 @@ def _lifts(actions: ActionSet, population: Floats) -> Iterator[_Lift]:
         )
     for at, (name, feature) in enumerate(actions.features.items()):
         for kind, words, keys in _rules_of(feature):
-            mapping, note = _loosened(actions, name, keys, population[:, at])
+            mapping, note = _loosened(actions, whole, name, keys, population[:, at])
             yield _Lift(kind, f"{feature.label or name} {words}", mapping, note, feature=at)
 
 
@@ -156,11 +156,11 @@ def _rules_of(feature: Feature) -> Iterator[tuple[str, str, dict[str, Any]]]:
 
 
 def _loosened(
-    actions: ActionSet, name: str, keys: dict[str, Any], observed: Floats
+    actions: ActionSet, whole: dict[str, Any], name: str, keys: dict[str, Any], observed: Floats
 ) -> tuple[dict[str, Any], str]:
-    """The action set with these keys changed, and a note if the data had to supply a bound."""
-    feature, whole = actions.features[name], actions.to_dict()
-    entry = whole["features"][name] = whole["features"][name] | keys
+    """Its mapping, `whole`, with these keys changed, and a note if the data had to give a bound."""
+    feature, entry = actions.features[name], whole["features"][name] | keys
+    whole = whole | {"features": whole["features"] | {name: entry}}
     observed = observed[np.isfinite(observed) & ~feature.is_special(observed)]
     least, most = (float(observed.min()), float(observed.max())) if len(observed) else (0.0, 0.0)
     given_low, given_high = feature.bounds or (None, None)

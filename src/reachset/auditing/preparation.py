@@ -1,11 +1,11 @@
-"""The model as the fast engines take it, checked on the rows that they will search."""
+"""The model as the fast engines take it. `engines/checks.py` has the checks that a proof needs."""
 
 import numpy as np
 
 from reachset.arrays import Ints
 from reachset.converted import BoundedModel, Structure, TreeModel, Unconvertible
 from reachset.models import Predictor
-from reachset.readers import convert
+from reachset.readers.conversion import Conversion
 from reachset.sets import ReachableSets
 from reachset.sets.random_moves import randomly_moved
 
@@ -21,10 +21,10 @@ def model_size(structure: Structure | None) -> float:
     return _SIZE_OF_A_BOUNDED_MODEL if isinstance(structure, BoundedModel) else 1
 
 
-def structure_of(
+def conversion_of(
     predictor: Predictor, sets: ReachableSets, denied: Ints, engine: str
-) -> Structure | None:
-    """The converted model, once it agrees with the real one. Raises `Unconvertible`."""
+) -> Conversion | None:
+    """For a search of these rows. Raises `Unconvertible`, also if a sample shows a difference."""
     searched = sets.decoder.frame(denied, sets.starts[denied], predictor.approval.columns)
     scorable = predictor.approval.is_scorable(searched)
     denied, searched = denied[scorable], searched[scorable]
@@ -34,8 +34,10 @@ def structure_of(
     points = sets.starts[rows]
     # Half are real rows, and half have random actions. A model may refuse what is not allowed.
     points[_ROWS_CHECKED:] = randomly_moved(sets, rows[_ROWS_CHECKED:], points[_ROWS_CHECKED:])
-    structure = convert(predictor, sets.decoder.frame(rows, points, predictor.columns), searched)
+    sample = sets.decoder.frame(rows, points, predictor.columns)
+    conversion = Conversion.of(predictor, sample, searched)
+    structure = conversion.structure
     needs_boxes = engine == "mip" and isinstance(structure, BoundedModel)
     if needs_boxes or (engine in ("linear", "trees") and engine != structure.engine):
         raise Unconvertible(f"it is one for the {structure.engine} engine")
-    return structure
+    return conversion

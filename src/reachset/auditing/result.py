@@ -1,7 +1,7 @@
 """What `audit` returns."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -21,7 +21,8 @@ from reachset.auditing.scores import Scores
 from reachset.auditing.verdicts import APPROVED, NO_RECOURSE, RECOURSE, UNKNOWN, VERDICTS
 from reachset.binding.encoding import as_table, encode
 from reachset.engines.job import Job
-from reachset.errors import DataError, ReachsetError
+from reachset.errors import DataError, ProofError, ReachsetError
+from reachset.readers.conversion import Misread
 from reachset.regions import Regions, proved_regions
 from reachset.sets import ActionSet
 
@@ -131,7 +132,8 @@ class AuditResult:
         Scores are on the scale of the approval rule: `attrs["scale"]` names it, and
         `attrs["direction"]` is 1 if higher is better and -1 if lower is. Under `favorable` they
         are P(favorable) or else the decision function; NaN if the model gives neither. The best
-        is over the points that pass the knock-outs, and is NaN if none does. `attrs["cutoff"]` is
+        is over the points that pass the knock-outs, and is NaN if none does. Where a row has no
+        cut-off it is NaN and not proved. `attrs["cutoff"]` is
         where approval starts, or None if no one number says so.
         """
         chosen, distinct, _ = self._rows_with([NO_RECOURSE], rows)
@@ -252,13 +254,21 @@ class AuditResult:
         place = np.cumsum(self._run.verdicts.code == RECOURSE) - 1
         return np.asarray(self._run.verdicts.ends[place[self._run.entry[rows]]])
 
-    def _timed(self, budget: int | None) -> AbstractContextManager[Job]:
+    @contextmanager
+    def _timed(self, budget: int | None) -> Iterator[Job]:
         job = self._run.job
         if budget is not None:
             if not isinstance(budget, int | np.integer) or budget < 1:
                 raise ReachsetError(f"budget is {budget!r}. Give a whole number of at least 1.")
             job = replace(job, budget=min(budget, job.budget or budget))
-        return job.on(clock_for(self._run.options.time_limit))
+        try:
+            with job.on(clock_for(self._run.options.time_limit)) as timed:
+                yield timed
+        except Misread as reason:
+            raise ProofError(
+                f"A further search found that {reason}. So this audit's proofs are withdrawn. "
+                "Audit again with engine='exhaustive' (--engine exhaustive), and please report it."
+            ) from None
 
     def _rows_with(self, codes: list[int], among: Positions) -> tuple[Ints, Ints, Ints]:
         """The rows with these verdicts, the distinct ones among them, and which each row is."""

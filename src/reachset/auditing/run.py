@@ -1,23 +1,25 @@
 """The course of one audit: find the distinct denied rows, pick the engine, decide."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from reachset.arrays import Ints
+from reachset.arrays import Bools, Ints
 from reachset.auditing.coverage import refuse_uncovered
 from reachset.auditing.options import Options
-from reachset.auditing.preparation import structure_of
+from reachset.auditing.preparation import conversion_of
 from reachset.auditing.retrial import retry
 from reachset.auditing.verdicts import APPROVED, INVALID, NO_RECOURSE, Verdicts
 from reachset.binding.bind import Binding
 from reachset.binding.round_trip import check_repeats, check_round_trip
-from reachset.converted import Structure, Unconvertible
+from reachset.converted import Unconvertible
 from reachset.engines.job import Job
 from reachset.errors import ModelError
+from reachset.models import Predictor
+from reachset.readers.conversion import Conversion, Decisions
 from reachset.sets import ReachableSets
 from reachset.sets.distinct import distinct_rows
 
@@ -36,7 +38,7 @@ class Run(NamedTuple):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A converted model holds closures, so it is converted again on the other side."""
-        bare = replace(self.job, structure=None)
+        bare = self.job.under(None)
         return _restored, (self.job.structure is not None, bare, *self[1:])
 
 
@@ -45,8 +47,8 @@ def _restored(converted: bool, job: Job, *rest: Any) -> Run:
     if not converted:
         return run
     denied = run.verdicts.rows[~np.isin(run.verdicts.code, (APPROVED, INVALID))]
-    structure = structure_of(job.predictor, job.sets, denied, run.options.engine)
-    return run._replace(job=replace(job, structure=structure))
+    conversion = conversion_of(job.predictor, job.sets, denied, run.options.engine)
+    return run._replace(job=job.under(conversion))
 
 
 def run(
@@ -60,36 +62,36 @@ def run(
     read = dict.fromkeys([*sets.decoder.columns, *predictor.columns])
     caps = (side for cap in sets.caps.values() for side in cap.T)
     rows, entry = distinct_rows(chain((sets.table[column] for column in read), caps), len(sets))
-    denied = np.zeros(len(rows), dtype=bool)
-    for at in range(0, len(rows), _ROWS_AT_ONCE):
-        some = sets.table.iloc[rows[at : at + _ROWS_AT_ONCE]]
-        denied[at : at + _ROWS_AT_ONCE] = ~predictor.approves(some)
+    denied, answered = _asked(predictor, sets.table, rows)
     check_repeats(predictor, sets.table, rows, ~denied)
     askable = sets.valid & predictor.approval.is_scorable(sets.table)
     check_round_trip(predictor, sets.decoder, sets.table, sets.starts, rows[askable[rows]])
     notes = [*bound.doubts, *bound.notes]
 
-    def decided_by(structure: Structure | None) -> Run:
+    def decided_by(conversion: Conversion | None) -> Run:
         job = Job(
             sets,
             predictor,
-            structure,
+            None,
             cheapest=options.cheapest,
             budget=options.budget,
             solver=options.solver,
             threads=options.threads,
-        )
+        ).under(conversion)
+        if conversion:
+            for some, said in answered:
+                conversion.check(_rows_of(sets.table, some), "audited rows", said)
         verdicts = Verdicts(job, rows, denied)
         with job.on(options.clock) as timed:
-            verdicts.decide(
+            verdicts.prove(
                 timed, job.engine if options.engine == "auto" else options.engine, progress
             )
         notes.extend(retry(predictor, sets, rows[verdicts.code == NO_RECOURSE], verdicts.closest))
         return Run(job, bound, options, verdicts, entry, tuple(notes), bound.doubts)
 
     try:
-        structure = structure_of(predictor, sets, rows[denied & sets.valid[rows]], options.engine)
-        return decided_by(structure)
+        searched = rows[denied & sets.valid[rows]]
+        return decided_by(conversion_of(predictor, sets, searched, options.engine))
     except Unconvertible as reason:
         if options.engine != "auto":
             raise ModelError(
@@ -97,3 +99,24 @@ def run(
             ) from None
         notes.append(f"The exhaustive engine ran, as no faster one applies: {reason}.")
     return decided_by(None)
+
+
+def _asked(
+    predictor: Predictor, table: pd.DataFrame, rows: Ints
+) -> tuple[Bools, list[tuple[Ints, Decisions]]]:
+    """Which of the rows are denied, and batch by batch what the model said of those shown to it."""
+    denied, answered = np.ones(len(rows), dtype=bool), []
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        some = _rows_of(table, rows[first : first + _ROWS_AT_ONCE])
+        # As in a lender's own system, the model is not shown those who are knocked out.
+        if len(at := np.flatnonzero(predictor.approval.clears(some))):
+            said = Decisions.of(predictor, _rows_of(some, at))
+            denied[first + at] = ~np.all(said.holds, axis=0)
+            answered.append((rows[first + at], said))
+    return denied, answered
+
+
+def _rows_of(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
+    """A run of rows is not copied."""
+    is_run = (np.diff(rows) == 1).all()
+    return table.iloc[rows[0] : rows[-1] + 1] if is_run else table.iloc[rows]

@@ -9,8 +9,9 @@ import pandas as pd
 from reachset.approval import LabelRule, NumberRule
 from reachset.arrays import Bools, Floats, Ints
 from reachset.auditing.run import Run
-from reachset.auditing.verdicts import APPROVED
-from reachset.converted import TreeModel
+from reachset.auditing.verdicts import APPROVED, NO_RECOURSE, RECOURSE
+from reachset.converted import TreeModel, Unconvertible
+from reachset.engines.checks import check_best_points, check_reach
 from reachset.engines.choice import best_points
 from reachset.engines.clearing import clearance
 from reachset.engines.editing import Editor
@@ -18,7 +19,7 @@ from reachset.engines.job import Job, Outcome
 from reachset.engines.rounding import round_off
 from reachset.engines.trimming import trim
 from reachset.models import Predictor
-from reachset.readers.conversion import convert_score
+from reachset.readers.conversion import Misread, convert_score
 from reachset.sets.landing import magnified_landings
 
 _ROWS_AT_ONCE = 50_000
@@ -46,6 +47,13 @@ class Scores:
         """Whether the row passes the knock-outs as it is."""
         job = self._run.job
         return job.predictor.approval.clears(job.sets.table)[self._rows]
+
+    @cached_property
+    def _has_cutoff(self) -> Bools:
+        """A row without one is never searched, though it may pass the knock-outs."""
+        job = self._run.job
+        implied = tuple(rule for rule in job.predictor.approval.knockouts if rule.is_implied)
+        return replace(job.predictor.approval, knockouts=implied).clears(job.sets.table)[self._rows]
 
     @cached_property
     def now(self) -> Floats:
@@ -80,10 +88,10 @@ class Scores:
             return
         self._keep(job, at[self.clears[at]], job.sets.starts[self._rows[at[self.clears[at]]]])
         job, cleared, for_good = clearance(job, job.engine, self._rows[at])
-        self.proved[at[cleared.outcome == Outcome.NONE]] = True
+        self.proved[at[(cleared.outcome == Outcome.NONE) & self._has_cutoff[at]]] = True
         if job.predictor.direction and len(able := at[cleared.outcome == Outcome.FOUND]):
             rows = self._rows[able]
-            points, proved = best_points(_by_score(job, rows), rows)
+            points, proved = self._search(job, able)
             # A search that is cut short leaves the start, which may be knocked out.
             passes = job.sets.origins(rows).allow(points)
             passes &= job.predictor.approval.clears(job.frame(rows, points))
@@ -95,6 +103,21 @@ class Scores:
             self.proved[at[misses & ~for_good]] = False
         if not job.halt[0]:
             self._budget[at] = budget
+
+    def _search(self, job: Job, at: Ints) -> tuple[Floats, Bools]:
+        """Raises `Misread` if a difference shows where the audit proved a lock-out."""
+        rows, codes = self._rows[at], self._run.verdicts.code[at]
+        is_locked, was_searched = codes == NO_RECOURSE, np.isin(codes, (RECOURSE, NO_RECOURSE))
+        try:
+            check_reach(job, rows[~was_searched])
+            points, proved = best_points(_by_score(job, rows), rows)
+            check_best_points(job, rows[proved & ~is_locked], points[proved & ~is_locked])
+        except Unconvertible as reason:
+            if isinstance(reason, Misread) and is_locked.all():
+                raise
+            return best_points(job.under(None), rows)
+        check_best_points(job, rows[proved & is_locked], points[proved & is_locked])
+        return points, proved
 
     def closest(self, job: Job, at: Ints) -> Floats:
         """The best points, rid of the changes and digits that add nothing to the score."""
@@ -138,7 +161,7 @@ def scores_at(job: Job, rows: Ints, points: Floats) -> Floats:
 def merits(job: Job, table: pd.DataFrame) -> Floats:
     """Numbers that rise as a row's score gets better. Converted trees give them far sooner."""
     if isinstance(job.structure, TreeModel) and _margin_follows_score(job.predictor):
-        return job.structure.margins(table)
+        return job.structure.margins_at(job.structure.levels(table))
     return np.asarray(job.predictor.direction * np.asarray(job.predictor.scores(table)))
 
 

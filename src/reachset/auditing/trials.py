@@ -8,13 +8,17 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, Verdicts
+from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, Verdicts
 from reachset.converted import Unconvertible
+from reachset.engines.checks import check_best_points, check_reach
 from reachset.engines.choice import approves
 from reachset.engines.job import Job
 from reachset.errors import ReachsetError
 from reachset.reasons import Reason
 from reachset.sets import Block, ReachableSets
+
+_POINTS_CHECKED = 256
+"""Around the best points, for each of the many action sets."""
 
 
 class Trials:
@@ -39,7 +43,11 @@ class Trials:
         can_wait = job.structure is not None and job.predictor is self._job.predictor
         oracle = approves if can_wait else Job.approves
         verdicts = Verdicts(job, np.arange(len(sets)), searched, oracle)
+        further = self._reaching_further(job)
+        check_reach(job, np.flatnonzero(verdicts.code == UNKNOWN), further)
         verdicts.decide(job, job.engine, progress=None)
+        locked = np.flatnonzero(verdicts.code == NO_RECOURSE)
+        check_best_points(job, locked, verdicts.closest, further, _POINTS_CHECKED)
         if can_wait and len(freed := np.flatnonzero(verdicts.code == RECOURSE)):
             table = job.frame(freed, verdicts.ends)
             self._unconfirmed[repr(table.dtypes.tolist())][number] = table
@@ -53,6 +61,14 @@ class Trials:
                 alone = {number: self._refusal(table) for number, table in tables.items()}
                 refuted |= {number: why for number, why in alone.items() if why}
         return refuted
+
+    def _reaching_further(self, job: Job) -> Ints | None:
+        """The features that may go where the audit made no check, or None for all."""
+        before = self._job
+        if before.sets.spec.quotas or job.predictor is not before.predictor:
+            return None
+        new = (block.columns for block in job.sets.blocks if block not in before.sets.blocks)
+        return np.concatenate([np.zeros(0, dtype=np.int64), *new])
 
     def _refusal(self, table: pd.DataFrame) -> Exception | None:
         try:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
-from reachset.converted import Unconvertible
+from reachset.binding.round_trip import check_repeats
+from reachset.engines.checks import check_best_points, check_reach
 from reachset.engines.choice import improve, search
 from reachset.engines.clearing import clearance
 from reachset.engines.editing import Oracle
 from reachset.engines.job import Findings, Job, Outcome
+from reachset.readers.conversion import Misread
 from reachset.reasons import Note, Reason
 from reachset.sets.landing import magnified_landings
 
@@ -43,8 +45,16 @@ class Verdicts:
         self.closest: Floats = job.sets.starts[:0]
         """The best point that the search met for each entry with no recourse, in order."""
 
+    def prove(self, job: Job, engine: str, progress: Callable[[int, int], None] | None) -> None:
+        """Decide, with a converted model checked wherever that leans on it. Raises `Misread`."""
+        check_reach(job, self.rows[self.code == UNKNOWN])
+        self.decide(job, engine, progress)
+        check_best_points(job, self.rows[self.code == NO_RECOURSE], self.closest)
+        if job.cheapest:  # A least cost is a proof too.
+            check_best_points(job, self.rows[self.code == RECOURSE], self.ends)
+
     def decide(self, job: Job, engine: str, progress: Callable[[int, int], None] | None) -> None:
-        """Raises `Unconvertible` if the real model contradicts the converted one."""
+        """For a caller that checks the conversion. Raises `Misread` if an action refutes it."""
         open_ = np.flatnonzero(self.code == UNKNOWN)
         if not len(open_):
             return
@@ -96,7 +106,11 @@ class Verdicts:
         allowed = job.sets.origins(rows).allow(ends)
         approved = self._approves(job, rows, ends)
         if job.structure is not None and not approved.all():
-            raise Unconvertible(Reason.MODEL_CONTRADICTED.note().words)
+            raise Misread(Reason.MODEL_CONTRADICTED.note().words)
+        if not approved.all():  # Unless these are ties, no denial by this model can be trusted.
+            again = job.frame(rows[~approved], ends[~approved])
+            again.index = job.sets.table.index[rows[~approved]]
+            check_repeats(job.predictor, again, np.arange(len(again)), np.ones(len(again), bool))
         findings.note[found[~approved]] = Reason.MODEL_CHANGED.note()
         findings.note[found[~allowed]] = Reason.FAILS_CHECKER.note()
         noted = np.flatnonzero(findings.note)

@@ -84,6 +84,7 @@ def _search(job: Job, blocks: list[Block], rules: list[KnockOut], rows: Ints) ->
         sets=job.sets.moving_only(*blocks),
         predictor=Predictor(job.predictor.real, Approval((), tuple(rules), "")),
         structure=None,
+        conversion=None,
         footholds=None,
         cheapest=False,
         advance=tell_nobody,

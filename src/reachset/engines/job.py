@@ -16,6 +16,7 @@ from reachset.clock import Clock
 from reachset.converted import Structure
 from reachset.engines.gates import Gates
 from reachset.models import Predictor
+from reachset.readers.conversion import Conversion
 from reachset.sets import ReachableSets
 
 _POINTS_AT_ONCE = 100_000
@@ -85,6 +86,8 @@ class Job:
     """Told how many more rows are done."""
     footholds: Floats | None = None
     """For each row, where a block without a diagram passes the knock-outs. None: at the start."""
+    conversion: Conversion | None = None
+    """Where `structure` came from, and how to hold it against the real model."""
 
     @cached_property
     def gates(self) -> Gates:
@@ -94,6 +97,11 @@ class Job:
     def engine(self) -> str:
         """The one that suits the model."""
         return self.structure.engine if self.structure else "exhaustive"
+
+    def under(self, conversion: Conversion | None) -> "Job":
+        """The same job for this converted model, or with None for the real one alone."""
+        structure = conversion.structure if conversion else None
+        return replace(self, structure=structure, conversion=conversion)
 
     @contextmanager
     def on(self, clock: Clock) -> Iterator["Job"]:
@@ -113,13 +121,12 @@ class Job:
             approved[batch] = self.predictor.approves(self.frame(rows[batch], points[batch]))
         return approved
 
-    def approves_by(
-        self, margins: Floats, error: Floats | float, rows: Ints, points: Floats
-    ) -> Bools:
-        """Ask the real model only about the points whose margin is within its error of zero."""
+    def approves_by(self, margins: Floats, error: Floats | float, table: pd.DataFrame) -> Bools:
+        """Ask the real model only about the rows whose margin is within its error of zero."""
         approved, near = margins > 0, ~(np.abs(margins) > error)
-        approved[near] = self.approves(rows[near], points[near])
-        return approved & self.gates.clear(rows, points)
+        if near.any():
+            approved[near] = self.predictor.approves(table[near])
+        return approved & self.predictor.approval.clears(table)
 
     def in_parallel(self, work: Callable[[slice], None], count: int, at_once: int) -> None:
         """Run `work` on slices of range(count) in threads, leaving this one free for Ctrl-C."""

@@ -11,6 +11,7 @@ from reachset.converted.structure import JointSource, Unconvertible
 from reachset.engines import joints
 from reachset.engines.graph import Graph, best_paths
 from reachset.engines.job import Job
+from reachset.readers.conversion import Misread
 from reachset.sets.distinct import distinct_rows
 
 See: TypeAlias = Callable[[pd.DataFrame], np.ndarray[Any, Any]]
@@ -88,4 +89,4 @@ def _check(job: Job, graph: Graph, rows: Ints, see: See, view: EdgeView) -> None
         [isinstance(one, JointSource) for one in job.structure.inputs.sources]
     )
     if not np.isclose(expected, actual, rtol=leeway, atol=leeway, equal_nan=True).all():
-        raise Unconvertible("its inputs do not each depend on one column alone")
+        raise Misread("its inputs do not each depend on one column alone")

@@ -1,10 +1,10 @@
-"""Turns a model and its approval rules into one margin, and checks that before it is trusted."""
+"""Turns a model and its approval rules into one margin, and holds that against the real model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,10 @@ import pandas as pd
 from reachset.approval import LabelRule, NumberRule
 from reachset.approval.values import ReadColumn, compare
 from reachset.arrays import Bools, Floats
+from reachset.converted.bounded import BoundedModel
 from reachset.converted.combining import highest, linked, lowest, summed
-from reachset.converted.structure import Structure, Unconvertible
+from reachset.converted.structure import LinearModel, Structure, Unconvertible
 from reachset.errors import ModelError
-from reachset.models.asking import Answers
 from reachset.models.predictor import Predictor
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.libraries import read
@@ -25,6 +25,10 @@ from reachset.readers.reading import ModelReading, Output, TwoClasses
 _SUMS_ROUNDING = 2.0**-36
 """As a share of a row's own cut-off: what carrying it through 100,000 additions can lose."""
 
+_Numbers: TypeAlias = dict[int | None, Floats]
+"""Probabilities by the class's position, and under None the score."""
+_Agreement: TypeAlias = Callable[[pd.DataFrame, Bools, _Numbers], Bools]
+"""On which rows a margin agrees with the real model, given where its rule holds."""
 
 _LATEST: ContextVar[dict[Any, tuple[Any, ModelReading]]] = ContextVar("latest reading")
 
@@ -52,33 +56,97 @@ def _read(predictor: Predictor, sample: pd.DataFrame) -> ModelReading:
     return latest[key][1]
 
 
-def convert(
-    predictor: Predictor, sample: pd.DataFrame, searched: pd.DataFrame | None = None
-) -> Structure:
-    """Raises Unconvertible unless the result agrees with the real model on all of `sample`.
+class Misread(Unconvertible):
+    """The converted model was seen not to be the real one."""
 
-    It leaves out the knock-outs. `searched` holds the cut-offs of all the rows that it must serve.
-    """
-    if len(sample) == 0:
-        raise Unconvertible("there are no rows to check a conversion on")
-    try:
-        reading = _read(predictor, sample)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        # Readers rely on how each library stores a model, which another version may change.
-        raise Unconvertible(f"the model is not stored as expected ({error!r})") from error
-    answers, searched = predictor.answers(sample), sample if searched is None else searched
-    return lowest(
-        [
-            _label_margin(rule, reading, predictor, answers)
-            if isinstance(rule, LabelRule)
-            else _number_margin(rule, reading, answers, searched)
-            for rule in predictor.approval.on_model
-        ]
-    )
+
+class Decisions(NamedTuple):
+    """What the real model said of a table, kept so that it need not be asked again."""
+
+    holds: list[Bools]
+    """One for each rule about the model."""
+    numbers: _Numbers
+
+    @classmethod
+    def of(
+        cls, predictor: Predictor, table: pd.DataFrame, positions: Iterable[int | None] = ()
+    ) -> "Decisions":
+        """With the numbers that the rules read, and those at `positions`."""
+        answers, rules = predictor.answers(table), predictor.approval.on_model
+        holds = [predictor.holds(rule, answers) for rule in rules]
+        read_by_rules = (rule.position for rule in rules if isinstance(rule, NumberRule))
+        return cls(holds, {at: answers.number(at) for at in (*read_by_rules, *positions)})
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A converted model, which is to be checked wherever something is proved from it."""
+
+    predictor: Predictor
+    structure: Structure
+    """It leaves out the knock-outs."""
+    _agreements: list[list[_Agreement]]
+    """By rule."""
+
+    @classmethod
+    def of(
+        cls, predictor: Predictor, sample: pd.DataFrame, searched: pd.DataFrame | None = None
+    ) -> "Conversion":
+        """Raises `Unconvertible`, also if it differs from the real model on `sample`.
+
+        `searched` holds the cut-offs of all the rows that it must serve.
+        """
+        if len(sample) == 0:
+            raise Unconvertible("there are no rows to check a conversion on")
+        try:
+            reading = _read(predictor, sample)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            # Readers rely on how each library stores a model, which another version may change.
+            raise Unconvertible(f"the model is not stored as expected ({error!r})") from error
+        searched = sample if searched is None else searched
+        margins, agreements = zip(
+            *(
+                _label_margin(rule, reading, predictor)
+                if isinstance(rule, LabelRule)
+                else _number_margin(rule, reading, searched)
+                for rule in predictor.approval.on_model
+            ),
+            strict=True,
+        )
+        conversion = cls(predictor, lowest(margins), list(agreements))
+        with _as_numbers():
+            conversion.structure.inputs.transform(sample)
+        conversion.check(sample, "sample points")
+        return conversion
+
+    def check(self, table: pd.DataFrame, what: str, said: Decisions | None = None) -> None:
+        """Raises `Misread` if the two models differ on any row. `what` names the rows.
+
+        Unless the real model's answers are given, it is asked, and for the numbers behind its
+        labels too, since labels alone would let a small difference through.
+        """
+        if said is None:
+            rules = self.predictor.approval.on_model
+            behind = (_behind(one, self.predictor) for one in rules if isinstance(one, LabelRule))
+            said = Decisions.of(self.predictor, table, (at for some in behind for at in some))
+        agrees = np.ones(len(table), dtype=bool)
+        for agreements, holds in zip(self._agreements, said.holds, strict=True):
+            for agreement in agreements:
+                agrees &= agreement(table, holds, said.numbers)
+        if not agrees.all():
+            raise Misread(
+                f"the converted model differs from the real one on {(~agrees).sum():,} of "
+                f"{len(agrees):,} {what}"
+            )
+
+
+def convert(predictor: Predictor, sample: pd.DataFrame) -> Structure:
+    """For a caller that proves nothing from it, since only `sample` is compared."""
+    return Conversion.of(predictor, sample).structure
 
 
 def convert_score(predictor: Predictor, sample: pd.DataFrame) -> Structure:
-    """For a model that `convert` has accepted: a margin that rises as its score gets better."""
+    """For a model that has a `Conversion`: a margin that rises as its score gets better."""
     reading, measure = _read(predictor, sample), predictor.measure
     assert measure is not None
     outputs = [_output(reading, position) for position in measure.positions or [None]]
@@ -96,18 +164,23 @@ def measured_output(predictor: Predictor, sample: pd.DataFrame) -> Output:
 
 
 class _Margins(NamedTuple):
-    """On the sample: the least and the most that each margin can truly be."""
+    """On a table: the least and the most that each margin can truly be."""
 
     low: Floats
     high: Floats
 
     @classmethod
-    def of(cls, model: Structure, sample: pd.DataFrame) -> "_Margins":
-        try:
-            margins, error_bound = model.margins(sample), model.error_bounds(sample)
-        except (ModelError, ValueError) as error:
-            raise Unconvertible("the model's inputs could not be read as numbers") from error
-        return cls(margins - error_bound, margins + error_bound)
+    def of(cls, model: Structure, table: pd.DataFrame) -> "_Margins":
+        with _as_numbers():
+            if isinstance(model, BoundedModel):
+                margins, errors = model.margins_and_errors(table)
+            elif isinstance(model, LinearModel):
+                inputs = model.inputs.transform(table)
+                margins = model.margins_at(inputs) + model.shifts(table)
+                errors = model.error_bounds_at(inputs)
+            else:
+                margins, errors = model.margins(table), model.error_bounds(table)
+        return cls(margins - errors, margins + errors)
 
     def agree_with(self, holds: Bools) -> Bools:
         return np.where(holds, self.high >= 0, self.low <= 0)
@@ -117,37 +190,43 @@ class _Margins(NamedTuple):
         return np.asarray((low <= numbers) & (numbers <= high))
 
 
-def _require(agrees: Bools) -> None:
-    if not agrees.all():
-        raise Unconvertible(
-            f"the converted model differs from the real one on {(~agrees).sum()} of {len(agrees)} "
-            "sample points"
-        )
+@contextmanager
+def _as_numbers() -> Iterator[None]:
+    try:
+        yield
+    except (ModelError, ValueError) as error:
+        raise Unconvertible("the model's inputs could not be read as numbers") from error
+
+
+def _behind(rule: LabelRule, predictor: Predictor) -> tuple[int | None, ...]:
+    """The positions of the numbers behind the labels that pass."""
+    if predictor.real.has_probabilities:
+        return predictor.positions(rule)
+    return (None,) if predictor.real.has_score else ()
 
 
 def _label_margin(
-    rule: LabelRule, reading: ModelReading, predictor: Predictor, answers: Answers
-) -> Structure:
-    positions, real = predictor.positions(rule), predictor.real
+    rule: LabelRule, reading: ModelReading, predictor: Predictor
+) -> tuple[Structure, list[_Agreement]]:
+    positions = predictor.positions(rule)
     if not 0 < len(positions) < len(predictor.classes or ()):
-        predictor.holds(rule, answers)
         raise Unconvertible("the approval rule does not divide a classifier's classes in two")
     model = reading.label_margin(positions)
-    margins = _Margins.of(model, answers.frame)
-    agrees = margins.agree_with(predictor.holds(rule, answers))
-    # Labels alone would let a small difference through, so the numbers behind them are compared.
-    if type(reading) is TwoClasses:  # Its label's margin is its raw score, which is at hand.
-        if real.has_probabilities:
-            link = reading.probability(1).link
-            agrees &= margins.give(link, answers.number(positions[0]))
-        elif real.has_score:
-            agrees &= margins.give(Identity(), answers.score * (1 if positions[0] else -1))
-    elif real.has_probabilities or real.has_score:
-        position = positions[0] if real.has_probabilities else None
-        raw, link = _output(reading, position)
-        agrees &= _Margins.of(raw, answers.frame).give(link, answers.number(position))
-    _require(agrees)
-    return model
+
+    def agrees(table: pd.DataFrame, holds: Bools, numbers: _Numbers) -> Bools:
+        margins = _Margins.of(model, table)
+        agrees = margins.agree_with(holds)
+        for at in (at for at in _behind(rule, predictor) if at in numbers):
+            if type(reading) is not TwoClasses:
+                raw, link = _output(reading, at)
+                agrees &= _Margins.of(raw, table).give(link, numbers[at])
+            elif at is None:  # The label's margin is the raw score, which is at hand.
+                agrees &= margins.give(Identity(), numbers[at] * (1 if positions[0] else -1))
+            else:
+                agrees &= margins.give(reading.probability(1).link, numbers[at])
+        return agrees
+
+    return model, [agrees]
 
 
 def _output(reading: ModelReading, position: int | None) -> Output:
@@ -155,18 +234,22 @@ def _output(reading: ModelReading, position: int | None) -> Output:
 
 
 def _number_margin(
-    rule: NumberRule, reading: ModelReading, answers: Answers, searched: pd.DataFrame
-) -> Structure:
-    output, numbers = _output(reading, rule.position), answers.number(rule.position)
+    rule: NumberRule, reading: ModelReading, searched: pd.DataFrame
+) -> tuple[Structure, list[_Agreement]]:
+    output, agreements = _output(reading, rule.position), []
 
     def side(operator: str, cutoff: ReadColumn | float) -> Structure:
-        return _side(output, operator, cutoff, searched, answers.frame, numbers)
+        model, agrees = _side(output, rule.position, operator, cutoff, searched)
+        agreements.append(agrees)
+        return model
 
     if rule.direction:
-        return side(rule.operator, rule.right[0])
-    if rule.operator == "!=":
-        return highest([side("<", rule.right[0]), side(">", rule.right[0])])
-    return highest([lowest([side("<=", one), side(">=", one)]) for one in rule.right])
+        model = side(rule.operator, rule.right[0])
+    elif rule.operator == "!=":
+        model = highest([side("<", rule.right[0]), side(">", rule.right[0])])
+    else:
+        model = highest([lowest([side("<=", one), side(">=", one)]) for one in rule.right])
+    return model, agreements
 
 
 @dataclass(frozen=True)
@@ -187,33 +270,44 @@ class _BySegment:
 
 def _side(
     output: Output,
+    position: int | None,
     operator: str,
     cutoff: ReadColumn | float,
     searched: pd.DataFrame,
-    sample: pd.DataFrame,
-    numbers: Floats,
-) -> Structure:
-    """Above zero where the output stands so to the cut-off. `numbers` are the real outputs."""
+) -> tuple[Structure, _Agreement]:
+    """Above zero where the output, which is the number at `position`, stands so to the cut-off."""
     raw, link = output
     sign = 1.0 if operator[0] == ">" else -1.0
     cutoffs = np.unique(cutoff.values(searched) if isinstance(cutoff, ReadColumn) else [cutoff])
     try:
         boundaries, errors = link.boundary(cutoffs, strict=operator in (">", "<="))
     except OutOfRange:  # A calibrator that never crosses the cut-off is bounded with the rest.
-        return _side(Output(linked(raw, link)), operator, cutoff, searched, sample, numbers)
+        return _side(Output(linked(raw, link)), position, operator, cutoff, searched)
     if not np.isfinite(boundaries).all():
         raise Unconvertible("a cut-off is not a finite number")
-    amounts: Floats | float
     if isinstance(cutoff, ReadColumn):
         shift = _BySegment(cutoff, cutoffs, -sign * boundaries)
         error = (errors + _SUMS_ROUNDING * np.abs(boundaries)).max()
-        model, amounts = raw.turned(sign, 0.0, 0.0).shifted(shift, float(error)), shift(sample)
+        model = raw.turned(sign, 0.0, 0.0).shifted(shift, float(error))
     else:
-        amounts = -sign * float(boundaries[0])
-        model = raw.turned(sign, -amounts, float(errors[0]))
-    # The raw score is worked back from the margin, so that the sample is scored only once.
-    margins = _Margins.of(model, sample)
-    raws = _Margins(*np.sort(sign * (np.array(margins) - amounts), axis=0))
-    limit = cutoff.values(sample) if isinstance(cutoff, ReadColumn) else cutoff
-    _require(raws.give(link, numbers) & margins.agree_with(compare(numbers, operator, [limit])))
-    return model
+        model = raw.turned(sign, sign * float(boundaries[0]), float(errors[0]))
+
+    def agrees(table: pd.DataFrame, _: Bools, by_position: _Numbers) -> Bools:
+        numbers = by_position[position]
+        limits = cutoff.values(table) if isinstance(cutoff, ReadColumn) else cutoff
+        if not (is_served := np.isin(limits, cutoffs)).all():
+            # The margin knows only the cut-offs of the rows that are searched.
+            agreed = _Margins.of(raw, table).give(link, numbers)
+            served = {position: numbers[is_served]}
+            if is_served.any():
+                agreed[is_served] &= agrees(table[is_served], _, served)
+            return agreed
+        # The raw score is worked back from the margin, so that the table is scored only once.
+        margins, amounts = (
+            _Margins.of(model, table),
+            -sign * boundaries[cutoffs.searchsorted(limits)],
+        )
+        raws = _Margins(*np.sort(sign * (np.array(margins) - amounts), axis=0))
+        return raws.give(link, numbers) & margins.agree_with(compare(numbers, operator, [limits]))
+
+    return model, agrees

@@ -40,9 +40,13 @@ def proved_regions(job: Job, locked: Bools, limit: int) -> Regions:
         )
         return Regions([], count, note)
     try:
-        space = space_of(job, locked)
+        return _covering(job, space_of(job, locked), locked, limit)
     except Unconvertible as reason:
         return Regions([], count, f"No region can be proved: {reason}.")
+
+
+def _covering(job: Job, space: Population, locked: Bools, limit: int) -> Regions:
+    count = int(locked.sum())
     cells = {name: axis.locate(job.sets.table) for name, axis in space.axes.items()}
     is_covered = job.sets.valid & in_scope(cells)
     wanted, others = (

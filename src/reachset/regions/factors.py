@@ -1,7 +1,8 @@
 """All that a proof needs, as factors: each group's moves, and what the model sees of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +11,19 @@ import pandas as pd
 from reachset.arrays import Bools, Floats, Ints, number_dtype
 from reachset.converted import Structure, Unconvertible
 from reachset.converted.structure import JointSource
+from reachset.engines.checks import batches, is_taken, require_no_turns, where_taken
 from reachset.engines.job import Job
 from reachset.errors import ModelError
-from reachset.readers import convert
+from reachset.readers.conversion import Conversion
 from reachset.regions.axes import Axis, holds
 from reachset.regions.intervals import Interval
 from reachset.regions.marks import Marks, marks_of, other_column, shown_at, varied
-from reachset.regions.moves import Starts, list_moves
+from reachset.regions.moves import Starts, list_moves, require_time
 from reachset.regions.scope import MOST_CUTS, axes_of, is_narrow
 from reachset.regions.spending import Spending
 
 _MOST_CELLS_COMPARED = 300
+_FEWEST_CHECKED = 2048
 
 Kept = Mapping[str, Bools]
 """A region: for each column that has a condition, the cells that meet it."""
@@ -56,7 +59,7 @@ def open_lines(starts: Mapping[str, Starts], kept: Kept) -> Bools:
 class Population:
     """All valid applicants in the scope, and their moves."""
 
-    model: Structure
+    conversion: Conversion
     axes: dict[str, Axis]
     factors: list[Factor]
     tokens: int
@@ -66,6 +69,10 @@ class Population:
     """That row of the table, as the model takes it."""
     shown: Floats
     """The example's inputs, which serve for those that no column sets."""
+
+    @property
+    def model(self) -> Structure:
+        return self.conversion.structure
 
 
 def space_of(job: Job, locked: Bools) -> Population:
@@ -86,21 +93,20 @@ def space_of(job: Job, locked: Bools) -> Population:
     tables, marks = list(list_moves(sets.spec, axes, compared, job.clock)), {}
     for moves in tables:
         for name in moves.ends:
+            require_time(job.clock)
             axis = axes[name]
             breakpoints = _breakpoints(model, axis, moves.ends[name])
             marks[name] = marks_of(name, moves, axes, breakpoints, approval.knockouts)
             _require_same_precision(axis, marks[name], example)
-    model = _with_every_cutoff(job, example, axes, marks)
-    shown = shown_at(model, example)[0]
-    factors = [
-        Factor(
-            moves.starts,
-            [_ends(model, example, axes[n], marks[n], shown) for n in moves.ends],
-            moves.tokens,
-        )
-        for moves in tables
-    ]
-    return Population(model, axes, factors, Spending(sets.spec).tokens, int(row[0]), example, shown)
+    conversion = _with_every_cutoff(job, example, axes, marks)
+    shown, ends = shown_at(conversion.structure, example)[0], {}
+    for name in marks:
+        require_time(job.clock)
+        ends[name] = _ends(conversion.structure, example, axes[name], marks[name], shown)
+    _check_marks(job, conversion, example, ends.values())
+    factors = [Factor(one.starts, [ends[name] for name in one.ends], one.tokens) for one in tables]
+    tokens = Spending(sets.spec).tokens
+    return Population(conversion, axes, factors, tokens, int(row[0]), example, shown)
 
 
 def _breakpoints(model: Structure, axis: Axis, ends: Interval) -> Floats:
@@ -125,14 +131,14 @@ def _require_same_precision(axis: Axis, marks: Marks, example: pd.DataFrame) -> 
 
 def _with_every_cutoff(
     job: Job, example: pd.DataFrame, axes: Mapping[str, Axis], marks: Mapping[str, Marks]
-) -> Structure:
+) -> Conversion:
     """The audit's model knows only the cut-offs of the rows that it searched."""
-    assert job.structure is not None
+    assert job.conversion is not None
     names = {str(c.name) for rule in job.predictor.approval.on_model for c in rule.right_columns}
     if not names:
-        return job.structure
+        return job.conversion
     tables = [varied(example, axes[n], marks[n].values[marks[n].passes]) for n in sorted(names)]
-    return convert(job.predictor, example, pd.concat([example, *tables], ignore_index=True))
+    return Conversion.of(job.predictor, example, pd.concat([example, *tables], ignore_index=True))
 
 
 def _ends(model: Structure, example: pd.DataFrame, axis: Axis, marks: Marks, usual: Floats) -> Ends:
@@ -140,7 +146,10 @@ def _ends(model: Structure, example: pd.DataFrame, axis: Axis, marks: Marks, usu
     shown = np.tile(usual, (len(marks.values), 1))
     try:
         if marks.passes.any() and axis.column in example:
-            shown[marks.passes] = shown_at(model, varied(example, axis, marks.values[marks.passes]))
+            table = varied(example, axis, marks.values[marks.passes])
+            shown[marks.passes] = shown_at(model, table)
+            if axis.labels is None:
+                require_no_turns(model.inputs, table[axis.column], shown[marks.passes])
     except (ModelError, ValueError) as error:
         raise Unconvertible(f"the model does not take every value of {axis.name!r}") from error
     sources = [*model.inputs.sources, None]
@@ -151,3 +160,32 @@ def _ends(model: Structure, example: pd.DataFrame, axis: Axis, marks: Marks, usu
         raise Unconvertible("the model's inputs do not each depend on one column alone")
     inputs = np.flatnonzero(is_own | (is_cutoff & (shown != usual).any(axis=0)))
     return Ends(axis, marks, inputs, shown[:, inputs])
+
+
+def _check_marks(
+    job: Job, conversion: Conversion, example: pd.DataFrame, columns: Iterable[Ends]
+) -> None:
+    """A region reaches further than the audited rows do, so each mark is put to the real model.
+
+    All columns vary at once, unless the model refuses some of their values.
+    """
+    passing = ((one.axis, one.marks.values[one.marks.passes]) for one in columns)
+    marks = [(axis, values) for axis, values in passing if axis.column in example and len(values)]
+
+    def check(varying: list[tuple[Axis, Floats]], part: slice) -> None:
+        table = example.iloc[np.zeros(part.stop - part.start, dtype=int)].reset_index(drop=True)
+        for axis, values in varying:
+            table[axis.column] = axis.written(values[part])
+        conversion.check(table, "points in the scope")
+
+    def in_time(count: int) -> Iterator[slice]:
+        for batch in batches(conversion.structure, count):
+            require_time(job.clock)
+            yield batch
+
+    count, rng = max([_FEWEST_CHECKED, *(len(one) for _, one in marks)]), np.random.default_rng(0)
+    mixed = [(axis, rng.permutation(np.resize(values, count))) for axis, values in marks]
+    if not all(is_taken(partial(check, mixed), batch) for batch in in_time(count)):
+        for axis, values in marks:
+            for batch in in_time(len(values)):
+                where_taken(partial(check, [(axis, values)]), batch)

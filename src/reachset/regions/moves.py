@@ -15,6 +15,7 @@ from reachset.actions.features import WAYS
 from reachset.arrays import Bools, Ints
 from reachset.clock import Clock
 from reachset.converted import Unconvertible
+from reachset.reasons import Reason
 from reachset.regions.axes import Axis
 from reachset.regions.intervals import Interval, Move, may_hold
 from reachset.regions.motion import Motion
@@ -58,6 +59,11 @@ class _TooMany(Exception):
     pass
 
 
+def require_time(clock: Clock) -> None:
+    if clock.is_up():
+        raise Unconvertible(Reason.OUT_OF_TIME.note().words)
+
+
 def list_moves(
     spec: Spec, axes: Mapping[str, Axis], compared: Mapping[str, Sequence[str]], clock: Clock
 ) -> Iterator[Moves]:
@@ -71,8 +77,7 @@ def list_moves(
         # A linkage's target loses less by a table of its own than by coarse cells.
         only_links = rules and all(isinstance(rule, Linkage) for rule in rules)
         for grain in _GRAINS[: 1 if only_links else None]:
-            if clock.is_up():
-                raise Unconvertible("the time limit was reached")
+            require_time(clock)
             try:
                 yield _Listing(motion, names, rules).of(read, *grain)
                 return

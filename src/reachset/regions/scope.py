@@ -16,6 +16,7 @@ from reachset.engines.job import Job
 from reachset.errors import ModelError
 from reachset.regions.axes import Axis
 from reachset.regions.marks import varied
+from reachset.regions.moves import require_time
 
 MOST_CUTS = 64
 """A column with no more values than this has a cell for each."""
@@ -30,7 +31,11 @@ def axes_of(job: Job, locked: Bools, example: pd.DataFrame) -> dict[str, Axis]:
     sets = job.sets
     read = {*job.structure.inputs.sources, *job.predictor.approval.columns, *sets.decoder.columns}
     columns = [c for c in sets.table.columns if c in read or str(c) in sets.spec.limit_columns]
-    return {str(column): _Column(job, column, example).axis(locked) for column in columns}
+    axes = {}
+    for column in columns:
+        require_time(job.clock)
+        axes[str(column)] = _Column(job, column, example).axis(locked)
+    return axes
 
 
 class _Column:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from reachset.arrays import Bools, Ints
 from reachset.binding.encoding import encode
+from reachset.engines.checks import where_taken
 from reachset.engines.job import Job
 from reachset.errors import DataError, ModelError, ProofError
 from reachset.models import Predictor
@@ -24,7 +25,7 @@ _MOST_ASKED_SINGLY = 200
 
 
 def try_out(job: Job, space: Population, guide: SumOfTerms, kept: Kept, region: Region) -> None:
-    """Raises `ProofError` if the model approves any of them."""
+    """Raises `ProofError` if the model approves any of them, or `Misread` if its scores differ."""
     table = _applicants(job, space, guide, kept)
     table = table[region.contains(table).to_numpy()]
     if not len(table):
@@ -43,6 +44,12 @@ def try_out(job: Job, space: Population, guide: SumOfTerms, kept: Kept, region: 
             f"A region was proved: “{region}” Yet the model approves {start.to_dict('records')[0]} "
             f"after a move to {end.to_dict('records')[0]}, which the action set allows. So all "
             "regions are withdrawn. Check that the model always gives a row the same answer."
+        )
+    ends = ends[job.predictor.approval.clears(ends)]
+    if len(ends):
+        where_taken(
+            lambda part: space.conversion.check(ends.iloc[part], "points of a region"),
+            slice(0, len(ends)),
         )
 
 

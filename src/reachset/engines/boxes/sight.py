@@ -14,6 +14,7 @@ from reachset.converted.structure import JointSource, Unconvertible, columns_of
 from reachset.engines.boxes.space import HIGH, LOW, RowBoxes, Space
 from reachset.engines.breakpoints import either_side
 from reachset.errors import ModelError
+from reachset.readers.conversion import Misread
 
 _MOST_STEPS_LISTED = 64
 _MOST_VALUES_LISTED = 4096
@@ -125,7 +126,7 @@ class Sight:
         with np.errstate(invalid="ignore"):
             slack = (1e-5 + self.model.inputs.waver) * (1 + np.abs(inputs))
             if ((inputs + slack < ranges[:, LOW]) | (inputs - slack > ranges[:, HIGH])).any():
-                raise Unconvertible("an input leaves the range that its breakpoints give it")
+                raise Misread("an input leaves the range that its breakpoints give it")
 
     def _in_end_values(
         self, ends: Floats, rises: Floats, steep: Floats, seen: Boxes

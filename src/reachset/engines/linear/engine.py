@@ -63,7 +63,7 @@ def approves(job: Job, rows: Ints, points: Floats) -> Bools:
     table = job.frame(rows, points)
     inputs = model.inputs.transform(table)
     margins = model.margins_at(inputs) + model.shifts(table)
-    return job.approves_by(margins, model.error_bounds_at(inputs), rows, points)
+    return job.approves_by(margins, model.error_bounds_at(inputs), table)
 
 
 def _graphs(job: Job, rows: Ints) -> Iterator[Packed]:

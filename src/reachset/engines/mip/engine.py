@@ -14,6 +14,7 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats, Ints
 from reachset.converted import LinearModel, TreeModel, Unconvertible
+from reachset.engines.checks import check_best_points
 from reachset.engines.job import Findings, Job, Outcome
 from reachset.engines.mip.linear import LinearProgram
 from reachset.engines.mip.pieces import RowPieces, pieces_of
@@ -52,6 +53,8 @@ def search(job: Job, rows: Ints, known_cost: Floats) -> Iterator[tuple[Ints, Fin
         for at, one in searches.items():
             found.outcome[at], found.points[at] = one.outcome, one.point
             found.least[at], found.floor[at], found.note[at] = one.least, one.floor, one.note
+            if one.doubted is not None:  # If the conversion is at fault, no row's proof stands.
+                check_best_points(job, rows[batch[[at]]], one.doubted[None])
         # The programs admit the action in hand, so they cannot truly be infeasible.
         wrong = (found.outcome == Outcome.NONE) & (known_cost[batch] < np.inf)
         found.outcome[wrong], found.note[wrong] = (
@@ -118,6 +121,8 @@ class _RowSearch:
         self.outcome, self.point, self.least = Outcome.UNDECIDED, pieces.start, False
         self.floor = 0.0
         self.note: Note | None = None
+        self.doubted: Floats | None = None
+        """A point that the program clearly approves, and the real model does not."""
 
     def run(self) -> _Dialogue:
         try:
@@ -156,7 +161,7 @@ class _RowSearch:
             if self._settled(floor) or status is Status.UNKNOWN or not outer.rule_out(values):
                 return
             if not approved and outer.margin_at(values) > outer.clear:
-                self.note = Reason.MODEL_CONTRADICTED.note()
+                self.note, self.doubted = Reason.MODEL_CONTRADICTED.note(), outer.point(values)
                 return
             # An approved point was cut off, if only a sliver past the checker's tolerance.
             proving &= not approved

@@ -147,4 +147,4 @@ def approves(job: Job, rows: Ints, points: Floats) -> Bools:
         margins[some] += model.margins_at(levels[some])
 
     job.in_parallel(work, len(rows), max(64, -(-len(rows) // job.threads)))
-    return job.approves_by(margins, model.error_bound, rows, points)
+    return job.approves_by(margins, model.error_bound, table)
