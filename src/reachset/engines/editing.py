@@ -30,10 +30,11 @@ class Editor:
     def attempt(self, block: Block, at: Ints, own: Floats, kept: Bools | None = None) -> Bools:
         """Give the block these own actions wherever the rules and the model both accept them.
 
-        The block's `kept` features stay at their present ends, to the last bit.
+        The block's `kept` features stay at their present ends, to the last bit. Once the job is
+        halted, nothing is accepted.
         """
         accepted = np.zeros(len(at), dtype=bool)
-        if not len(at):
+        if not len(at) or self.job.halt[0]:
             return accepted
         cells, origins = np.ix_(at, block.columns), self.job.sets.origins(self.rows[at], block)
         ends = origins.ends(own)

@@ -81,7 +81,7 @@ def _round_move(editor: Editor, block: Block, column: int) -> None:
     kept = block.spec.effect[:, column] == 0
     for _ in range(1 + _MOST_FURTHER_DIGITS):
         for short in _neighbours(value, place * np.sign(move)):
-            open_ &= (short != value) & ~editor.job.halt[0]
+            open_ &= short != value
             near = np.flatnonzero(open_ & (np.abs(short - value) <= leeway))
             own[near, column] = (short - start)[near]
             open_[near] = ~editor.attempt(block, at[near], own[near], kept)

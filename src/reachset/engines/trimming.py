@@ -34,8 +34,6 @@ def _drop_from(editor: Editor, block: Block, at: Ints) -> None:
     several = np.count_nonzero(own, axis=1) > 1
     own[several] *= ~editor.attempt(block, at[several], np.zeros_like(own[several]))[:, None]
     for feature in np.flatnonzero(own.any(axis=0)):
-        if editor.job.halt[0]:
-            return
         acting = np.flatnonzero(own[:, feature])
         without = own[acting]
         without[:, feature] = 0.0
