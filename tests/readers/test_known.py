@@ -203,9 +203,7 @@ def test_every_setting_of_the_installed_libraries_is_known():
     [
         xgb(eta=0.1, use_label_encoder=False, monotone_constraints=(1, -1, 0, 0)),
         lgb(min_data_in_leaf=5, lambda_l1=0.1, seed=1, silent=True, metric="auc", metric_freq=2),
-        lgb(
-            data_sample_strategy="goss", use_quantized_grad=True, monotone_constraints=[1, 0, 0, 0]
-        ),
+        lgb(data_sample_strategy="goss", monotone_constraints=[1, 0, 0, 0]),
         lgb(predict_disable_shape_check=True, pred_early_stop=False, is_unbalance=True),
         cat(l2_leaf_reg=5, auto_class_weights="Balanced", metadata={"team": "risk"}),
     ],

@@ -135,7 +135,7 @@ class _Answering(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _giving(name: str, answer: Floats) -> Callable[[Any], Floats]:
-    def method(_: Any) -> Floats:
+    def method(X: Any) -> Floats:
         return answer.copy()
 
     method.__name__ = name  # By which scikit-learn tells what it was given.
