@@ -118,10 +118,11 @@ def test_xgboosts_labels_keep_their_integer_type(dtype, is_rebuilt):
     assert locked_out.tolist() == (table.income[:ROWS] < 4).tolist()
 
 
-def test_an_xgboost_model_that_was_loaded_without_labels_needs_the_dtype():
+def test_an_xgboost_model_that_was_loaded_without_labels_needs_the_dtype(tmp_path):
     table, y = loans()
     fitted, loaded = xgb().fit(table, y), xgboost.XGBClassifier(enable_categorical=True)
-    stored = json.loads(fitted.get_booster().save_raw("json"))
+    fitted.save_model(tmp_path / "model.json")
+    stored = json.loads((tmp_path / "model.json").read_text())
     stored["learner"]["gradient_booster"]["model"].pop("cats", None)
     loaded.load_model(bytearray(json.dumps(stored), "ascii"))
     assert verdicts(loaded, table) == by_listing(fitted, table)

@@ -173,7 +173,8 @@ def _from_xgboost(path: Path) -> Any:
                 f"booster[:{used}].save_model(...). For all, as a Booster predicts, write it with "
                 f"booster[:{rounds}].save_model(...)."
             )
-    model = xgboost.XGBClassifier() if objective in _LABEL_OBJECTIVES else xgboost.XGBRegressor()
+    kind = xgboost.XGBClassifier if objective in _LABEL_OBJECTIVES else xgboost.XGBRegressor
+    model = kind(objective=objective)  # Version 2.0 does not take it from the file.
     booster.set_attr(scikit_learn=None)
     model.load_model(booster.save_raw("ubj"))
     return model

@@ -80,22 +80,13 @@ def _intake(estimator: Any) -> Intake:
     booster = estimator if _is_bare(estimator) else estimator.get_booster()
     intake = Intake(booster.feature_names, booster.num_features(), takes_text=False)
     kinds, labels = booster.feature_types or (), _categories(booster)
-    of_codes = booster.feature_names is None or _declares_types(estimator)
+    # It never writes "q" itself, so the user declared such types, and they describe plain codes.
+    of_codes = booster.feature_names is None or "q" in kinds
     coded = [k for k, kind in enumerate(kinds) if kind == "c" and (k in labels or not of_codes)]
     return intake._replace(
         categories={k: labels.get(k) for k in coded if _is_whole(labels.get(k, ()))},
         numbers={k for k, kind in enumerate(kinds) if kind != "c"},
     )
-
-
-def _declares_types(estimator: Any) -> bool:
-    """Types that the user declared describe codes, not pandas categories.
-
-    `load_model` sets them too, whichever it was, but then also sets the booster and the base score.
-    """
-    if _is_bare(estimator) or estimator.feature_types is None:
-        return False
-    return estimator.booster is None or estimator.base_score is None
 
 
 def _face(estimator: Any) -> Any:
