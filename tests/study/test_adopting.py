@@ -8,6 +8,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from xgboost import XGBClassifier
 
 from reachset import ReachsetError
 from reachset.study import plugins, theorem4
@@ -34,7 +35,10 @@ def adopted(tmp_path):
         table.assign(outcome=outcome).to_csv(data := tmp_path / "loans.csv", index=False)
         source = DataFile(file=str(data), label="outcome", favorable=good, missing=list(missing))
         features, y, _ = prepare(source, data, ACTIONS)
-        joblib.dump(model, file := str(tmp_path / "model.joblib"))
+        if isinstance(model, XGBClassifier):
+            model.get_booster().save_model(file := str(tmp_path / "model.json"))
+        else:
+            joblib.dump(model, file := str(tmp_path / "model.joblib"))
         options = {"entry": entry, "source": source, "balance": False, "split_seed": 0}
         model, predictions, _ = adopt(file, features, y, ACTIONS, **options)
         denied = ~predictions["approved"].to_numpy()
@@ -152,3 +156,12 @@ def guaranteed(table):
 def test_a_hidden_label_that_reading_changed_stops_the_study(adopted):
     with pytest.raises(ReachsetError, match="reads True where the model takes 'TRUE'"):
         adopted(guaranteed, table=X.assign(guarantor="TRUE"))
+
+
+def test_an_xgboost_file_does_not_say_which_number_was_missing(adopted):
+    table = X.assign(late=X["late"].mask(~GOOD & (X.index % 2 == 0), -999))
+    model = XGBClassifier(n_estimators=5, missing=-999, n_jobs=1).fit(table, GOOD.astype(int))
+    with pytest.raises(ReachsetError, match=r"if -999 means missing.*'missing: \[VALUE\]'"):
+        reach(adopted(model, table=table, favorable=1))
+    case = adopted(model, table=table, missing=[-999], favorable=1)
+    assert case.rows.index.tolist() == np.flatnonzero(model.predict(table) == 0).tolist()

@@ -1,8 +1,11 @@
+import pandas as pd
 import pytest
 
 from reachset import ActionSet, ReachsetError
 from reachset.study.config import DataFile
 from reachset.study.datasets import prepare
+from reachset.study.set_summary import summarise_sets
+from tests.shorthand import action_set
 
 ACTIONS = ActionSet.from_dict({"features": {"age": {"type": "integer"}}})
 TABLE = "id;Age;sex;repaid\n" + "".join(
@@ -49,3 +52,10 @@ def test_missing_takes_one_marker_or_several_as_yaml_reads_them():
     entry = {"file": "loans.csv", "label": "repaid", "favorable": "yes"}
     assert DataFile(**entry, missing=-9).missing == ["-9"]
     assert DataFile(**entry, missing=["?", -9.5]).missing == ["?", "-9.5"]
+
+
+def test_an_undeclared_code_anywhere_in_the_table_stops_the_study():
+    waits = {"type": "integer", "actionable": True, "direction": "up", "max_increase": 12}
+    X = pd.DataFrame({"since": [-7] * 30 + list(range(40))})
+    with pytest.raises(ReachsetError, match=r"special: \[-7\]"):
+        summarise_sets(X, {"actual": action_set(since=waits)}, "factored", "highs")
