@@ -3,12 +3,14 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from reachset.files import sha256
 from reachset.sets import ActionSet
 from reachset.study.config import Config
 from reachset.study.findings import CELL, among, no_recourse, percentages, size_summary
@@ -71,21 +73,28 @@ def departures(study: Config) -> list[tuple[str, str, str]]:
     lines = []
     for dataset in (name for name in study.chosen if name in _PAPER):
         paper, entry = _PAPER[dataset], study.datasets[dataset]
-        actions = ActionSet.from_yaml(entry.actions).to_dict()
-        actions.pop("description", None)
+        actions = _content(entry.actions, sha256(Path(entry.actions)))
         for model, winners in {"lr": {}, "xgb": paper.xgb, "rf": paper.rf}.items():
             # A search, which None asks for, is what the authors ran.
             settings = study.training(dataset, model)["hyperparameters"]
             differs = {
                 "another seed": study.seed != _SEED,
                 "other features": entry.recipe != dataset or bool(entry.leave_out),
-                "another action set": _sha256(json.dumps(actions)) != paper.actions,
+                "another action set": actions != paper.actions,
                 "other balancing": entry.balance != paper.balance,
                 "other hyperparameters": settings not in (None, winners),
             }
             if model in study.models:
                 lines.append((dataset, model, next(filter(differs.get, differs), "")))
     return lines
+
+
+@cache
+def _content(file: str, checksum: str) -> str:
+    """An action set's digest. YAML is slow to read, so it is read once for each `checksum`."""
+    actions = ActionSet.from_yaml(file).to_dict()
+    actions.pop("description", None)
+    return _sha256(json.dumps(actions))
 
 
 def configured_as_published(study: Config, dataset: str | None = None) -> list[tuple[str, str]]:
