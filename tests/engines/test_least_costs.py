@@ -2,13 +2,13 @@
 
 import functools
 import itertools
+import json
 import re
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from typer.testing import CliRunner
@@ -144,7 +144,7 @@ def test_the_command_shows_the_bound(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows.to_csv("rows.csv", index=False)
     joblib.dump(model, "model.joblib")
-    (tmp_path / "actions.yaml").write_text(yaml.safe_dump(actions.to_dict()))
+    (tmp_path / "actions.yaml").write_text(json.dumps(actions.to_dict()))
     line = "explain rows.csv --actions actions.yaml --model model.joblib --cheapest --budget 8"
     line += " --favorable 1"
     said = CliRunner().invoke(app, f"{line} --no-why --out out --row {at + 1}").output
