@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from reachset import ModelError, ProofError, audit
 from reachset.engines import checks
@@ -124,8 +124,29 @@ def test_a_leaf_that_only_one_locked_out_row_leads_to(misread):
     misread(tree(lambda t: t.x / 8, **grid))
     X = pd.DataFrame({"x": 0, "code": range(1000)})
     result = audit(real, X, action_set(x=free("integer", 3)), approve=RULE)
-    assert_fell_back(result, "at or near the best")
+    assert_fell_back(result, "1 of 1,000 best points")
     assert result.verdicts["verdict"].tolist() == listed(real, X, [X.assign(x=3)])
+
+
+def test_a_leaf_that_is_one_move_from_a_best_point(misread):
+    """It needs all of twelve flags but the first, which the converted model sets as well."""
+    names = [f"x{k}" for k in range(12)]
+    grid = dict.fromkeys(names, range(2))
+    real = tree(lambda t: t.sum(axis=1) / 32 + ((t.sum(axis=1) == 11) & (t.x0 == 0)), **grid)
+    misread(tree(lambda t: t.sum(axis=1) / 32, **grid))
+    actions = action_set(**dict.fromkeys(names, free("binary", 1)))
+    result = audit(real, pd.DataFrame(0, [0], names), actions, approve=RULE)
+    assert_fell_back(result, "near the best")
+    assert result.counterfactuals.to_numpy().tolist() == [[0] + [1] * 11]
+
+
+def test_a_classifiers_probabilities_show_a_split_that_changes_no_label(misread):
+    data = pd.DataFrame({"x": [0.0, 0.0, 0.0, 1.0, 1.0, 1.0]})
+    real, impostor = (DecisionTreeClassifier().fit(data, [0, 0, 0, 0, 0, 1]) for _ in range(2))
+    impostor.tree_.threshold[0] += 1e-4
+    misread(impostor)
+    result = audit(real, data.head(1), action_set(x=free("real", 1)), favorable=1, budget=20)
+    assert_fell_back(result, "points in reach")
 
 
 def behind(function, table, **weights):

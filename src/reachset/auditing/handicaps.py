@@ -76,9 +76,9 @@ def _follow_formulas(
     spec.followed(points, ends)
     for at in (one.at for one in spec.formulas if columns[one.at] in table):
         cells, is_new = table[columns[at]], np.abs(ends[:, at] - points[:, at]) > 0
-        values = pd.Series(np.where(is_new, ends[:, at], cells.to_numpy(float, na_value=np.nan)))
-        is_kept = holds(number_dtype(cells.dtype), values.dropna().to_numpy(float))
-        table[columns[at]] = values.astype(cells.dtype) if is_kept else values
+        values: Floats = np.where(is_new, ends[:, at], cells.to_numpy(float, na_value=np.nan))
+        is_kept = holds(number_dtype(cells.dtype), values[is_new])
+        table[columns[at]] = pd.Series(values).astype(cells.dtype if is_kept else float)
 
 
 def _typical_cells(job: Job, approved: Bools) -> Iterator[tuple[Hashable, "pd.Series[Any]"]]:

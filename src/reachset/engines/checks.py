@@ -99,14 +99,18 @@ def check_best_points(
     )
     place = np.zeros(len(job.sets), dtype=np.int64)
     place[rows] = np.arange(len(rows))
-    points = np.concatenate([points, moves.made(points[place[moves.row]])])
-    rows = np.append(rows, moves.row)
 
-    def check(part: slice) -> None:
-        conversion.check(job.frame(rows[part], points[part]), "points at or near the best")
+    def at_best(part: slice) -> None:
+        conversion.check(job.frame(rows[part], points[part]), "best points")
 
-    for batch in batches(conversion.structure, len(rows)):
-        where_taken(check, batch)
+    def near_best(part: slice) -> None:
+        own = moves.only(part)
+        table = job.frame(own.row, own.made(points[place[own.row]]))
+        conversion.check_scores(table, "points near the best")
+
+    for check, count in ((at_best, len(rows)), (near_best, len(moves.row))):
+        for batch in batches(conversion.structure, count):
+            where_taken(check, batch)
 
 
 def _check_inputs(job: Job, inputs: ModelInputs, row: int, moves: _Moves) -> None:
@@ -141,11 +145,12 @@ def _check_margins(job: Job, conversion: Conversion, moves: _Moves) -> None:
         rows, among = moves.row[first[lines]], (lines.start <= line) & (line < lines.stop)
         points, own = job.sets.starts[rows], moves.only(among)
         points[line[among] - lines.start, own.feature] = own.value
-        conversion.check(job.frame(rows, points), "points in reach")
+        conversion.check_scores(job.frame(rows, points), "points in reach")
 
     def apart(part: slice) -> None:
         own = moves.only(in_order[part])
-        conversion.check(job.frame(own.row, own.made(job.sets.starts[own.row])), "points in reach")
+        points = own.made(job.sets.starts[own.row])
+        conversion.check_scores(job.frame(own.row, points), "points in reach")
 
     model = conversion.structure
     if not all(job.halt[0] or is_taken(together, one) for one in batches(model, len(first))):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -27,7 +28,7 @@ _SUMS_ROUNDING = 2.0**-36
 
 _Numbers: TypeAlias = dict[int | None, Floats]
 """Probabilities by the class's position, and under None the score."""
-_Agreement: TypeAlias = Callable[[pd.DataFrame, Bools, _Numbers], Bools]
+_Agreement: TypeAlias = Callable[[pd.DataFrame, Bools | None, _Numbers], Bools]
 """On which rows a margin agrees with the real model, given where its rule holds."""
 
 _LATEST: ContextVar[dict[Any, tuple[Any, ModelReading]]] = ContextVar("latest reading")
@@ -64,7 +65,7 @@ class Decisions(NamedTuple):
     """What the real model said of a table, kept so that it need not be asked again."""
 
     holds: list[Bools]
-    """One for each rule about the model."""
+    """One for each rule about the model, or none if only numbers were asked for."""
     numbers: _Numbers
 
     @classmethod
@@ -87,6 +88,8 @@ class Conversion:
     """It leaves out the knock-outs."""
     _agreements: list[list[_Agreement]]
     """By rule."""
+    _has_one_score: bool
+    """Whether one raw score lies behind both the labels and the numbers."""
 
     @classmethod
     def of(
@@ -113,7 +116,7 @@ class Conversion:
             ),
             strict=True,
         )
-        conversion = cls(predictor, lowest(margins), list(agreements))
+        conversion = cls(predictor, lowest(margins), list(agreements), type(reading) is TwoClasses)
         with _as_numbers():
             conversion.structure.inputs.transform(sample)
         conversion.check(sample, "sample points")
@@ -126,11 +129,9 @@ class Conversion:
         labels too, since labels alone would let a small difference through.
         """
         if said is None:
-            rules = self.predictor.approval.on_model
-            behind = (_behind(one, self.predictor) for one in rules if isinstance(one, LabelRule))
-            said = Decisions.of(self.predictor, table, (at for some in behind for at in some))
+            said = Decisions.of(self.predictor, table, self._positions)
         agrees = np.ones(len(table), dtype=bool)
-        for agreements, holds in zip(self._agreements, said.holds, strict=True):
+        for agreements, holds in zip_longest(self._agreements, said.holds):
             for agreement in agreements:
                 agrees &= agreement(table, holds, said.numbers)
         if not agrees.all():
@@ -138,6 +139,24 @@ class Conversion:
                 f"the converted model differs from the real one on {(~agrees).sum():,} of "
                 f"{len(agrees):,} {what}"
             )
+
+    def check_scores(self, table: pd.DataFrame, what: str) -> None:
+        """The same, at half the cost: labels are not asked for if a number says more."""
+        said = None
+        if self._has_one_score and self._positions:
+            answers = self.predictor.answers(table)
+            said = Decisions([], {at: answers.number(at) for at in self._positions})
+        self.check(table, what, said)
+
+    @property
+    def _positions(self) -> list[int | None]:
+        """Of the numbers that the rules read, or that lie behind their labels."""
+        predictor = self.predictor
+        return [
+            at
+            for rule in predictor.approval.on_model
+            for at in (_behind(rule, predictor) if isinstance(rule, LabelRule) else [rule.position])
+        ]
 
 
 def convert(predictor: Predictor, sample: pd.DataFrame) -> Structure:
@@ -213,9 +232,9 @@ def _label_margin(
         raise Unconvertible("the approval rule does not divide a classifier's classes in two")
     model = reading.label_margin(positions)
 
-    def agrees(table: pd.DataFrame, holds: Bools, numbers: _Numbers) -> Bools:
+    def agrees(table: pd.DataFrame, holds: Bools | None, numbers: _Numbers) -> Bools:
         margins = _Margins.of(model, table)
-        agrees = margins.agree_with(holds)
+        agrees = np.ones(len(table), dtype=bool) if holds is None else margins.agree_with(holds)
         for at in (at for at in _behind(rule, predictor) if at in numbers):
             if type(reading) is not TwoClasses:
                 raw, link = _output(reading, at)
@@ -292,7 +311,7 @@ def _side(
     else:
         model = raw.turned(sign, sign * float(boundaries[0]), float(errors[0]))
 
-    def agrees(table: pd.DataFrame, _: Bools, by_position: _Numbers) -> Bools:
+    def agrees(table: pd.DataFrame, _: Bools | None, by_position: _Numbers) -> Bools:
         numbers = by_position[position]
         limits = cutoff.values(table) if isinstance(cutoff, ReadColumn) else cutoff
         if not (is_served := np.isin(limits, cutoffs)).all():
