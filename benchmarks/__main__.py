@@ -10,7 +10,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import against_peers, forest, heloc, scale
+from benchmarks import against_peers, checks, forest, heloc, scale
 from reachset.errors import did_you_mean
 from reachset.files import replacing
 
@@ -22,6 +22,7 @@ USUAL = {
     "threads": forest.threads,
     "million": scale.million,
     "shapes": scale.hard_shapes,
+    "checks": checks.shares,
 }
 BENCHMARKS = USUAL | {"dice": against_peers.dice_agreement}
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
