@@ -23,8 +23,6 @@ from reachset.points import PointsTable
 from reachset.readers.from_sklearn import refuse_unusable
 from reachset.readers.libraries import asker_of
 
-_MOST_LABELS_COMPARED = 1000
-
 
 class Binding(NamedTuple):
     table: pd.DataFrame
@@ -98,7 +96,7 @@ def _check_spellings(
     if feature and (fault := mismatch(str(name), feature, learned)):
         raise ActionSetError(fault)
     known, present = set(learned.known), cells.dropna().unique().tolist()
-    for cell in present[:_MOST_LABELS_COMPARED]:
+    for cell in present:
         if cell not in known and (label := learned.find(cell)) is not None:
             raise DataError(
                 f"Column {cells.name!r} has {cell!r} where the model was fitted on {label!r}, and "
