@@ -144,8 +144,9 @@ def spelt_as_known(sheet: Sheet, bound: Binding, sets: ReachableSets) -> dict[st
     for name in map(str, bound.hidden):
         ours = sets.table[name]
         if sheet.lines is not None or not cells[name].equals(ours):
-            first = ~cells[name].duplicated() & as_typed(cells[name]).notna()
-            at = np.flatnonzero(first)[: _MOST_NUMBERS if holds_numbers(ours) else None]
+            at = np.flatnonzero(~cells[name].duplicated())
+            at = at[: _MOST_NUMBERS if holds_numbers(ours) else None]
+            at = at[as_typed(cells[name].iloc[at]).notna()]
             spellings = _readings(sheet, cells[name].iloc[at], ours.iloc[at], features.get(name))
             if len(spellings := _distinct(spellings)) > 1:
                 moves = name in features and sets.spec.movable[sets.spec.column[name]]
