@@ -15,13 +15,13 @@ def imported():
 X, y = pd.DataFrame({"x": [0, 1, 2, 3]}), [0, 0, 1, 1]
 x = {"type": "integer", "bounds": [0, 3], "actionable": True}
 actions = ActionSet.from_dict({"features": {"x": x}})
-audit(LogisticRegression().fit(X, y), X, actions)
+audit(LogisticRegression().fit(X, y), X, actions, favorable=1)
 audit(lambda table: table.x > 1, X, actions)
 print(imported())
 
 import catboost
 model = catboost.CatBoostClassifier(2, verbose=0, allow_writing_files=False, thread_count=1)
-audit(model.fit(X, y), X, actions)
+audit(model.fit(X, y), X, actions, favorable=1)
 print(imported())
 """
 

@@ -68,6 +68,11 @@ def judge(
     return pd.DataFrame(columns, rows.index).astype(kinds)
 
 
+def score(*arguments: Any, **options: Any) -> dict[str, int]:
+    """The counts of `judge`, which takes the same arguments."""
+    return count(judge(*arguments, **options))
+
+
 def count(judged: pd.DataFrame) -> dict[str, int]:
     """Table 7's counts, which add up over shards.
 
