@@ -140,25 +140,29 @@ def spelt_as_known(sheet: Sheet, bound: Binding, sets: ReachableSets) -> dict[st
     """The columns that the model knows in another reading of the file than ours, in that one."""
     real, features = bound.predictor.real, sets.spec.features
     cells = {name: sheet.cells[name].set_axis(sets.table.index) for name in sheet.cells}
-    found: dict[str, _Spellings] = {}
-    for name in map(str, bound.hidden):
-        ours = sets.table[name]
-        if sheet.lines is not None or not cells[name].equals(ours):
-            at = np.flatnonzero(~cells[name].duplicated())
-            at = at[: _MOST_NUMBERS if holds_numbers(ours) else None]
-            at = at[as_typed(cells[name].iloc[at]).notna()]
-            spellings = _readings(sheet, cells[name].iloc[at], ours.iloc[at], features.get(name))
-            if len(spellings := _distinct(spellings)) > 1:
-                moves = name in features and sets.spec.movable[sets.spec.column[name]]
-                found[name] = _and_reachable(spellings, features[name]) if moves else spellings
-    if not found or not len(points := probe_points(bound, sets)):
+    changed = [str(name) for name in bound.hidden if not cells[str(name)].equals(sets.table[name])]
+    if sheet.lines is not None:  # pandas may read otherwise a cell that we leave as it is.
+        changed = [str(name) for name in bound.hidden]
+    if not changed or not len(points := probe_points(bound, sets)):
         return {}
     usual = outputs(real, points)
     if usual is not None and not agree(usual, outputs(real, points)):
         return {}  # The audit refuses it for that.
-    numbers = {name: found[name] for name in found if _are_numerals(found[name])}
+    pairs = {name: _distinct_cells(cells[name], sets.table[name]) for name in changed}
+    # Most models parse numbers that come as text, which settles all those columns at once.
+    numbers = {
+        name: pair
+        for name, pair in pairs.items()
+        if pair[_OURS].dtype.kind in "if" and not _is_in_words(pair[_WRITTEN])
+    }
     if real.has_probabilities and agree(usual, outputs(real, _respelt(points, numbers, _WRITTEN))):
-        found = {name: found[name] for name in found if name not in numbers}
+        pairs = {name: pair for name, pair in pairs.items() if name not in numbers}
+    found: dict[str, _Spellings] = {}
+    for name, pair in pairs.items():
+        spellings = _readings(sheet, pair[_WRITTEN], pair[_OURS], features.get(name))
+        if len(spellings := _distinct(spellings)) > 1:
+            moves = name in features and sets.spec.movable[sets.spec.column[name]]
+            found[name] = _and_reachable(spellings, features[name]) if moves else spellings
     settings = _settings(real, points, usual, found)
     respelt = {}
     for name, spellings in found.items():
@@ -172,6 +176,12 @@ def spelt_as_known(sheet: Sheet, bound: Binding, sets: ReachableSets) -> dict[st
         if not _are_numerals(spellings) and (change := _first_change(spellings, _WRITTEN, way)):
             sheet.notes.append(f"Column {name!r}: the model was given {change[1]} for {change[0]}.")
     return respelt
+
+
+def _distinct_cells(cells: pd.Series, ours: pd.Series) -> _Spellings:
+    at = np.flatnonzero(~cells.duplicated() & ours.notna())
+    at = at[: _MOST_NUMBERS if holds_numbers(ours) else None]
+    return {_OURS: ours.iloc[at], _WRITTEN: cells.iloc[at]}
 
 
 def _readings(
@@ -220,6 +230,10 @@ def _and_reachable(spellings: _Spellings, feature: Feature) -> _Spellings:
             more = spellings_of(feature, labels, ())
         longer[way] = pd.Series([*labels.tolist(), *more], dtype=object).infer_objects()
     return longer
+
+
+def _is_in_words(cells: pd.Series) -> bool:
+    return any(isinstance(cell, str) and cell.strip().isalpha() for cell in cells.tolist())
 
 
 def _are_numerals(spellings: _Spellings) -> bool:
