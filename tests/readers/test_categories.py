@@ -130,10 +130,15 @@ def test_an_xgboost_model_that_was_loaded_without_labels_needs_the_dtype(tmp_pat
         verdicts(loaded, plain(table))
 
 
-def test_codes_that_were_declared_to_xgboost_stay_numbers():
-    table, y = loans((0, 1, 2))
-    model = xgb(feature_types=["q", "q", "c", "q"]).fit(plain(table), y)
-    assert verdicts(model, plain(table)) == by_listing(model, plain(table))
+@pytest.mark.parametrize("number", ["q", "float"])
+def test_codes_that_were_declared_to_xgboost_stay_numbers(number):
+    table, y = loans((1, 2, 3))
+    model = xgb(feature_types=[number, number, "c", number]).fit(plain(table), y)
+    expected = by_listing(model, plain(table))
+    if number == "q" or hasattr(xgboost.Booster, "get_categories"):
+        assert verdicts(model, plain(table)) == expected
+    as_advised = plain(table).astype({"months": pd.CategoricalDtype(range(4))})
+    assert verdicts(model, as_advised) == expected
 
 
 @pytest.mark.parametrize("declared", ["auto", ["office"], ["office", "months"]])

@@ -49,9 +49,10 @@ def _as_category(cells: "pd.Series[Any]", labels: "pd.Index[Any] | None") -> "pd
         return cells
     if labels is None:
         raise DataError(
-            f"column {name!r}: the model was fitted on a category, and did not keep its labels. "
-            f"Give the column {_AS_FITTED.format(name)}. Or fit the model with xgboost 3.1 or "
-            "later."
+            f"column {name!r}: the model takes it as a category, and did not keep its labels. If "
+            "it was fitted on plain numbers declared in feature_types, the categories are 0, 1, 2 "
+            "and so on, with none left out. If on a pandas category, they are that one's. Give "
+            f"the column {_AS_FITTED.format(name)}."
         )
     present = cells.dropna().unique().tolist()
     strangers = [cell for cell in present if cell not in labels]

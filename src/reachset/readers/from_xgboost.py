@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,8 @@ _KEYS = {
     f"{_BODY}/trees/tree_param": "num_deleted num_feature num_nodes size_leaf_vector",
 }
 _BY_THRESHOLD, _BY_SET = _SPLIT_TYPES = (0, 1)
+_LABEL_DTYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
+"""By the number that its JSON gives each kind of array."""
 
 
 def _is_bare(estimator: Any) -> bool:
@@ -82,6 +84,9 @@ def _intake(estimator: Any) -> Intake:
     kinds, labels = booster.feature_types or (), _categories(booster)
     # It never writes "q" itself, so the user declared such types, and they describe plain codes.
     of_codes = booster.feature_names is None or "q" in kinds
+    # So do an estimator's, if it would have kept labels. Loading sets them, with the base score.
+    if hasattr(booster, "get_categories") and not _is_bare(estimator):
+        of_codes |= estimator.feature_types is not None and estimator.base_score is None
     coded = [k for k, kind in enumerate(kinds) if kind == "c" and (k in labels or not of_codes)]
     return intake._replace(
         categories={k: labels.get(k) for k in coded if _is_whole(labels.get(k, ()))},
@@ -201,19 +206,20 @@ def _categories(booster: Any) -> dict[int, "pd.Index[Any]"]:
     """From version 3.1, xgboost recodes a pandas category to the codes it was trained on."""
     if "c" not in (booster.feature_types or ()) or not hasattr(booster, "get_categories"):
         return {}
-    stored = booster.get_categories(export_to_arrow=True)
-    columns = [] if stored.empty() else stored.to_arrow()
-    return {k: _listed(labels) for k, (_, labels) in enumerate(columns) if labels is not None}
+    # Its own export of them needs PyArrow.
+    body = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    columns = body.get("gbtree", body)["model"].get("cats", {}).get("enc", ())
+    return {k: labels for k, one in enumerate(columns) if (labels := _listed(one)) is not None}
 
 
-def _listed(labels: Any) -> "pd.Index[Any]":
+def _listed(stored: Mapping[str, Any]) -> "pd.Index[Any] | None":
     """Numbers keep their dtype, since xgboost refuses a category that has another."""
-    if labels.type == "string":
-        cells = [text.decode(errors="replace") for text in labels.cast("binary").to_pylist()]
-    else:
-        cells = labels.to_numpy()
-    listed: pd.Index[Any] = pd.Index(cells)
-    return listed
+    if stored.get("type") in _LABEL_DTYPES:
+        return pd.Index(np.array(stored["values"], _LABEL_DTYPES[stored["type"]]))
+    if not stored.get("offsets"):
+        return None
+    text = bytes(byte % 256 for byte in stored["values"])
+    return pd.Index([text[a:b].decode(errors="replace") for a, b in pairwise(stored["offsets"])])
 
 
 def _is_whole(labels: Iterable[Any]) -> bool:
