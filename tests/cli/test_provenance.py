@@ -4,6 +4,7 @@ import sys
 import threading
 from importlib.metadata import version
 
+import joblib
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -70,6 +71,15 @@ def unpicklable(steps):
 def test_the_users_modules_are_found_wherever_a_model_holds_them(steps, model):
     hashes = {name: hashlib.sha256(SOURCES[at].encode()).hexdigest() for name, at in BEHIND.items()}
     assert own_modules(model(steps)) == hashes
+
+
+def test_a_function_leads_to_the_model_that_its_module_loaded(steps, tmp_path):
+    joblib.dump(FunctionTransformer(steps.scaled), tmp_path / "step.joblib")
+    source = f"import joblib\nstep = joblib.load({str(tmp_path / 'step.joblib')!r})\n"
+    (tmp_path / "bank/unused.py").write_text(f"{source}def decide(X): return step.transform(X)")
+    decide = importlib.import_module("bank.unused").decide
+    assert own_modules(decide).keys() == {"bank.unused", *BEHIND}
+    del sys.modules["bank.unused"]
 
 
 def test_libraries_go_by_their_versions(steps):

@@ -58,7 +58,7 @@ def with_its_module(model: Any, spec: str) -> list[Any]:
 
 def modules_behind(model: Any) -> list[str]:
     """The modules that define the classes and functions of a model, libraries' among them."""
-    modules: set[str | None] = set()
+    modules: set[str] = set()
     seen: dict[int, Any] = {}  # Keeps each part alive, so that no other takes its id.
     waiting = [model]
     while waiting:
@@ -66,13 +66,26 @@ def modules_behind(model: Any) -> list[str]:
         if type(part) in (bool, bytes, float, int, str) or id(part) in seen:
             continue
         seen[id(part)] = part
+        name: str | None
         if isinstance(part, ModuleType):
-            modules.add(part.__name__)
+            name = part.__name__
         else:
             named = isinstance(part, type) or hasattr(type(part), "__get__")  # Or a function.
-            modules.add(getattr(part if named else type(part), "__module__", None))
+            name = getattr(part if named else type(part), "__module__", None)
             waiting += _held_by(part)
-    return sorted(name for name in modules if isinstance(name, str))
+        if isinstance(name, str) and name not in modules:
+            modules.add(name)
+            waiting += _globals_of(name)
+    return sorted(modules)
+
+
+def _globals_of(name: str) -> list[Any]:
+    """A module of the user's may load a model for its functions to ask."""
+    module, top = sys.modules.get(name), name.partition(".")[0]
+    file = getattr(module, "__file__", None)
+    if top in (_PACKAGE, "__main__") or not file or not _is_own(Path(file), top):
+        return []
+    return [value for key, value in vars(module).items() if not key.startswith("__")]
 
 
 def _held_by(part: Any) -> list[Any]:
@@ -110,7 +123,7 @@ def _follow_imports(modules: Iterable[str]) -> tuple[dict[str, Path], set[str]]:
         waiting.append(name.rpartition(".")[0])
         if not spec.has_location:
             continue
-        if _is_own(path := Path(str(spec.origin)).resolve(), top):
+        if _is_own(path := Path(str(spec.origin)), top):
             files[name] = path
             waiting += _imports(path, spec.parent or "")
         elif top not in sys.stdlib_module_names:
@@ -135,7 +148,8 @@ def _is_own(path: Path, top: str) -> bool:
     """A package installed from a folder or a repository can change while its version does not."""
     if not path.is_file():
         return False
-    if not any(path.is_relative_to(folder) for folder in _library_folders()):
+    places = path.absolute(), path.resolve()  # Some installers link to a store of packages.
+    if not any(one.is_relative_to(folder) for one in places for folder in _library_folders()):
         return True
     return top not in sys.stdlib_module_names and _installed_from_source(top)
 
@@ -144,7 +158,7 @@ def _is_own(path: Path, top: str) -> bool:
 def _library_folders() -> set[Path]:
     standard = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib")]
     folders = [*standard, *site.getsitepackages(), site.getusersitepackages()]
-    return {Path(folder).resolve() for folder in folders}
+    return {one for folder in map(Path, folders) for one in (folder, folder.resolve())}
 
 
 @cache
