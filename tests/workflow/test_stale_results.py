@@ -66,6 +66,17 @@ def test_an_unchanged_copy_is_current(copy):
     assert planned(copy, "seeds=[1]") == set()
 
 
+def test_touching_mends_dates_and_nothing_else(copy):
+    before = names(copy)
+    for path in (copy.folder / "results").rglob("*"):
+        os.utime(path, (1e9, 1e9))
+    copy.run("--touch", *SMALL, "seeds=[1]")
+    assert names(copy) == before
+    assert planned(copy, "seeds=[1]") == set()
+    copy.run("--touch", *SMALL, "seeds=[1]", "seed=7")
+    assert "train" in planned(copy, "seeds=[1]", "seed=7")
+
+
 @pytest.mark.parametrize(
     ("change", "rule"),
     [

@@ -62,6 +62,6 @@ rule report:
 
 onsuccess:
     headline = Path(RESULTS, "tables/headline.md")
-    if any(job.rule.name == "tables" for job in workflow.dag.jobs):
+    if not workflow.touch and any(job.rule.name == "tables" for job in workflow.dag.jobs):
         print(f"\n{headline.read_text(encoding='utf-8')}")
         print(f"Report: {RESULTS}/report.html\nTables: {RESULTS}/tables/\n", flush=True)

@@ -37,7 +37,9 @@ for recorded in workflow.rules:
 
 # At the start, so that a run which fails or is killed leaves nothing stale either.
 onstart:
-    due = {str(file) for job in workflow.dag.needrun_jobs() for file in job.output}
+    # --touch writes no record, so it cannot pass a stale file off as current.
+    jobs = [] if workflow.touch else workflow.dag.needrun_jobs()
+    due = {str(file) for job in jobs for file in job.output}
     if due.intersection(FINDINGS):
         due |= {path.as_posix() for path in Path(RESULTS).glob("actions/*")} - {*ACTION_FILES}
     try:
