@@ -2,14 +2,18 @@
 
 import re
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from ruamel.yaml import YAML
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from reachset import ActionSetError, DataError, ModelError, ReachsetWarning, audit
+from reachset.tables.codes import likely_codes
 from tests.shorthand import action_set, at_most, free, linear
 
 X = pd.DataFrame({"a": range(10)})
@@ -55,6 +59,62 @@ def test_nor_is_a_functions(model):
 )
 def test_true_needs_no_naming(model):
     assert letters(model) == "nnnnrraaaa"
+
+
+class OwnStep(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return np.clip(np.asarray(X, dtype=float), 0, 50)
+
+
+def encoder():
+    return pytest.importorskip("category_encoders").OrdinalEncoder(cols=[1])
+
+
+@pytest.mark.parametrize("first", [OwnStep, encoder])
+def test_a_first_step_does_not_hide_a_bare_array(first):
+    table = X.assign(b=[0, 1] * 5)
+    model = make_pipeline(first(), LogisticRegression(C=100)).fit(table.to_numpy(), X.a > 5)
+    with pytest.raises(ModelError, match="features="):
+        letters(model, table[["b", "a"]])
+    assert letters(model, table[["b", "a"]], features=["a", "b"]) == "nnnnrraaaa"
+
+
+def test_probabilities_without_classes_have_no_score_either():
+    real = linear(-5.0, a=1)
+    methods = ("predict", "predict_proba", "decision_function")
+    model = SimpleNamespace(**{name: getattr(real, name) for name in methods})
+    with pytest.raises(ModelError, match="give the model classes_"):
+        letters(model, approve="score >= 0.9")
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        ([-9, -8, -7, *range(6)], [-9, -8, -7]),
+        ([-7], [-7]),
+        ([-999, *range(-30, 30)], [-999]),
+        ([-1, *range(6), 98, 999], [-1, 98, 999]),
+        (range(-9, 9), []),
+        ([-1, 0, 1], []),
+        ([60, 99], []),
+        ([99], []),
+    ],
+)
+def test_what_looks_like_a_code(values, codes):
+    assert likely_codes(np.array(values, dtype=float)) == codes
+
+
+def test_a_code_among_cutoffs_keeps_the_fast_engine():
+    table = X.assign(cut=[0.5] * 9 + [-1])
+    actions = action_set(a=RISING, cut={"type": "real", "special": [-1]})
+    with pytest.raises(DataError, match=re.escape("cut not in [-1]")):
+        audit(linear(-5.5, a=1), table, actions, approve="P(1) >= cut")
+    found = audit(linear(-5.5, a=1), table, actions, approve=["P(1) >= cut", "cut != -1"]).verdicts
+    assert "".join(found["verdict"].str[0]) == "nnnnrraaan"
+    assert found["engine"][0] == "linear"
 
 
 CODED = pd.DataFrame({"since": [-7, -8, 3, 11, 20, np.nan], "least": [0, 0, -9, 12, 12, 0]})
@@ -129,6 +189,8 @@ def test_an_action_that_nothing_reads_is_doubted():
     table, fixed = X.assign(b=0, c=0), {"type": "integer"}
     assert "'wait' is actionable, but" in doubts(table, action_set(a=fixed, wait=WAIT))
     assert "'b' is actionable, but" in doubts(table, action_set(b=RISING))
+    assert "'b' is" in doubts(table, action_set(a=RISING, b=RISING), lambda t: t.a > 5)
+    assert not doubts(table, action_set(a=RISING), lambda t: t.a > 5)
     assert not doubts(table, action_set(b=RISING), approve="b > 0")
     link = {"kind": "linkage", "source": "wait", "targets": {"c": 1}}
     assert doubts(table, action_set(link, wait=WAIT, c=fixed))

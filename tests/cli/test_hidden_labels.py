@@ -54,6 +54,10 @@ def test_the_model_gets_the_spelling_that_it_knows(
         (["own", "rent"], "type: category, values: [Own, Rent]", "t.c == 'Own'"),
         (["NA", "rent"], "", "t.c.isna()"),
         (["NA", "rent"], "", "t.c == 'NA'"),
+        (["", "rent"], "", "t.c.isna()"),
+        (["", "rent"], "", "t.c == ''"),
+        ([" ", "rent"], "", "t.c == ' '"),
+        (["A", "E"], "", "t.c <= 'C'"),
     ],
 )
 def test_words_that_reading_may_change(reachset, verdicts, cells, listed, known):
@@ -69,11 +73,18 @@ def test_a_label_that_no_row_has_yet(reachset, verdicts, cell, known):
     assert verdicts()["verdict"].tolist() == ["recourse"]
 
 
-def test_two_columns_that_count_only_together(reachset, verdicts):
-    write([], "", "(t.a == ' x') & (t.b == ' y')")
-    Path("people.csv").write_text("years,a,b\n1, x, y\n1, x, z\n")
+@pytest.mark.parametrize(("a", "b", "other"), [(" x", " y", " z"), ("12", "True", "False")])
+def test_two_columns_that_count_only_together(reachset, verdicts, a, b, other):
+    write([], "", f"(t.a == {a!r}) & (t.b == {b!r})")
+    Path("people.csv").write_text(f"years,a,b\n1,{a},{b}\n1,{a},{other}\n")
     reachset(f"{AUDIT} lender:decide")
     assert verdicts()["verdict"].tolist() == ["recourse", "no_recourse"]
+
+
+def test_two_misspelt_columns_do_not_hide_each_other(reachset):
+    write([], "", "(t.a == 'own') & (t.b == 'paid')")
+    Path("people.csv").write_text("years,a,b\n1,OWN,PAID\n")
+    assert "may know 'paid', and not 'PAID'" in reachset(f"{AUDIT} lender:decide", code=2).err
 
 
 @pytest.mark.parametrize(
@@ -81,6 +92,7 @@ def test_two_columns_that_count_only_together(reachset, verdicts):
     [
         ([" own", " rent"], "", "t.c.isin([' own', 'rent'])", "knows both ' own' and 'own'"),
         ([" own", " rent"], "", "t.c == ' boat'", "does not show which it knows"),
+        ([" A", " E"], "", "t.c <= 'C'", "knows both ' A' and 'A'"),
         (["Own", "Rent"], "", "t.c == 'own'", "knows 'own', and not 'Own'"),
         (["Own", "own"], "", "t.c == 'own'", "knows 'own', and not 'Own'"),
         (["Rent"], "type: category, values: [Rent, Own], actionable: true", "t.c == 'OWN'", "OWN"),

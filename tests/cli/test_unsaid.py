@@ -70,6 +70,25 @@ def test_a_model_that_goes_by_position_needs_its_columns(reachset, verdicts, sou
     assert verdicts()["verdict"].tolist() == ["no_recourse", "recourse"]
 
 
+def test_an_order_is_not_trusted_because_nobody_passes_in_it(reachset):
+    table = {"d": [9], "x": 1, "b": 700, "c": 0.3, "e": 40_000}
+    write(table, "(t.iloc[:, :4] >= [600, 0.2, 30_000, 3]).all(axis=1) & (t.iloc[:, 1] < 1)")
+    assert "--features" in reachset(f"{AUDIT} lender:decide", code=2).err
+
+
+def test_recourse_that_float32_takes_away(reachset):
+    write({"x": [0], "rate": 0.1}, "t.x * t.rate > 0.3")
+    assert "--dtype" in reachset(f"{AUDIT} lender:decide", code=2).err
+
+
+def test_float32_spoils_no_key_and_no_code(reachset, verdicts):
+    write({"x": [1], "key": 123456789}, "(t.x >= 1) & t.key.isin([123456789])")
+    reachset(f"{AUDIT} lender:decide --dtype float32")
+    assert verdicts()["verdict"].tolist() == ["approved"]
+    write({"x": [1, 99999999]}, "t.x > 2", RISING.replace("type:", "special: [99999999], type:"))
+    assert "as 100000000" in reachset(f"{AUDIT} lender:decide --dtype float32", code=2).err
+
+
 def test_text_beside_the_numbers_does_not_hide_that(reachset):
     write({"name": ["a", "b"], "late": [5, 0], "x": 1}, "t.iloc[:, 1].astype(float) >= 3")
     assert "--features" in reachset(f"{AUDIT} lender:decide", code=2).err

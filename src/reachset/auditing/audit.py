@@ -12,6 +12,7 @@ from reachset.auditing.cautions import (
     undeclared_codes,
 )
 from reachset.auditing.options import Options
+from reachset.auditing.readings import require_column_order
 from reachset.auditing.result import AuditResult
 from reachset.auditing.run import run
 from reachset.auditing.spelling_probes import refuse_near_misses
@@ -19,6 +20,7 @@ from reachset.auditing.verdicts import APPROVED
 from reachset.binding.bind import Binding, bind
 from reachset.clock import Clock
 from reachset.errors import ActionSetError, ReachsetError, ReachsetWarning
+from reachset.readers.wrappers import unwrap
 from reachset.sets import ActionSet, ReachableSets
 
 
@@ -83,7 +85,10 @@ def audit(
         approve=approve,
         features=features,
     )
-    return audit_bound(bound, actions, sets_of(bound, actions), options, progress)
+    sets = sets_of(bound, actions)
+    if len(unwrap(model).steps) > 1:  # Its own first step may hide that it was fitted on an array.
+        require_column_order(bound, sets)
+    return audit_bound(bound, actions, sets, options, progress)
 
 
 def sets_of(bound: Binding, actions: ActionSet) -> ReachableSets:

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import pandas as pd
 
-from reachset.arrays import Bools
+from reachset.arrays import Ints, number_dtype
 from reachset.auditing.run import Run, run
 from reachset.auditing.spelling_probes import probe_points
 from reachset.auditing.verdicts import APPROVED, NO_RECOURSE, RECOURSE
 from reachset.binding.bind import Binding
 from reachset.binding.columns import ask_for_features
 from reachset.binding.encoding import holds_numbers
-from reachset.binding.precision import quantities
-from reachset.binding.probes import Outputs, agree, outputs, shown_only
+from reachset.binding.probes import agree, ignores, is_constant, outputs, shown_only
 from reachset.errors import DataError, ModelError
 from reachset.models.asking import RealModel
 from reachset.sets import ReachableSets
@@ -31,17 +30,40 @@ _Reading: TypeAlias = Callable[[pd.DataFrame], pd.DataFrame]
 
 _ROWS_AT_ONCE = 50_000
 _POINTS_ASKED = 32
-"""For each locked-out row, of a model that has no fast engine."""
+"""For each row that is searched again, of a model that has no fast engine."""
 _SHIFTS_TRIED = 3
+
+
+def dtypes_read(
+    bound: Binding, sets: ReachableSets, dtype: str, ids: Collection[Hashable] = ()
+) -> dict[Hashable, str]:
+    """What to cast so that the model gets its numbers in this dtype, and its labels as they are."""
+    real, left_alone = bound.predictor.real, {*bound.learned, *ids}
+    kinds = {c: number_dtype(sets.table[c].dtype).kind for c in bound.read if c not in left_alone}
+    if dtype == "float64":  # Whole numbers are as exact as they can be already.
+        return {column: dtype for column in kinds if kinds[column] == "f"}
+    points = probe_points(bound, sets)
+    numbers = [c for c in kinds if kinds[c] in "iuf" and not ignores(real, points, c)]
+    if (usual := outputs(real, points)) is None:
+        return dict.fromkeys(numbers, dtype)
+
+    def agrees_as(other: str, *columns: Hashable) -> bool:
+        return agree(usual, outputs(real, points.astype(dict.fromkeys(columns, other))))
+
+    whole = [column for column in numbers if kinds[column] != "f"]
+    labels = (
+        [] if agrees_as("float64", *whole) else [c for c in whole if not agrees_as("float64", c)]
+    )
+    # Rounding barely moves a quantity, but turns a key into another.
+    rounded = [c for c in whole if not points[c].astype("float32").eq(points[c]).all()]
+    keys = [column for column in rounded if not agrees_as(dtype, column)]
+    return {column: dtype for column in numbers if column not in (*labels, *keys)}
 
 
 def require_dtype(result: "AuditResult", remedy: str, ids: Collection[Hashable] = ()) -> None:
     """For a table read from text, whose numbers the model may get as float32 in use."""
     done = result._run
-    real, table = done.job.predictor.real, result.table
-    left_alone = {*done.bound.learned, *ids}
-    columns = [column for column in done.bound.read if column not in left_alone]
-    narrow = dict.fromkeys(quantities(real, table, columns), "float32")
+    narrow = dtypes_read(done.bound, done.job.sets, "float32", ids)
     if narrow and (row := _first_changed(done, lambda rows: rows.astype(narrow))) is not None:
         raise DataError(
             f"row {row} gets another verdict if the model's numbers are float32 than if they are "
@@ -72,7 +94,7 @@ def require_missing_marker(result: "AuditResult") -> None:
 
 
 def _first_changed(done: Run, read: _Reading) -> Hashable | None:
-    """A row that the other reading approves, denies or frees, where the audit did not.
+    """A row to which the other reading gives another verdict.
 
     A reading that the model refuses is not the one that it expects.
     """
@@ -85,44 +107,54 @@ def _first_changed(done: Run, read: _Reading) -> Hashable | None:
             changed = predictor.approves(read(table)) != (verdicts.code[at] == APPROVED)
             if changed.any():
                 return table.index[changed][0]  # type: ignore[no-any-return]
-        if not len(locked):
-            return None
+        # Those whose verdict the other reading may not share are searched again in it.
+        helped = rows[verdicts.code == RECOURSE]
+        helped = helped[~predictor.approves(read(sets.decoder.frame(helped, verdicts.ends)))]
         freed = predictor.approves(read(sets.decoder.frame(locked, verdicts.closest)))
         freed &= sets.origins(locked).allow(verdicts.closest)
-        if not freed.any():
-            freed = _have_recourse(done, read(sets.table.iloc[locked]))
+        if freed.any() or not len(doubted := np.concatenate([locked, helped])):
+            return next(iter(sets.table.index[locked[freed]]), None)
+        codes = _searched_again(done, read(sets.table.iloc[doubted]))
     except ModelError:
         return None
-    return next(iter(sets.table.index[locked[freed]]), None)
+    opposite = np.repeat([RECOURSE, NO_RECOURSE], [len(locked), len(helped)])
+    return next(iter(sets.table.index[doubted[codes == opposite]]), None)
 
 
-def _have_recourse(done: Run, table: pd.DataFrame) -> Bools:
+def _searched_again(done: Run, table: pd.DataFrame) -> Ints:
     """A tree can split the two readings differently at a point that is not the best in either."""
     sets, options = done.job.sets, replace(done.options, cheapest=False)
     if done.job.structure is None:
         options = replace(options, engine="exhaustive", budget=_POINTS_ASKED)
-    again = run(done.bound, sets.of(done.job.sets.spec, table), options)
-    return np.asarray(again.verdicts.code[again.entry] == RECOURSE)
+    again = run(done.bound, sets.of(sets.spec, table), options)
+    return np.asarray(again.verdicts.code[again.entry])
 
 
 def require_column_order(bound: Binding, sets: ReachableSets) -> None:
-    """A file's columns come in any order, so a model that names none must not go by position."""
+    """A model that names no columns must not go by their position."""
     real = bound.predictor.real
     if not real.feed.is_whole_table or not len(table := probe_points(bound, sets)):
         return
     usual = outputs(real, table)
-    for order in _other_orders(table):
-        other = outputs(shown_only(real, order), table)
-        # One that answers at random is refused by the audit, for that.
-        if other is not None and not agree(other, usual) and _repeats(real, table, usual):
-            raise ModelError(
-                "the model names no columns, and answers differently when they come in another "
-                f"order. {ask_for_features(real.feed.columns)}"
-            )
+    if usual is not None and not agree(usual, outputs(real, table)):
+        return  # The audit refuses it for that.
+    others = (outputs(shown_only(real, order), table) for order in _other_orders(table))
+    if any(other is not None and not agree(other, usual) for other in others):
+        cause = "answers differently when they come in another order"
+    elif is_constant(usual) and _reads_without_names(real, table):
+        cause = "gives everyone the same answer in the table's order"
+    else:
+        return
+    raise ModelError(
+        f"the model names no columns, and {cause}. {ask_for_features(real.feed.columns)}"
+    )
 
 
-def _repeats(real: RealModel, table: pd.DataFrame, usual: Outputs) -> bool:
-    return usual is None or agree(usual, outputs(real, table))
+def _reads_without_names(real: RealModel, table: pd.DataFrame) -> bool:
+    nameless = table.set_axis([f"column {at}" for at in range(table.shape[1])], axis=1)
+    real = shown_only(real, nameless.columns)
+    said, words = outputs(real, nameless), pd.DataFrame("text", nameless.index, nameless.columns)
+    return table.shape[1] > 1 and said is not None and not agree(said, outputs(real, words))
 
 
 def _other_orders(table: pd.DataFrame) -> Iterator[list[Hashable]]:

@@ -4,7 +4,8 @@ A function, or an encoder that no reader knows, takes a strange spelling without
 answers as it does for nonsense, so a spelling is known to it if it gets other answers than that.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -16,7 +17,7 @@ from reachset.arrays import Bools
 from reachset.binding.bind import Binding
 from reachset.binding.cells import as_typed
 from reachset.binding.encoding import holds_numbers, numbers_of
-from reachset.binding.probes import Outputs, agree, differ, ignores, outputs
+from reachset.binding.probes import Outputs, agree, differ, ignores, is_constant, outputs
 from reachset.binding.round_trip import sample_of
 from reachset.binding.spellings import spellings_of
 from reachset.errors import ActionSetError, DataError
@@ -32,9 +33,9 @@ _Spellings: TypeAlias = dict[str, pd.Series]
 """Some cells of one column, under each way of reading them. Ours comes first."""
 
 _ROWS, _MOVES, _POINTS_ASKED = 500, 500, 2_000
-_MOST_NUMBERS = 500
-_NONSENSE = "no such label"
-_OURS, _WRITTEN = "ours", "as written"
+_MOST_NUMBERS, _MOST_FRACTIONS = 500, 50
+_NONSENSE = ("no such label", " No Such Label", "NO SUCH LABEL AT ALL", "0-none")
+_OURS, _WRITTEN, _BLANKS = "ours", "as written", "with blanks"
 
 
 def probe_points(bound: Binding, sets: ReachableSets) -> pd.DataFrame:
@@ -67,7 +68,10 @@ class _Probe:
         return outputs(self._real, table)
 
     def ask_nonsense(self) -> Outputs:
-        return self.ask(pd.Series([_NONSENSE] * self._labels, dtype=object))
+        """None if it has no one answer for unknown text: it refuses, orders or hashes that."""
+        said = (self.ask(pd.Series([word] * self._labels, dtype=object)) for word in _NONSENSE)
+        first = next(said)
+        return first if first is not None and all(agree(first, one) for one in said) else None
 
     def differ(self, one: Outputs, other: Outputs) -> Bools:
         """Labels by points."""
@@ -83,9 +87,9 @@ def refuse_near_misses(bound: Binding, sets: ReachableSets) -> None:
     usual = outputs(real, points)
     if usual is not None and not agree(usual, outputs(real, points)):
         return  # The audit refuses it for that.
-    learned = text_learned(real.model)
+    learned, together = text_learned(real.model), defaultdict[int, dict[Hashable, _Spellings]](dict)
     for column, labels in words.items():
-        if ignores(real, points, usual, column):
+        if ignores(real, points, column):
             continue
         ours, probe = pd.Series(labels, dtype=object), _Probe(real, points, column, len(labels))
         if (said := probe.ask(ours)) is not None:
@@ -93,20 +97,40 @@ def refuse_near_misses(bound: Binding, sets: ReachableSets) -> None:
             ours = ours.iloc[np.flatnonzero(~is_known)]
         if not len(ours):
             continue
-        probe, feature = (
-            _Probe(real, points, column, len(ours)),
-            sets.spec.features.get(str(column)),
-        )
-        said = probe.ask(ours)
-        for theirs in _near_misses(ours, [*labels, *learned], feature):
-            if (other := probe.ask(theirs)) is not None:
+        probe = _Probe(real, points, column, len(ours))
+        said, tried = probe.ask(ours), {tuple(ours)}
+        misses = _near_misses(ours, [*labels, *learned], sets.spec.features.get(str(column)))
+        for kind, theirs in enumerate(misses):
+            if is_changed := (theirs != ours).any():
+                together[kind][column] = {_OURS: ours, _WRITTEN: theirs}
+            if (
+                is_changed
+                and tuple(theirs) not in tried
+                and (other := probe.ask(theirs)) is not None
+            ):
                 known = probe.differ(said, other).any(axis=1) & (theirs != ours).to_numpy()
-                for label, meant in zip(ours[known], theirs[known].tolist(), strict=True):
-                    raise DataError(
-                        f"Column {column!r}: the model knows {meant!r}, and not {label!r}. Use its "
-                        "spelling in the table and the action set or, if the two are different "
-                        "values, list both in a category."
-                    )
+                if known.any():
+                    raise _misspelt({column: {_OURS: ours[known], _WRITTEN: theirs[known]}})
+            tried.add(tuple(theirs))
+    # Labels that count only together hide one another.
+    for several in (columns for columns in together.values() if len(columns) > 1):
+        other = outputs(real, _respelt(points, several, _WRITTEN))
+        if other is not None and not agree(other, usual):
+            raise _misspelt(several)
+
+
+def _misspelt(found: Mapping[Hashable, _Spellings]) -> DataError:
+    changes = {column: _first_change(one, _OURS, _WRITTEN) for column, one in found.items()}
+    knows = "knows" if len(found) == 1 else "may know"
+    faults = (
+        f"Column {column!r}: the model {knows} {change[1]}, and not {change[0]}."
+        for column, change in changes.items()
+        if change
+    )
+    return DataError(
+        f"{' '.join(faults)} Use its spelling in the table and the action set or, if the two are "
+        "different values, list both in a category."
+    )
 
 
 def _text_in_reach(sets: ReachableSets, column: Hashable) -> list[str]:
@@ -124,19 +148,17 @@ def _near_misses(
     alike = {folded(label): label for label in sorted(elsewhere) if label not in own}
     changes: list[Callable[[str], str]] = [str.lower, str.upper, str.title, str.capitalize]
     changes += [str.strip, " {}".format, lambda label: alike.get(folded(label), label)]
-    tried = {tuple(ours)}
     for change in changes:
-        theirs = tuple(label if change(label) in listed else change(label) for label in ours)
-        if theirs not in tried:
-            tried.add(theirs)
-            yield pd.Series(theirs, ours.index, object)
+        yield ours.where(ours.map(change).isin(listed), ours.map(change)).astype(object)
     # One stray word or a currency sign keeps a whole column of numbers as text.
     numbers = pd.to_numeric(ours.str.replace(r"[$€£¥₹%,\s]", "", regex=True), errors="coerce")
     if feature is None and 2 * numbers.count() > len(ours):
         yield numbers
 
 
-def spelt_as_known(sheet: Sheet, bound: Binding, sets: ReachableSets) -> dict[str, pd.Series]:
+def spelt_as_known(
+    sheet: Sheet, bound: Binding, sets: ReachableSets, ids: Collection[Hashable]
+) -> dict[str, pd.Series]:
     """The columns that the model knows in another reading of the file than ours, in that one."""
     real, features = bound.predictor.real, sets.spec.features
     cells = {name: sheet.cells[name].set_axis(sets.table.index) for name in sheet.cells}
@@ -149,37 +171,51 @@ def spelt_as_known(sheet: Sheet, bound: Binding, sets: ReachableSets) -> dict[st
     if usual is not None and not agree(usual, outputs(real, points)):
         return {}  # The audit refuses it for that.
     pairs = {name: _distinct_cells(cells[name], sets.table[name]) for name in changed}
-    # Most models parse numbers that come as text, which settles all those columns at once.
-    numbers = {
-        name: pair
-        for name, pair in pairs.items()
-        if pair[_OURS].dtype.kind in "if" and not _is_in_words(pair[_WRITTEN])
-    }
-    if real.has_probabilities and agree(usual, outputs(real, _respelt(points, numbers, _WRITTEN))):
-        pairs = {name: pair for name, pair in pairs.items() if name not in numbers}
     found: dict[str, _Spellings] = {}
-    for name, pair in pairs.items():
-        spellings = _readings(sheet, pair[_WRITTEN], pair[_OURS], features.get(name))
-        if len(spellings := _distinct(spellings)) > 1:
+    for name in _in_doubt(real, points, usual, pairs):
+        spellings = _readings(sheet, pairs[name][_WRITTEN], pairs[name][_OURS], features.get(name))
+        if len(spellings := _distinct(spellings)) > 1 and not ignores(real, points, name):
             moves = name in features and sets.spec.movable[sets.spec.column[name]]
             found[name] = _and_reachable(spellings, features[name]) if moves else spellings
     settings = _settings(real, points, usual, found)
     respelt = {}
     for name, spellings in found.items():
-        if ignores(real, points, usual, name):
-            continue
-        way = _known_way(sheet, real, settings, name, spellings)
+        way = _known_way(sheet, real, settings, name, spellings, name in ids)
         if way != _OURS:
             every = _readings(sheet, cells[name], sets.table[name], features.get(name))
             _require_listed(name, features.get(name), spellings[_OURS], spellings[way])
             respelt[name] = every.get(way, every[_OURS])
-        if not _are_numerals(spellings) and (change := _first_change(spellings, _WRITTEN, way)):
+        is_plain = way == _BLANKS or _are_numerals(spellings)
+        if not is_plain and (change := _first_change(spellings, _WRITTEN, way)):
             sheet.notes.append(f"Column {name!r}: the model was given {change[1]} for {change[0]}.")
     return respelt
 
 
+def _in_doubt(
+    real: RealModel, points: pd.DataFrame, usual: Outputs, pairs: Mapping[str, _Spellings]
+) -> list[str]:
+    """A wide table is mostly plain numbers, and a model either parses or refuses those as text."""
+    numbers = {
+        name: pair
+        for name, pair in pairs.items()
+        if pair[_OURS].dtype.kind in "if" and not _is_in_words(pair[_WRITTEN])
+    }
+    if not is_constant(usual) and agree(usual, outputs(real, _respelt(points, numbers, _WRITTEN))):
+        return [name for name in pairs if name not in numbers]
+
+    def is_quantity(name: str) -> bool:
+        values = pairs[name][_OURS]
+        if len(values) > _MOST_FRACTIONS and (values.dropna() % 1).any():
+            return True
+        as_text = _respelt(points.head(_MOST_FRACTIONS), {name: pairs[name]}, _WRITTEN)
+        return outputs(real, as_text) is None
+
+    return [name for name in pairs if usual is None or name not in numbers or not is_quantity(name)]
+
+
 def _distinct_cells(cells: pd.Series, ours: pd.Series) -> _Spellings:
-    at = np.flatnonzero(~cells.duplicated() & ours.notna())
+    """A gap among numbers is missing to any program."""
+    at = np.flatnonzero(~cells.duplicated() & (ours.notna() | (not holds_numbers(ours))))
     at = at[: _MOST_NUMBERS if holds_numbers(ours) else None]
     return {_OURS: ours.iloc[at], _WRITTEN: cells.iloc[at]}
 
@@ -203,7 +239,8 @@ def _readings(
             readings | {"pandas": numbers} | ({"whole": numbers.astype("int64")} if whole else {})
         )
     truths = bare.str.lower().map({"true": True, "false": False})
-    return readings | {"pandas": truths if truths.notna().equals(~gaps) else written.mask(gaps)}
+    readings["pandas"] = truths if truths.notna().equals(~gaps) else written.mask(gaps)
+    return readings if holds_numbers(ours) else readings | {_BLANKS: cells.astype(object)}
 
 
 def _shown(labels: pd.Series) -> list[str]:
@@ -251,13 +288,15 @@ def _first_change(spellings: _Spellings, way: str, other: str) -> tuple[str, str
     return next(((old, new) for old, new in pairs if old != new), None)
 
 
-def _respelt(points: pd.DataFrame, found: Mapping[str, _Spellings], way: str) -> pd.DataFrame:
+def _respelt(points: pd.DataFrame, found: Mapping[Any, _Spellings], way: str) -> pd.DataFrame:
     table = points.copy(deep=False)
     for name, spellings in found.items():
         if way in spellings:
             theirs = dict(zip(spellings[_OURS].tolist(), spellings[way].tolist(), strict=True))
             cells = [theirs.get(cell, cell) for cell in points[name].tolist()]
-            table[name] = pd.Series(cells, points.index, object).infer_objects()
+            is_category = isinstance(points[name].dtype, pd.CategoricalDtype)
+            column = pd.Series(cells, points.index, object).infer_objects()
+            table[name] = column.astype("category") if is_category else column
     return table
 
 
@@ -265,8 +304,9 @@ def _settings(
     real: RealModel, points: pd.DataFrame, usual: Outputs, found: Mapping[str, _Spellings]
 ) -> list[pd.DataFrame]:
     """The tables in which one column is varied. Others that are misread could hide its effect."""
-    words = {name: found[name] for name in found if not _are_numerals(found[name])}
-    settings = [points, _respelt(points, words, _WRITTEN)] if len(words) > 1 else [points]
+    alone = ((name, _respelt(points, {name: found[name]}, _WRITTEN)) for name in found)
+    taken = {name: found[name] for name, table in alone if outputs(real, table) is not None}
+    settings = [points, _respelt(points, taken, _WRITTEN)] if len(taken) > 1 else [points]
     if usual is None:
         others = (_respelt(points, found, way) for way in (_WRITTEN, "pandas", "whole"))
         settings += [table for table in others if outputs(real, table) is not None][:1]
@@ -279,10 +319,11 @@ def _known_way(
     settings: Sequence[pd.DataFrame],
     name: str,
     spellings: _Spellings,
+    is_id: bool,
 ) -> str:
     """A reading is ruled out where the model knows another, and answers differently for that."""
     ruled_out: set[str] = set()
-    is_told = False
+    is_told, knows_blanks = is_id, False
     for points in settings:
         probe = _Probe(real, points, name, len(spellings[_OURS]))
         said = {way: probe.ask(labels) for way, labels in spellings.items()}
@@ -295,12 +336,18 @@ def _known_way(
                 for way, own in said.items()
                 if own is None or (known & probe.differ(own, other)).any()
             }
+        if said.get(_BLANKS) is not None:
+            blanks = spellings[_OURS].isna().to_numpy()
+            knows_blanks |= bool(probe.differ(said[_BLANKS], nonsense)[blanks].any())
         is_told |= nonsense is None or any(one is None for one in said.values())
     change = _first_change(spellings, _WRITTEN, _OURS)
     ways = [way for way in spellings if way not in ruled_out]
+    if ways == [_BLANKS] and not knows_blanks:
+        return _OURS  # It only refuses a missing value, and the audit says so.
     if ways and (is_told or change is None or _are_numerals(spellings)):
         return ways[0]
-    old, new = change or _first_change(spellings, _OURS, [*spellings][1]) or ("", "")
+    changes = (_first_change(spellings, way, _OURS) for way in spellings)
+    old, new = change or next(filter(None, changes))
     cause = "does not show which it knows of" if ways else "knows both"
     raise DataError(
         f"{sheet.path}, column {name!r}: the model {cause} {old} and {new}. Write the column as "
@@ -312,12 +359,10 @@ def _known_way(
 def _require_listed(name: str, feature: Feature | None, ours: pd.Series, theirs: pd.Series) -> None:
     if feature is None:
         return
-    labels: list[Any] = theirs[ours.notna()].tolist()
-    places = zip(
-        numbers_of(feature, ours.dropna().tolist()), numbers_of(feature, labels), strict=True
-    )
-    for label, (place, other) in zip(labels, places, strict=True):
-        if place != other:
+    labels: list[Any] = theirs.dropna().tolist()
+    meant = numbers_of(feature, ours[theirs.notna()].tolist())
+    for label, place, other in zip(labels, meant, numbers_of(feature, labels), strict=True):
+        if place != other or not str(label).strip():
             raise ActionSetError(
                 f"feature {name!r}: the model knows the table's {label!r}, which the action set "
                 "does not list. Make it a category with the model's spellings."

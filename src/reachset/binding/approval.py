@@ -51,7 +51,7 @@ def approval_of(
                 rules += [replace(rule, operator="!=", right=(each,)) for each in rule.right]
             else:
                 rules.append(rule)
-        knockouts += [implied for rule in rules for implied in _implied_by(rule)]
+        knockouts += [implied for rule in rules for implied in _implied_by(rule, columns)]
         words = _in_words(statements, "This rule holds", "All these rules hold")
     else:
         favored, words = _favorable_rule(favorable, threshold, real)
@@ -174,7 +174,7 @@ def _label_rule(
 
 def _number_rule(statement: Statement, real: RealModel, columns: RuleColumns) -> NumberRule:
     position = _position(statement, real) if statement.subject == "probability" else None
-    if position is None and real.has_probabilities and not real.has_points:
+    if position is None and hasattr(real.face, "predict_proba") and not real.has_points:
         raise ModelError(statement.fault(_probability_instead(statement, real.classes or ())))
     if position is None and not real.has_score:
         raise ModelError(
@@ -187,6 +187,7 @@ def _number_rule(statement: Statement, real: RealModel, columns: RuleColumns) ->
     def operand(word: Word) -> ReadColumn | float:
         if column := columns.on_the_right(statement, word, could_be_label=False):
             cutoffs = columns.numbers(statement, column)
+            cutoffs = cutoffs[~np.isin(cutoffs, columns.codes_held(column))]
             if position is not None and len(odd := cutoffs[(cutoffs < 0) | (cutoffs > 1)]):
                 cause = f"column {column.name!r} holds {odd[0]:g}. A probability is from 0 to 1."
                 raise DataError(statement.fault(cause))
@@ -206,6 +207,7 @@ def _probability_instead(statement: Statement, classes: tuple[Any, ...]) -> str:
     is_probability = statement.orders and share is not None and 0 < share < 1
     test = f"{statement.operator} {statement.right[0]}" if is_probability else ">= 0.5"
     rules = " or ".join(f'"P({Word.for_label(label)}) {test}"' for label in classes[:3])
+    rules = rules or f'"P(1) {test}", and give the model classes_, the labels of its columns'
     return (
         "a classifier's score could be a probability, log-odds or points. Write the rule about "
         f"the probability of a label, such as {rules}."
@@ -217,7 +219,7 @@ def _position(statement: Statement, real: RealModel) -> int:
         raise ModelError(
             statement.fault(
                 "P() needs a model with predict_proba and classes_, which this one lacks. If it "
-                "answers with a probability, write the rule about score."
+                "has no predict_proba and answers with a probability, write the rule about score."
             )
         )
     if (label := label_meant(statement.name.text, real.classes)) not in real.classes:
@@ -230,10 +232,12 @@ def _position(statement: Statement, real: RealModel) -> int:
     return real.classes.index(label)
 
 
-def _implied_by(rule: LabelRule | NumberRule) -> Iterator[KnockOut]:
-    """Whatever the model says, nobody passes a missing cut-off, or a probability below 0."""
+def _implied_by(rule: LabelRule | NumberRule, columns: RuleColumns) -> Iterator[KnockOut]:
+    """Whatever the model says, nobody passes a missing or coded cut-off, or a chance below 0."""
     if len(rule.right) == 1 and isinstance(column := rule.right[0], ReadColumn):
         is_probability = isinstance(rule, NumberRule) and rule.position is not None
         limits = {"<": (">", 0.0), ">": ("<", 1.0)} if is_probability else {}
         operator, limit = limits.get(rule.operator, ("==", column))
         yield KnockOut(rule.text, operator, (limit,), column, is_implied=True)
+        if rule.operator[0] in "<>" and (codes := columns.codes_held(column)):
+            yield KnockOut(rule.text, "not in", tuple(codes), column, is_implied=True)

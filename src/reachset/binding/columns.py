@@ -35,6 +35,10 @@ def model_columns(
     if isinstance(features, str):
         raise ModelError(f"features is the text {features!r}. Give a list of column names.")
     intake = intake_of(model)
+    # Some libraries number an array's columns, and keep those numbers as names.
+    numbered = list(map(str, range(len(intake.names or ()))))
+    if intake.names == numbered and not set(numbered) <= set(map(str, table.columns)):
+        intake = intake._replace(names=None, width=len(numbered))
     if intake.names is None:
         feed = _by_position(intake.width, table, features)
     else:

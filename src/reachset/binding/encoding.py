@@ -98,13 +98,18 @@ def _cap(spec: Spec, table: pd.DataFrame, name: str, column: str | None) -> Floa
 
 def as_stored(spec: Spec, table: pd.DataFrame) -> Spec:
     """The action set with the tolerance of each column's floats; itself if none is narrow."""
-    narrow = {
-        name: spec.features[name].stored_with(float(np.finfo(dtype).eps))
-        for name, column in zip(spec.names, locate(spec, table), strict=True)
-        if column in table.columns
-        and (dtype := number_dtype(table[column].dtype)) in (np.float16, np.float32)
-        and spec.features[name].type in ("real", "integer")
-    }
+    narrow = {}
+    for (name, feature), column in zip(spec.features.items(), locate(spec, table), strict=True):
+        if column not in table.columns or feature.type not in ("real", "integer"):
+            continue
+        if (dtype := number_dtype(table[column].dtype)) in (np.float16, np.float32):
+            narrow[name] = feature.stored_with(float(np.finfo(dtype).eps))
+            for code in (code for code in feature.special if not code % 1):
+                if (stored := float(dtype.type(code))) != code:
+                    raise DataError(
+                        f"Column {name!r} is {dtype}, which holds the special code {code:.15g} as "
+                        f"{stored:.15g}. Write it so in the action set and the rules."
+                    )
     return replace(spec, features={**spec.features, **narrow}) if narrow else spec
 
 

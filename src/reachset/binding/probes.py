@@ -55,9 +55,15 @@ def shown_only(real: RealModel, columns: Iterable[Hashable]) -> RealModel:
     return other
 
 
-def ignores(real: RealModel, table: pd.DataFrame, usual: Outputs, column: Hashable) -> bool:
+def is_constant(said: Outputs) -> bool:
+    """Such answers agree with anything that the model cannot make sense of."""
+    return said is not None and agree(said, said[np.zeros(len(said), dtype=int)])
+
+
+def ignores(real: RealModel, table: pd.DataFrame, column: Hashable) -> bool:
     """Whether a model that is given the whole table does as well without this column."""
     if not real.feed.is_whole_table:
         return False
     others = (other for other in real.feed.columns if other != column)
-    return agree(usual, outputs(shown_only(real, others), table))
+    without = outputs(shown_only(real, others), table)
+    return without is not None and agree(without, outputs(real, table))

@@ -116,14 +116,14 @@ class RuleColumns:
                 for column in filter(None, [own, *test.right_columns]):
                     codes = [
                         code
-                        for code in self._codes_held(column)
+                        for code in self.codes_held(column)
                         if not (column == own and _names(rule, code))
                         and not any(_excludes(one, column, code) for one in approval.knockouts)
                     ]
                     if codes:
                         raise DataError(_unnamed_codes(rule, column, codes, column == own))
 
-    def _codes_held(self, column: ReadColumn) -> list[float]:
+    def codes_held(self, column: ReadColumn) -> list[float]:
         feature = self._spec.features.get(str(column.name))
         if not (feature and feature.special):
             return []
@@ -220,7 +220,7 @@ def _names(rule: Rule, code: float) -> bool:
 def _excludes(rule: KnockOut, column: ReadColumn, code: float) -> bool:
     """Whether it fails the code, and not just by reading it as a quantity."""
     tests = _tests(rule)
-    if rule.column != column or rule.right_columns:
+    if rule.column != column or rule.right_columns or rule.is_implied:
         return False
     if any(test.operator[0] in "<>" for test in tests) and not _names(rule, code):
         return False

@@ -13,11 +13,15 @@ from reachset.approval import parse
 from reachset.auditing import AuditResult
 from reachset.auditing.audit import audit_bound, sets_of
 from reachset.auditing.options import Options
-from reachset.auditing.readings import require_column_order, require_dtype, require_missing_marker
+from reachset.auditing.readings import (
+    dtypes_read,
+    require_column_order,
+    require_dtype,
+    require_missing_marker,
+)
 from reachset.auditing.spelling_probes import spelt_as_known
 from reachset.binding.bind import Binding, bind
 from reachset.binding.cells import as_typed, find_column
-from reachset.binding.precision import with_dtype
 from reachset.binding.typed_sheet import favorable_meant, name_columns, typed_for_model
 from reachset.cli import terminal
 from reachset.cli.model_files import is_xgboosts, load_model
@@ -117,12 +121,11 @@ def load(request: Request) -> Inputs:
 
     bound, sets, favorable = bound_to(table)
     require_column_order(bound, sets)
-    respelt, id_columns = spelt_as_known(sheet, bound, sets), [] if ids is None else [ids.name]
-    if respelt or request.dtype:
-        table = table.assign(**respelt)
-        if request.dtype:
-            table = with_dtype(table, model, request.dtype.value, features, id_columns)
-        bound, sets, favorable = bound_to(table)
+    id_columns = [] if ids is None else [ids.name]
+    if respelt := spelt_as_known(sheet, bound, sets, id_columns):
+        bound, sets, favorable = bound_to(table := table.assign(**respelt))
+    if request.dtype and (dtypes := dtypes_read(bound, sets, request.dtype.value, id_columns)):
+        bound, sets, favorable = bound_to(table := table.astype(dtypes))
     checks: list[Callable[[AuditResult], None]] = []
     if model_file and is_xgboosts(model_file) and not request.missing:
         checks.append(require_missing_marker)

@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 
 from reachset.auditing.audit import sets_of
-from reachset.auditing.readings import require_column_order
+from reachset.auditing.readings import dtypes_read, require_column_order
 from reachset.auditing.spelling_probes import spelt_as_known
 from reachset.binding.approval import labels_given
 from reachset.binding.bind import Binding, bind, real_model
 from reachset.binding.cells import match_names
 from reachset.binding.columns import intake_of, model_columns
-from reachset.binding.precision import with_dtype
 from reachset.binding.typed_sheet import typed_for_model
 from reachset.cli.model_files import is_xgboosts, load_model
 from reachset.cli.provenance import modules_behind
@@ -62,8 +61,9 @@ def adopt(
         label = _favorable(model, labels, entry.get("favorable"), source.favorable)
         bound = bind(model, X, actions.spec, favorable=label, features=features)
         _require_same_reading(sheet, source, bound, actions, features)
-        table = with_dtype(X, model, dtype, features) if dtype else X
+        table = X
         if dtype:
+            table = X.astype(dtypes_read(bound, sets_of(bound, actions), dtype))
             bound = bind(model, table, actions.spec, favorable=label, features=features)
         first, kinds = distinct_rows((table[name] for name in table), len(X))
         rows = bound.table.iloc[first]
@@ -75,7 +75,7 @@ def adopt(
         {"approved": approved[kinds], "probability": scores[kinds], "kind": kinds}, X.index
     )
     unsaid = {
-        "dtype": not dtype and (sheet is None or sheet.lines is not None),
+        "dtype": not dtype and (sheet is None or not sheet.has_dtypes),
         "missing": is_xgboosts(Path(file)) and not source.missing,
     }
     predictions.attrs = {
@@ -140,7 +140,7 @@ def _require_same_reading(
         require_column_order(bound, sets)
     except ModelError as error:
         raise ModelError(
-            "it names no columns, and answers differently when they come in another order. "
+            "it names no columns, and may answer differently for another order of them. "
             + _ask_for_features(map(str, bound.read))
         ) from error
     if sheet is None:
@@ -156,7 +156,7 @@ def _require_same_reading(
         decimal=source.decimal,
     )
     known = {name: typed[name] for name in bound.learned if name in bound.read}
-    for name, cells in (known | spelt_as_known(sheet, bound, sets)).items():
+    for name, cells in (known | spelt_as_known(sheet, bound, sets, ())).items():
         for ours, theirs in zip(bound.table[name].tolist(), cells.tolist(), strict=True):
             if pd.isna(ours) != pd.isna(theirs) or (pd.notna(ours) and ours != theirs):
                 remedy = (

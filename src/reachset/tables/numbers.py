@@ -102,7 +102,10 @@ def _parse(sheet: Sheet, name: str, numerals: Numerals, mark: str) -> pd.Series:
     if wrong.any():
         row = int(wrong.argmax())
         cell = str(sheet.cells[name].iloc[row]).strip()[:40]
-        remedy = "Write it like -1234.5, or name it with --missing if it means missing."
+        remedy = (
+            "Write it like -1234.5, or name it with --missing if it means missing. If the column "
+            "holds labels, list it in the action set as a category."
+        )
         if numerals.numeric[row]:
             remedy = f"The column is read with {mark!r} as the decimal mark; use one throughout."
         elif cell.endswith("%"):
