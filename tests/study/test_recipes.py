@@ -48,7 +48,7 @@ def test_heloc_lr_locks_out_727():
         X, y, entry=MODELS["lr"].model_dump(), seed=2338, split_seed=2338, **options
     )
     assert (round(line["error_train"], 4), round(line["error_test"], 4)) == (0.2948, 0.2774)
-    counts = audit(model, X, action_set("heloc"), threads=1).summary().iloc[0]
+    counts = audit(model, X, action_set("heloc"), favorable=1, threads=1).summary().iloc[0]
     assert counts[["denied", "no_recourse", "unknown", "invalid"]].tolist() == [3280, 727, 0, 0]
 
 

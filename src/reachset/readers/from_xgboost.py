@@ -215,7 +215,8 @@ def _categories(booster: Any) -> dict[int, "pd.Index[Any]"]:
 def _listed(stored: Mapping[str, Any]) -> "pd.Index[Any] | None":
     """Numbers keep their dtype, since xgboost refuses a category that has another."""
     if stored.get("type") in _LABEL_DTYPES:
-        return pd.Index(np.array(stored["values"], _LABEL_DTYPES[stored["type"]]))
+        numbers: pd.Index[Any] = pd.Index(np.array(stored["values"], _LABEL_DTYPES[stored["type"]]))
+        return numbers
     if not stored.get("offsets"):
         return None
     text = bytes(byte % 256 for byte in stored["values"])
