@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reachset import ActionSetError, DataError, ModelError, PointsTable
+from reachset import ActionSetError, DataError, ModelError, PointsTable, ReachsetWarning
 from tests.shorthand import action_set, audit, free
 
 HEADER = "feature,low,high,values,points\n"
@@ -105,6 +105,14 @@ def test_a_label_that_the_card_spells_otherwise_does_not_fall_to_the_catch_all(c
         audit(card(owner), people, moving_home("rent", "own"), **options)
     with pytest.raises(ActionSetError, match="lists 'owner'"):
         audit(card(f"{owner}home,,,rent,0\n"), people, moving_home("rent", "own"), **options)
+    with pytest.warns(ReachsetWarning, match="lists 'boat'"):
+        audit(
+            card("home,,,rent|boat,9\nhome,,,,0\n"), people, moving_home("rent", "own"), **options
+        )
+    with pytest.raises(ActionSetError, match="lists 'owner'"):
+        audit(
+            card("home,,,rent|owner,9\nhome,,,,0\n"), people, moving_home("rent", "own"), **options
+        )
     every = moving_home("rent", "own", "owner")
     assert audit(card(owner), people, every, **options).counterfactuals["home"].item() == "owner"
 

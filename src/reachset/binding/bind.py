@@ -8,7 +8,7 @@ import pandas as pd
 from reachset.actions import Spec
 from reachset.approval import parse
 from reachset.binding.approval import approval_of
-from reachset.binding.cards import refuse_misspelt_card
+from reachset.binding.cards import check_card
 from reachset.binding.categories import rebuilt_categories
 from reachset.binding.columns import model_columns
 from reachset.binding.encoding import as_table, locate, with_starts
@@ -78,7 +78,7 @@ def bind(
         learned = Vocabulary(taken.labels[column])
         doubts += _check_spellings(table[column], learned, spec, names.get(column))
     if isinstance(model, PointsTable):
-        refuse_misspelt_card(model, table, spec, taken.feed)
+        doubts += check_card(model, table, spec, taken.feed)
     predictor = Predictor(real, approval)
     return Binding(table, predictor, taken.labels, read, tuple(notes), tuple(doubts))
 

@@ -4,15 +4,19 @@ import pandas as pd
 
 from reachset.actions import Spec
 from reachset.binding.encoding import locate
-from reachset.errors import ActionSetError, DataError
+from reachset.errors import ActionSetError, DataError, did_you_mean
 from reachset.labels import Vocabulary, value_of
 from reachset.models.feed import Feed
 from reachset.points import PointsTable
 from reachset.points.lines import UNCOVERED, means_missing
 
 
-def refuse_misspelt_card(card: PointsTable, table: pd.DataFrame, spec: Spec, feed: Feed) -> None:
-    """Where a listed value is never met, while others go to the catch-all."""
+def check_card(card: PointsTable, table: pd.DataFrame, spec: Spec, feed: Feed) -> list[str]:
+    """Where a listed value is never met, while others go to the catch-all.
+
+    That is only a doubt if its line is met by another value, and it resembles none of those others.
+    """
+    doubts = []
     names = dict(zip(locate(spec, table), spec.names, strict=True))
     for lines, column in zip(card.features.values(), feed.columns, strict=True):
         feature = spec.features[names[column]] if column in names else None
@@ -43,13 +47,20 @@ def refuse_misspelt_card(card: PointsTable, table: pd.DataFrame, spec: Spec, fee
             for one, at in lines.listed.items()
             if one not in keys and (at not in found or not lines.says_yes_or_no)
         ]
-        if unmet:
+        if not unmet:
+            continue
+        fault = (
+            f"points table lists {Vocabulary(unmet)} for {lines.name!r}, which neither the table "
+            f"nor the action set has, and gives {strangers} its catch-all."
+        )
+        has_idle_line = any(lines.listed[one] not in found for one in unmet)
+        if has_idle_line or any(did_you_mean(one, strangers.known) for one in unmet):
             raise ActionSetError(
-                f"the points table lists {Vocabulary(unmet)} for {lines.name!r}, which neither the "
-                f"table nor the action set has, and gives {strangers} its catch-all. If they mean "
-                "the same, use one spelling. If not, list them all in a category of the action "
-                "set, or in the points table."
+                f"the {fault} If they mean the same, use one spelling. If not, list them all in a "
+                "category of the action set, or in the points table."
             )
+        doubts.append(f"The {fault}")
+    return doubts
 
 
 def _is_word(label: object) -> bool:
