@@ -67,7 +67,7 @@ def by_probability(model, X):
         return model.predict_proba(table)[:, 1].astype(float)
 
     least = cutoff(chance(X))
-    return Lender(model, lambda table: chance(table) >= least, {"threshold": least})
+    return Lender(model, lambda table: chance(table) >= least, {"favorable": 1, "threshold": least})
 
 
 def by_score(model, X, score=None):
