@@ -189,8 +189,7 @@ def test_an_action_that_nothing_reads_is_doubted():
     table, fixed = X.assign(b=0, c=0), {"type": "integer"}
     assert "'wait' is actionable, but" in doubts(table, action_set(a=fixed, wait=WAIT))
     assert "'b' is actionable, but" in doubts(table, action_set(b=RISING))
-    assert "'b' is" in doubts(table, action_set(a=RISING, b=RISING), lambda t: t.a > 5)
-    assert not doubts(table, action_set(a=RISING), lambda t: t.a > 5)
+    assert "'wait' is" in doubts(table, action_set(a=RISING, wait=WAIT), lambda t: t.a > 5)
     assert not doubts(table, action_set(b=RISING), approve="b > 0")
     link = {"kind": "linkage", "source": "wait", "targets": {"c": 1}}
     assert doubts(table, action_set(link, wait=WAIT, c=fixed))

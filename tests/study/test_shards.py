@@ -1,7 +1,11 @@
 import pandas as pd
 import pytest
 
+from reachset import ActionSetError
+from reachset.study.cases import Case
+from reachset.study.set_summary import summarise_sets
 from reachset.study.shards import in_sample, in_shard, shard_names
+from tests.shorthand import action_set, linear
 
 
 def predictions(tmp_path, kinds, approved):
@@ -34,3 +38,16 @@ def test_a_model_that_denies_nobody_has_one_empty_shard(tmp_path):
     _, path = predictions(tmp_path, [0, 1], approved={0, 1})
     (name,) = shard_names(path, 10)
     assert not in_shard(path, name).any()
+
+
+def test_codes_are_sought_in_the_whole_dataset_and_not_in_a_shard():
+    X = pd.DataFrame({"balance": range(-20, 20)})
+    actions = action_set(
+        balance={"type": "integer", "actionable": True, "direction": "up", "max_increase": 1}
+    )
+    shard = X[(X.balance == -13) | (X.balance > 0)]
+    summarise_sets(X, {"actual": actions}, "factored", "highs")
+    case = Case(linear(-30.0, balance=1), 1, X, shard, {"actual": actions})
+    assert set(case.audit(shard, actions).verdicts["verdict"]) == {"no_recourse"}
+    with pytest.raises(ActionSetError, match="may be codes"):
+        summarise_sets(shard, {"actual": actions}, "factored", "highs")

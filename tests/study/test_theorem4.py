@@ -35,7 +35,7 @@ def test_sweep_equals_a_recount(model):
 
 def test_a_false_certificate_fails_the_sweep(monkeypatch):
     audit, frozen = theorem4.audit, ActionSet.from_dict({"features": {"risk": {"type": "integer"}}})
-    monkeypatch.setattr(theorem4, "audit", lambda model, X, _, **o: audit(model, X, frozen, **o))
+    monkeypatch.setattr(theorem4, "audit_part", lambda real, X, _, **o: audit(real, X, frozen, **o))
     with pytest.raises(theorem4.TheoremViolated, match="the audit finds no recourse for"):
         theorem4.sweep(LogisticRegression().fit(X, Y), X, Y == "good", ACTIONS, favorable="good")
 

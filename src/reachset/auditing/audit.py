@@ -9,7 +9,7 @@ from reachset.auditing.cautions import (
     approved_but_invalid,
     codes_read_as_numbers,
     idle_features,
-    undeclared_codes,
+    refuse_undeclared_codes,
 )
 from reachset.auditing.options import Options
 from reachset.auditing.readings import require_column_order
@@ -19,7 +19,7 @@ from reachset.auditing.spelling_probes import refuse_near_misses
 from reachset.auditing.verdicts import APPROVED
 from reachset.binding.bind import Binding, bind
 from reachset.clock import Clock
-from reachset.errors import ActionSetError, ReachsetError, ReachsetWarning
+from reachset.errors import ReachsetError, ReachsetWarning
 from reachset.readers.wrappers import unwrap
 from reachset.sets import ActionSet, ReachableSets
 
@@ -86,6 +86,7 @@ def audit(
         features=features,
     )
     sets = sets_of(bound, actions)
+    refuse_undeclared_codes(sets)
     if len(unwrap(model).steps) > 1:  # Its own first step may hide that it was fitted on an array.
         require_column_order(bound, sets)
     return audit_bound(bound, actions, sets, options, progress)
@@ -103,9 +104,7 @@ def audit_bound(
     progress: Callable[[int, int], None] | None = None,
     rows: Ints | None = None,
 ) -> AuditResult:
-    """With `rows`, only those get verdicts, but the whole table shows its codes and labels."""
-    if faults := "\n".join(undeclared_codes(sets)):
-        raise ActionSetError(faults)
+    """With `rows`, only those get verdicts, but the whole table shows its labels."""
     refuse_near_misses(bound, sets)
     doubts = (*bound.doubts, *idle_features(bound, sets), *codes_read_as_numbers(sets))
     _warn(doubts)

@@ -6,11 +6,16 @@ import numpy as np
 
 from reachset.actions.constraints import Constraint, IfThen, Limit, Linkage, constraint_name
 from reachset.arrays import Bools
-from reachset.auditing.spelling_probes import probe_points
 from reachset.binding.bind import Binding
-from reachset.binding.probes import ignores
+from reachset.errors import ActionSetError
 from reachset.sets import ReachableSets
 from reachset.tables.codes import likely_codes
+
+
+def refuse_undeclared_codes(sets: ReachableSets) -> None:
+    """For a whole table. In a part of one, a code may not stand out, and a quantity may."""
+    if faults := "\n".join(undeclared_codes(sets)):
+        raise ActionSetError(faults)
 
 
 def undeclared_codes(sets: ReachableSets) -> Iterator[str]:
@@ -38,13 +43,8 @@ def _numbers(values: list[float]) -> str:
 
 def idle_features(bound: Binding, sets: ReachableSets) -> Iterator[str]:
     """Actionable features that change nothing which is read, as when a linkage is forgotten."""
-    spec, real, approval = sets.spec, bound.predictor.real, bound.predictor.approval
-    read = {*bound.read, *approval.columns}
+    spec, read = sets.spec, {*bound.read, *bound.predictor.approval.columns}
     matters = np.array([column in read for column in sets.decoder.columns], dtype=bool)
-    if real.feed.is_whole_table and len(points := probe_points(bound, sets)):
-        for at in np.flatnonzero(matters & spec.movable):
-            if (column := sets.decoder.columns[at]) not in approval.columns:
-                matters[at] = not ignores(real, points, column)
     for rule in spec.constraints:
         if not isinstance(rule, Linkage):
             matters[[spec.column[name] for name in rule.names]] = True

@@ -27,12 +27,12 @@ class Options:
     @classmethod
     def checked(
         cls,
-        engine: str,
-        cheapest: bool,
-        budget: int | None,
-        time_limit: float | Clock | None,
-        threads: int | None,
-        solver: str,
+        engine: str = "auto",
+        cheapest: bool = False,
+        budget: int | None = None,
+        time_limit: float | Clock | None = None,
+        threads: int | None = None,
+        solver: str = "highs",
     ) -> "Options":
         for name, given, known in (("engine", engine, ENGINES), ("solver", solver, SOLVERS)):
             if given not in known:

@@ -12,6 +12,7 @@ import pandas as pd
 from reachset.approval import parse
 from reachset.auditing import AuditResult
 from reachset.auditing.audit import audit_bound, sets_of
+from reachset.auditing.cautions import refuse_undeclared_codes
 from reachset.auditing.options import Options
 from reachset.auditing.readings import (
     dtypes_read,
@@ -120,6 +121,7 @@ def load(request: Request) -> Inputs:
         return bound, sets_of(bound, actions), favorable
 
     bound, sets, favorable = bound_to(table)
+    refuse_undeclared_codes(sets)
     require_column_order(bound, sets)
     id_columns = [] if ids is None else [ids.name]
     if respelt := spelt_as_known(sheet, bound, sets, id_columns):

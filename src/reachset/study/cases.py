@@ -7,8 +7,11 @@ import joblib
 import pandas as pd
 
 from reachset.arrays import Bools
-from reachset.auditing import AuditResult, audit
+from reachset.auditing import AuditResult
+from reachset.auditing.audit import audit_bound, sets_of
+from reachset.auditing.options import Options
 from reachset.auditing.readings import require_dtype, require_missing_marker
+from reachset.binding.bind import bind
 from reachset.errors import DataError
 from reachset.sets import ActionSet
 from reachset.study import plugins
@@ -66,7 +69,7 @@ class Case(NamedTuple):
         return {"favorable": self.favorable, "features": self.features}
 
     def audit(self, rows: pd.DataFrame, actions: ActionSet, **options: Any) -> AuditResult:
-        result = audit(self.model, rows, actions, **self.options, **options)
+        result = audit_part(self.model, rows, actions, **self.options, **options)
         if "dtype" in self.unsaid:
             remedy = f"Add 'dtype: float32' or 'dtype: float64' to the entry for {self.file}."
             require_dtype(result, remedy)
@@ -77,6 +80,23 @@ class Case(NamedTuple):
                 where = "In a study, --missing VALUE is 'missing: [VALUE]' in the dataset's entry."
                 raise DataError(f"{self.file}: {error} {where}") from error
         return result
+
+
+def audit_part(
+    model: Any,
+    rows: pd.DataFrame,
+    actions: ActionSet,
+    *,
+    favorable: Any,
+    features: list[str] | None = None,
+    threshold: float | None = None,
+    **options: Any,
+) -> AuditResult:
+    """`audit` for some of a dataset's rows. `summarise_sets` looks for codes among them all."""
+    bound = bind(
+        model, rows, actions.spec, favorable=favorable, threshold=threshold, features=features
+    )
+    return audit_bound(bound, actions, sets_of(bound, actions), Options.checked(**options))
 
 
 def action_sets_of(job: Any) -> dict[str, ActionSet]:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reachset.auditing import AuditResult, audit
+from reachset.auditing import AuditResult
 from reachset.auditing.responsiveness import LISTED_UP_TO
 from reachset.readers.conversion import reading_once
 from reachset.sets import ActionSet
 from reachset.study.baselines import judge
-from reachset.study.cases import Case
+from reachset.study.cases import Case, audit_part
 from reachset.study.people import lines_for
 from reachset.study.training import train
 
@@ -66,7 +66,7 @@ def retrained(
     """The test AUC and the counts of verdicts, for a model that is trained for this line alone."""
     model, predictions, measured = train(X, y, threads=threads, **training)
     denied = X[~predictions["approved"]]
-    counts = _counts(audit(model, denied, actions, favorable=1, threads=threads, **options))
+    counts = _counts(audit_part(model, denied, actions, favorable=1, threads=threads, **options))
     return {
         "auc_test": measured["auc_test"],
         "denied": len(denied),

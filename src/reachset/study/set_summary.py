@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from reachset.auditing.cautions import undeclared_codes
-from reachset.errors import ActionSetError
+from reachset.auditing.cautions import refuse_undeclared_codes
 from reachset.sets import ActionSet
 from reachset.study import mip_check
 
@@ -20,9 +19,7 @@ def summarise_sets(
     rows = X.drop_duplicates()
     all_sizes, all_blocks = [], []
     for name, actions in action_sets.items():
-        # An audit sees only a shard of the denied rows, among which a code may not stand out.
-        if faults := "\n".join(undeclared_codes(actions.reachable_sets(X))):
-            raise ActionSetError(faults)
+        refuse_undeclared_codes(actions.reachable_sets(X))
         if generator == "mip":
             sizes, blocks = mip_check.summary(rows, actions, solver)
         else:

@@ -16,6 +16,7 @@ from reachset.guarantee import recourse_guarantee
 from reachset.readers.conversion import reading_once
 from reachset.sets import ActionSet
 from reachset.sets.distinct import distinct_rows
+from reachset.study.cases import audit_part
 
 SWEEP_STEPS = 8
 SCORE_GAP = 1e-6
@@ -59,7 +60,7 @@ def sweep(
         if (guaranteed & denied).any():
             rows = X[guaranteed & denied]
             cut_off = threshold if has_scores else None
-            result = audit(model, rows, actions, threshold=cut_off, threads=1, **options)
+            result = audit_part(model, rows, actions, threshold=cut_off, threads=1, **options)
             verdicts = result.verdicts["verdict"]
         violations = verdicts.index[verdicts == "no_recourse"]
         if len(violations):
