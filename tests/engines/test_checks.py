@@ -224,7 +224,7 @@ def test_both_sides_of_each_breakpoint_are_tried_on_rows_that_reach_them(monkeyp
     assert (np.abs(values - X.x.to_numpy()[rows]) <= 3 + 1e-9).all()
     for split in real.tree_.threshold[real.tree_.feature == 0]:
         if (np.abs(X.x - split) < 2.5).any():
-            seen, gap = values.astype(np.float32), step or 1e-4
+            seen, gap = values.astype(np.float32).astype(float), step or 1e-4
             assert ((split - gap <= seen) & (seen <= split)).any()
             assert ((split < seen) & (seen <= split + gap)).any()
 
