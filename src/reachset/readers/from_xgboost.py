@@ -61,6 +61,7 @@ _KEYS = {
     "learner/gradient_booster": "model name",
     _BODY: "boosted_rounds cats gbtree_model_param iteration_indptr tree_info trees weights",
     f"{_BODY}/cats": "enc feature_segments sorted_idx",
+    f"{_BODY}/cats/enc": "offsets type utf8_bytes values",
     f"{_BODY}/gbtree_model_param": "num_parallel_tree num_trees",
     f"{_BODY}/trees": """base_weights categories categories_nodes categories_segments
         categories_sizes default_left id left_children loss_changes parents right_children
@@ -217,9 +218,9 @@ def _listed(stored: Mapping[str, Any]) -> "pd.Index[Any] | None":
     if stored.get("type") in _LABEL_DTYPES:
         numbers: pd.Index[Any] = pd.Index(np.array(stored["values"], _LABEL_DTYPES[stored["type"]]))
         return numbers
-    if not stored.get("offsets"):
+    text = bytes(byte % 256 for byte in stored.get("utf8_bytes", stored.get("values", ())))
+    if not text or "offsets" not in stored:
         return None
-    text = bytes(byte % 256 for byte in stored["values"])
     return pd.Index([text[a:b].decode(errors="replace") for a, b in pairwise(stored["offsets"])])
 
 
