@@ -1,10 +1,13 @@
+import gc
+import weakref
+
 import pandas as pd
 import pytest
 from sklearn.svm import LinearSVC
 
 from reachset import ActionSet, ReachsetError
 from tests.auditing.scenes import SCENES, scene
-from tests.shorthand import audit
+from tests.shorthand import action_set, audit, free, linear
 
 LEVEL = {"type": "integer", "actionable": True, "direction": "up", "max_increase": 2}
 ACTIONS = ActionSet.from_dict({"features": {"level": LEVEL}})
@@ -65,3 +68,17 @@ def test_nobody_to_explain(model, people):
 def test_bad_options(model, options, message):
     with pytest.raises(ReachsetError, match=message):
         audit(model, PEOPLE, ACTIONS).best_scores(**options)
+
+
+@pytest.mark.parametrize("options", [{}, {"threshold": 0.6}])
+def test_a_converted_model_goes_with_its_result(options):
+    """A large forest's takes hundreds of megabytes, and cycles are collected only now and then."""
+    actions = action_set(x=free("integer", 9))
+    gc.disable()
+    try:
+        result = audit(linear(-5.5, x=1), pd.DataFrame({"x": [0]}), actions, **options)
+        converted = weakref.ref(result._run.job.structure)
+        del result
+        assert converted() is None
+    finally:
+        gc.enable()

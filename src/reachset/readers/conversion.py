@@ -311,22 +311,25 @@ def _side(
     else:
         model = raw.turned(sign, sign * float(boundaries[0]), float(errors[0]))
 
-    def agrees(table: pd.DataFrame, _: Bools | None, by_position: _Numbers) -> Bools:
-        numbers = by_position[position]
+    def margin_agrees(table: pd.DataFrame, numbers: Floats) -> Bools:
         limits = cutoff.values(table) if isinstance(cutoff, ReadColumn) else cutoff
-        if not (is_served := np.isin(limits, cutoffs)).all():
-            # The margin knows only the cut-offs of the rows that are searched.
-            agreed = _Margins.of(raw, table).give(link, numbers)
-            served = {position: numbers[is_served]}
-            if is_served.any():
-                agreed[is_served] &= agrees(table[is_served], _, served)
-            return agreed
         # The raw score is worked back from the margin, so that the table is scored only once.
-        margins, amounts = (
-            _Margins.of(model, table),
-            -sign * boundaries[cutoffs.searchsorted(limits)],
-        )
+        margins = _Margins.of(model, table)
+        amounts = -sign * boundaries[cutoffs.searchsorted(limits)]
         raws = _Margins(*np.sort(sign * (np.array(margins) - amounts), axis=0))
         return raws.give(link, numbers) & margins.agree_with(compare(numbers, operator, [limits]))
+
+    def agrees(table: pd.DataFrame, _: Bools | None, by_position: _Numbers) -> Bools:
+        numbers = by_position[position]
+        # The margin knows only the cut-offs of the rows that are searched.
+        if (
+            not isinstance(cutoff, ReadColumn)
+            or (served := np.isin(cutoff.values(table), cutoffs)).all()
+        ):
+            return margin_agrees(table, numbers)
+        agreed = _Margins.of(raw, table).give(link, numbers)
+        if served.any():
+            agreed[served] &= margin_agrees(table[served], numbers[served])
+        return agreed
 
     return model, agrees
