@@ -17,7 +17,7 @@ from reachset.auditing.verdicts import APPROVED, NO_RECOURSE, RECOURSE
 from reachset.binding.bind import Binding
 from reachset.binding.columns import ask_for_features
 from reachset.binding.encoding import holds_numbers
-from reachset.binding.probes import agree, ignores, is_constant, outputs, shown_only
+from reachset.binding.probes import agree, ignores, is_constant, is_erratic, outputs, shown_only
 from reachset.errors import DataError, ModelError
 from reachset.models.asking import RealModel
 from reachset.sets import ReachableSets
@@ -136,8 +136,8 @@ def require_column_order(bound: Binding, sets: ReachableSets) -> None:
     if not real.feed.is_whole_table or not len(table := probe_points(bound, sets)):
         return
     usual = outputs(real, table)
-    if usual is not None and not agree(usual, outputs(real, table)):
-        return  # The audit refuses it for that.
+    if is_erratic(real, table, usual):
+        return
     others = (outputs(shown_only(real, order), table) for order in _other_orders(table))
     if any(other is not None and not agree(other, usual) for other in others):
         cause = "answers differently when they come in another order"

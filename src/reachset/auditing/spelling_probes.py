@@ -17,7 +17,15 @@ from reachset.arrays import Bools
 from reachset.binding.bind import Binding
 from reachset.binding.cells import as_typed
 from reachset.binding.encoding import holds_numbers, numbers_of
-from reachset.binding.probes import Outputs, agree, differ, ignores, is_constant, outputs
+from reachset.binding.probes import (
+    Outputs,
+    agree,
+    differ,
+    ignores,
+    is_constant,
+    is_erratic,
+    outputs,
+)
 from reachset.binding.round_trip import sample_of
 from reachset.binding.spellings import spellings_of
 from reachset.errors import ActionSetError, DataError
@@ -85,8 +93,8 @@ def refuse_near_misses(bound: Binding, sets: ReachableSets) -> None:
     if not words or not len(points := probe_points(bound, sets)):
         return
     usual = outputs(real, points)
-    if usual is not None and not agree(usual, outputs(real, points)):
-        return  # The audit refuses it for that.
+    if is_erratic(real, points, usual):
+        return
     learned, together = text_learned(real.model), defaultdict[int, dict[Hashable, _Spellings]](dict)
     for column, labels in words.items():
         if ignores(real, points, column):
@@ -162,14 +170,14 @@ def spelt_as_known(
     """The columns that the model knows in another reading of the file than ours, in that one."""
     real, features = bound.predictor.real, sets.spec.features
     cells = {name: sheet.cells[name].set_axis(sets.table.index) for name in sheet.cells}
-    changed = [str(name) for name in bound.hidden if not cells[str(name)].equals(sets.table[name])]
-    if sheet.lines is not None:  # pandas may read otherwise a cell that we leave as it is.
-        changed = [str(name) for name in bound.hidden]
+    changed = [str(name) for name in bound.hidden]
+    if sheet.lines is None:  # In text, pandas may read otherwise a cell that we leave as it is.
+        changed = [name for name in changed if not cells[name].equals(sets.table[name])]
     if not changed or not len(points := probe_points(bound, sets)):
         return {}
     usual = outputs(real, points)
-    if usual is not None and not agree(usual, outputs(real, points)):
-        return {}  # The audit refuses it for that.
+    if is_erratic(real, points, usual):
+        return {}
     pairs = {name: _distinct_cells(cells[name], sets.table[name]) for name in changed}
     found: dict[str, _Spellings] = {}
     for name in _in_doubt(real, points, usual, pairs):

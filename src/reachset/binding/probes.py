@@ -55,6 +55,11 @@ def shown_only(real: RealModel, columns: Iterable[Hashable]) -> RealModel:
     return other
 
 
+def is_erratic(real: RealModel, table: pd.DataFrame, said: Outputs) -> bool:
+    """Whether it answers otherwise when asked again. No trial helps, and the audit refuses it."""
+    return said is not None and not agree(said, outputs(real, table))
+
+
 def is_constant(said: Outputs) -> bool:
     """Such answers agree with anything that the model cannot make sense of."""
     return said is not None and agree(said, said[np.zeros(len(said), dtype=int)])
