@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from reachset import ReachsetError
 from reachset.errors import Unconvertible
-from reachset.readers import sklearn_steps
+from reachset.readers import operations, sklearn_steps
 from reachset.readers.lineage import pieces_between
 from tests.readers.agreement import converted
 from tests.shorthand import action_set, audit
@@ -103,7 +103,7 @@ def test_real_trees_are_constant_between_breakpoints(name, kind, dtype):
     assert len(np.unique(levels[:, 0], axis=0)) > 2
 
 
-@pytest.mark.parametrize("curve", sklearn_steps._FUNCTIONS, ids=lambda one: one.function.__name__)
+@pytest.mark.parametrize("curve", operations._UNARY.values(), ids=lambda one: one.function.__name__)
 def test_each_function_has_the_slope_turning_points_and_inflections_that_it_declares(curve):
     cuts = np.unique(np.append(curve.turning_points, curve.inflections))
     x = np.linspace(-3.005, 3.005, 600)
@@ -168,9 +168,8 @@ def test_trees_may_approve_only_what_a_logarithm_leaves_missing():
 @pytest.mark.parametrize(
     ("step", "dtype", "words"),
     [
-        (apply(np.reciprocal), int, "truncates or overflows on integers"),
-        (apply(np.square), np.int8, "truncates or overflows on integers"),
-        (apply(np.log, kw_args={"dtype": np.float16}), float, "not a known function"),
+        (apply(np.reciprocal), int, "truncates on integers"),
+        (apply(np.log, kw_args={"dtype": np.float16}), float, "not known"),
         (spline(extrapolation="periodic"), float, "periodic"),
     ],
 )

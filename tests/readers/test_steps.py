@@ -4,7 +4,6 @@ import pytest
 from sklearn import preprocessing as pre
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, make_column_transformer
-from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import MissingIndicator, SimpleImputer
@@ -127,14 +126,14 @@ def test_cuts_that_the_real_steps_contradict_are_refused(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "step", [PCA(), pre.Normalizer(), pre.FunctionTransformer(np.sin), pre.PolynomialFeatures()]
+    ("step", "name"), [(pre.Normalizer(), "Normalizer"), (pre.FunctionTransformer(np.sin), "sin")]
 )
-def test_other_steps_are_refused_but_labels_are_still_found(step):
+def test_other_steps_are_refused_but_labels_are_still_found(step, name):
     table, y = people()
     coded = make_pipeline(SimpleImputer(strategy="most_frequent"), one_hot())
     front = make_column_transformer((clone(step), ["age", "debt"]), (coded, ["home"]))
     fitted = make_pipeline(front, step, RidgeClassifier()).fit(table, y)
-    with pytest.raises(Unconvertible, match=f"{type(step).__name__} .* known"):
+    with pytest.raises(Unconvertible, match=name):
         converted(fitted, table)
     assert bound(fitted, table).learned == {"home": ("boat", "free", "own", "rent")}
 
@@ -214,7 +213,8 @@ def test_integers_that_wrap_round_in_their_own_type(step, weight, dtype):
     can = passes.rolling(81, center=True, min_periods=1).max() > 0
     expected = np.where(passes, "approved", np.where(can, "recourse", "no_recourse"))
     assert result.verdicts.verdict.tolist() == expected.tolist()
-    assert set(result.verdicts.engine[~passes]) == {"linear"}
+    can_wrap = not isinstance(weight, float) and (weight, dtype) != (2, "int64")
+    assert set(result.verdicts.engine[~passes]) == {"boxes" if can_wrap else "linear"}
 
 
 def test_a_whole_weight_on_scaled_integers_is_still_followed():

@@ -5,9 +5,10 @@ import pytest
 from sklearn import preprocessing as pre
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
+from sklearn.decomposition import KernelPCA
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
+from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
@@ -26,7 +27,11 @@ LINKED = [{"kind": "linkage", "source": "visits", "targets": {"age": 1}}]
 
 
 def ratio(table):
-    return (table.iloc[:, 0] / (1 + table.iloc[:, 1].abs())).to_frame()
+    return (table.iloc[:, 0] / np.hypot(1, table.iloc[:, 1])).to_frame()
+
+
+def waves():
+    return RBFSampler(gamma=0.1, n_components=3, random_state=0)
 
 
 def filled(*steps):
@@ -36,10 +41,13 @@ def filled(*steps):
 BRANCHES = {
     "one column": [(pre.FunctionTransformer(np.sin), ["age"])],
     "with a fixed column": [(pre.FunctionTransformer(ratio), ["income", "debt"])],
-    "fixed columns alone": [(filled(pre.PolynomialFeatures()), ["debt"])],
-    "two groups": [(filled(PCA(1)), ["income", "debt"]), (pre.Normalizer(), ["age", "visits"])],
+    "fixed columns alone": [(filled(waves()), ["debt"])],
+    "two groups": [
+        (filled(KernelPCA(1, random_state=0)), ["income", "debt"]),
+        (pre.Normalizer(), ["age", "visits"]),
+    ],
     "overlapping": [
-        (filled(pre.PolynomialFeatures()), ["visits", "income"]),
+        (filled(waves()), ["visits", "income"]),
         (pre.FunctionTransformer(ratio), ["age", "debt"]),
         (pre.FunctionTransformer(ratio), ["income", "age"]),
     ],

@@ -3,15 +3,25 @@
 import ast
 import re
 from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reachset.actions.arithmetic import round_noise
 from reachset.actions.features import LARGEST_NUMBER
 from reachset.arrays import Floats
-from reachset.tolerance import NOISE, TINY, TOLERANCE
+from reachset.expressions import (
+    Binary,
+    Constant,
+    Elementwise,
+    Expression,
+    Range,
+    enclose,
+    evaluate,
+    postorder,
+)
+from reachset.tolerance import NOISE, TOLERANCE
 
 _LONGEST = 500
 _TOKEN = re.compile(
@@ -20,31 +30,33 @@ _TOKEN = re.compile(
     r"|(?P<name>[^\W\d][\w.]*)(?P<call>\s*\()?"
 )
 _NOT_PYTHON = "`"
-_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-_AT_A_POINT: dict[str, Callable[[Any, Any], Any]] = {
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": lambda left, right: left / np.where(right == 0, np.nan, right),
-    "min": np.minimum,
-    "max": np.maximum,
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
 }
-_HUGE = 1e150
-"""Stands for infinity in a range. Its square is still a float."""
+_EXTREMES = {"min": Binary(np.minimum), "max": Binary(np.maximum)}
 _SYNTAX = (
     "Use features, numbers, + - * /, brackets, min and max. "
     "Put a name with a space or a sign in backticks."
 )
 
-_Value = TypeVar("_Value")
+
+def _unless_zero(values: Floats) -> Floats:
+    return np.where(values == 0, np.nan, values)
+
+
+_DIVISOR = Elementwise(_unless_zero, turning_points=[np.nextafter(0, -1), 0.0])
 
 
 class Formula(NamedTuple):
     """It is undefined, NaN, where it divides by zero or passes the largest number."""
 
     names: tuple[str, ...]
-    steps: tuple[tuple[str, float], ...]
-    """In postfix order: an "input" by its place in `names`, a "number", or an operator."""
+    variables: tuple[Expression, ...]
+    """One for each name."""
+    expression: Expression
     decimals: int | None
 
     @classmethod
@@ -64,13 +76,14 @@ class Formula(NamedTuple):
 
         # Python parses it, on one line, with each name replaced by _0, _1 and so on.
         python = " ".join(_TOKEN.sub(plain, text).replace("#", _NOT_PYTHON).split())
+        variables = tuple(Expression(key=name) for name in names)
         try:
-            steps = tuple(_postfix(ast.parse(python, mode="eval").body))
+            expression = _expression(ast.parse(python, mode="eval").body, variables, decimals)
         except SyntaxError:
             raise ValueError(f"the formula {text!r} cannot be read. {_SYNTAX}") from None
         if not names:
             raise ValueError(f"the formula {text!r} names no feature.")
-        return cls(tuple(names), steps, decimals)
+        return cls(tuple(names), variables, expression, decimals)
 
     @property
     def half_a_decimal(self) -> float:
@@ -79,7 +92,7 @@ class Formula(NamedTuple):
 
     def exact(self, inputs: Floats) -> Floats:
         """Before rounding. `inputs` has a column for each name."""
-        value = self._run(inputs.T, np.float64, self._at_a_point)
+        (value,) = evaluate([self.expression], dict(zip(self.variables, inputs.T, strict=True)))
         return np.where(np.abs(value) <= LARGEST_NUMBER, value, np.nan)
 
     def value(self, inputs: Floats) -> Floats:
@@ -87,8 +100,9 @@ class Formula(NamedTuple):
 
     def extent(self, low: Floats, high: Floats) -> Floats:
         """Two lines that enclose every `exact` value in each box; NaN if it has none."""
-        ranges = list(np.stack([low.T, high.T], axis=1))
-        ends = self._run(ranges, lambda number: np.full((2, len(low)), number), self._over_ranges)
+        ranges = map(Range, low.T, high.T, np.isnan(low).T)
+        (found,) = enclose([self.expression], dict(zip(self.variables, ranges, strict=True)))
+        ends = np.array([found.low, found.high])
         is_beyond = (ends[0] > LARGEST_NUMBER) | (ends[1] < -LARGEST_NUMBER)
         return np.where(is_beyond, np.nan, np.clip(ends, -LARGEST_NUMBER, LARGEST_NUMBER))
 
@@ -104,41 +118,11 @@ class Formula(NamedTuple):
 
     def is_whole(self, inputs: Sequence[bool]) -> bool:
         """Whether its value is always a whole number, given which inputs are."""
-        whole = self._run(inputs, float.is_integer, lambda sign, *sides: sign != "/" and all(sides))
+        whole = all(inputs) and not any(
+            node.operation == Binary(np.divide) or (node.constant or 0) % 1
+            for node in postorder([self.expression])
+        )
         return whole or (self.decimals is not None and self.decimals <= 0)
-
-    def _at_a_point(self, sign: str, left: Any, right: Any) -> Any:
-        value = _AT_A_POINT[sign](left, right)
-        if sign in "+-" and self.decimals is None:  # Amounts in cents that cancel must leave 0.
-            return round_noise(value, np.maximum(np.abs(left), np.abs(right)))
-        return value
-
-    def _over_ranges(self, sign: str, left: Floats, right: Floats) -> Floats:
-        """An operator is monotone on either side, so corners decide, unless it divides by 0."""
-        if sign != "/":
-            corners = self._at_a_point(sign, left[:, None], right[None]).reshape(4, -1)
-        else:
-            low, high = right
-            # A divisor that ends at 0 is taken just inside, where the quotient is defined.
-            inward = np.where(right == 0, [[TINY], [-TINY]], right)
-            corners = (left[:, None] / inward[None]).reshape(4, -1)
-            is_unbounded = (low < 0) & (high > 0) & (np.abs(left) > 0).any(axis=0)
-            corners[:2, is_unbounded] = [[-_HUGE], [_HUGE]]
-            corners[:, (low == 0) & (high == 0)] = np.nan
-        return np.asarray(np.clip([corners.min(axis=0), corners.max(axis=0)], -_HUGE, _HUGE))
-
-    def _run(
-        self, inputs: Any, number: Callable[[float], _Value], apply: Callable[..., _Value]
-    ) -> _Value:
-        """Evaluates the steps, with numbers and operators as `number` and `apply` take them."""
-        stack: list[_Value] = []
-        with np.errstate(all="ignore"):
-            for kind, detail in self.steps:
-                if kind in _AT_A_POINT:
-                    stack[-2:] = [apply(kind, *stack[-2:])]
-                else:
-                    stack.append(inputs[int(detail)] if kind == "input" else number(detail))
-        return stack[0]
 
 
 class ColumnFormula(NamedTuple):
@@ -155,17 +139,35 @@ class ColumnFormula(NamedTuple):
         return np.where(touched, self.formula.value(inputs), start[..., self.column])
 
 
-def _postfix(node: ast.expr) -> list[tuple[str, float]]:
-    match node:
-        case ast.Name(id=name) if name[1:].isdigit():
-            return [("input", int(name[1:]))]
-        case ast.Constant(value=float(number)) if number <= LARGEST_NUMBER:
-            return [("number", number)]
-        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
-            sign_step = ("-" if isinstance(sign, ast.USub) else "+", 0)
-            return [("number", 0.0), *_postfix(operand), sign_step]
-        case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
-            return [*_postfix(left), *_postfix(right), (_OPERATORS[type(sign)], 0)]
-        case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_], keywords=[]):
-            return reduce(lambda done, more: [*done, *more, (name, 0)], map(_postfix, node.args))
-    raise SyntaxError
+def _expression(
+    tree: ast.expr, variables: Sequence[Expression], decimals: int | None
+) -> Expression:
+    def joined(sign: ast.operator, left: Expression, right: Expression) -> Expression:
+        function = _OPERATORS[type(sign)]
+        if isinstance(sign, ast.Div):
+            right = Expression(_DIVISOR, (right,))
+        elif not isinstance(sign, ast.Mult) and decimals is None:
+            function = partial(_without_noise, function)
+        return Expression(Binary(function), (left, right))
+
+    def of(node: ast.expr) -> Expression:
+        match node:
+            case ast.Name(id=name) if name[1:].isdigit():
+                return variables[int(name[1:])]
+            case ast.Constant(value=float(number)) if number <= LARGEST_NUMBER:
+                return Expression(Constant(number))
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+                way = ast.Sub() if isinstance(sign, ast.USub) else ast.Add()
+                return joined(way, Expression(Constant(0.0)), of(operand))
+            case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
+                return joined(sign, of(left), of(right))
+            case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_], keywords=[]):
+                return reduce(lambda *pair: Expression(_EXTREMES[name], pair), map(of, node.args))
+        raise SyntaxError
+
+    return of(tree)
+
+
+def _without_noise(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Floats:
+    """Amounts in cents that cancel must leave 0."""
+    return round_noise(function(left, right), np.maximum(np.abs(left), np.abs(right)))

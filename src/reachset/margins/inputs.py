@@ -3,22 +3,35 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from reachset.arrays import Bools, Floats
-from reachset.errors import Unconvertible
+from reachset.errors import Misread, Unconvertible
+from reachset.expressions import Expression, Range, enclose, variables_of
 
 
 @dataclass(frozen=True)
 class JointSource:
-    """The source of an unknown step's inputs, which are tabulated at all that its columns reach."""
+    """The source of an input that cannot be traced back to the values of one column."""
 
     columns: tuple[Hashable, ...]
     reason: str
-    """Why the step could not be followed."""
+    expression: Expression | None = None
+    """The input, in variables that are `Operand`s. Without one it can only be tabulated."""
+
+
+class Operand(NamedTuple):
+    """A part of an expression that reads one column, and so has breakpoints as an input has."""
+
+    inputs: Any
+    position: int
+
+
+def expression_of(source: Hashable) -> Expression | None:
+    return source.expression if isinstance(source, JointSource) else None
 
 
 def columns_of(source: Hashable) -> tuple[Hashable, ...]:
@@ -137,3 +150,36 @@ class DerivedInputs:
 
     def turning_points(self, column: Hashable, weights: Floats) -> Floats:
         return self.cuts(column)
+
+
+class InputExpressions:
+    """Bounds those of a model's inputs that are expressions, by the ranges of their operands."""
+
+    def __init__(self, inputs: ModelInputs) -> None:
+        found = {k: e for k, source in enumerate(inputs.sources) if (e := expression_of(source))}
+        self.positions, self._roots = list(found), list(found.values())
+        variables = variables_of(self._roots)
+        joined = JoinedInputs.of([inputs, *(variable.key.inputs for variable in variables)])
+        self.with_operands: ModelInputs = joined if variables else inputs
+        """The model's inputs, and then the operands."""
+        self._places = {
+            variable: joined.runs[id(variable.key.inputs)].start + variable.key.position
+            for variable in variables
+        }
+
+    def ranges(self, shown: Range) -> Range:
+        """Boxes by expressions, from boxes by `with_operands`."""
+        inputs = self.with_operands
+        if error := inputs.monotonicity_error:
+            errors = np.where(inputs.curved & (shown.low < shown.high), error, 0.0)
+            shown = shown.widened(errors, errors)
+        known = {variable: shown.at(np.s_[:, k]) for variable, k in self._places.items()}
+        return Range._make(map(np.column_stack, zip(*enclose(self._roots, known), strict=True)))
+
+    def check(self, shown: Floats) -> None:
+        """At points, by `with_operands`: the real steps must give what the expressions do."""
+        if (
+            self.positions
+            and not self.ranges(Range.of(shown)).holds(shown[:, self.positions]).all()
+        ):
+            raise Misread("a step gives other values than the formula that was read from it")

@@ -15,7 +15,7 @@ import pandas as pd
 
 from reachset.arrays import Floats
 from reachset.margins.bounds import Bound, Boxes, Ceiling, OnSomeInputs, Sum
-from reachset.margins.inputs import DerivedInputs, JoinedInputs, ModelInputs
+from reachset.margins.inputs import DerivedInputs, InputExpressions, JoinedInputs, ModelInputs
 from reachset.tolerance import EPSILON
 
 Offset: TypeAlias = Callable[[pd.DataFrame], Floats]
@@ -48,6 +48,10 @@ class Margin(Bound):
     @abstractmethod
     def size(self) -> int:
         """Roughly what one step of a search costs, in nodes of trees."""
+
+    @cached_property
+    def expressions(self) -> InputExpressions:
+        return InputExpressions(self.inputs)
 
     def at(self, points: Floats) -> tuple[Floats, Floats]:
         margins, errors = self.estimates(points)

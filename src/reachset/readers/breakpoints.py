@@ -14,10 +14,10 @@ import pandas as pd
 
 from reachset.arrays import Bools, Floats, Ints, number_dtype
 from reachset.errors import ModelError, Unconvertible
+from reachset.expressions import Elementwise
 from reachset.readers.floats import LARGEST_TAKEN, halfway, ranks_of, rounded_to, values_at
 from reachset.readers.lineage import (
     Composition,
-    Elementwise,
     Lineage,
     evaluate,
     is_curved,

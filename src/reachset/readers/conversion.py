@@ -351,7 +351,9 @@ class _Intervals(NamedTuple):
     @classmethod
     def of(cls, margin: Margin, table: pd.DataFrame) -> "_Intervals":
         with _reading_inputs():
-            return cls(*margin.bounds(table))
+            shown = margin.expressions.with_operands.transform(table)
+        margin.expressions.check(shown)
+        return cls(*margin.at(shown[:, : len(margin.inputs.sources)]))
 
     def can_decide(self, holds: Bools) -> Bools:
         """Whether the margin can be on the side of zero that the real model's decision needs."""

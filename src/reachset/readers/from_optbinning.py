@@ -200,9 +200,8 @@ class _Scorecard(ModelReading):
 
 
 def _read(card: Any, inputs: TracedInputs) -> ModelReading:
-    lineages = (
-        Tracer([_BINNING_PROCESS], inputs.feed).after([card.binning_process_], inputs).lineages
-    )
+    tracer = Tracer([], inputs.feed)
+    lineages = tracer.follow(_BINNING_PROCESS, card.binning_process_, [*inputs.lineages], inputs)
     return _Scorecard(card, inputs.read_by(inputs.read, lineages))
 
 

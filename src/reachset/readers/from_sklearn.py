@@ -35,6 +35,7 @@ from reachset.readers.known import (
     require_understood,
 )
 from reachset.readers.links import Identity, Link, Probability, exponential
+from reachset.readers.mixing import carried_through
 from reachset.readers.outputs import (
     ModelReading,
     OneAgainstRest,
@@ -46,6 +47,7 @@ from reachset.readers.outputs import (
 )
 from reachset.readers.reader import Intake, Reader, intake_by_convention, linear_score
 from reachset.readers.sklearn_steps import ORDINAL_ENCODER, STEPS
+from reachset.readers.steps import Tracer
 from reachset.readers.trees import Nodes, SetSplit, assemble, assemble_by_tree, with_set_inputs
 from reachset.readers.wrappers import parts_of, unwrap
 from reachset.tolerance import ROUNDING_32, ROUNDING_64
@@ -295,9 +297,11 @@ def _encoded(estimator: Any, inputs: TracedInputs) -> tuple[TracedInputs, Ints]:
     order, count = np.argsort(~estimator.is_categorical_, kind="stable"), encoder.n_features_in_
     lineages = [inputs.lineages[k] for k in order]
     require_understood(encoder, ORDINAL_ENCODER.knows)
-    lineages[:count] = ORDINAL_ENCODER.follow(encoder, lineages[:count])
-    inputs = replace(inputs, steps=(*inputs.steps, preprocessor), lineages=tuple(lineages))
-    return inputs, np.argsort(order)
+    lineages[:count] = Tracer([], inputs.feed).follow(
+        ORDINAL_ENCODER, encoder, lineages[:count], None
+    )
+    lineages = carried_through(preprocessor.transform, inputs, lineages)
+    return inputs.behind([preprocessor], lineages), np.argsort(order)
 
 
 def _trees_of(members: Sequence[Any]) -> list[Any]:

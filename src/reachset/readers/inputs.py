@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from reachset.arrays import Bools, Floats, number_dtype
+from reachset.arrays import Bools, Floats
 from reachset.errors import Unconvertible
+from reachset.margins.inputs import JointSource, Operand, expression_of
+from reachset.margins.linear import LinearModel
 from reachset.models import Feed, blaming_the_model
 from reachset.readers.breakpoints import (
     ColumnProbe,
@@ -21,6 +23,8 @@ from reachset.readers.breakpoints import (
 )
 from reachset.readers.floats import last_place
 from reachset.readers.lineage import Lineage
+from reachset.readers.mixing import Affine, affine_forms, carried_through
+from reachset.tolerance import EPSILON
 
 _LEAST_MONOTONICITY_ERROR = 1e-8
 _MONOTONICITY_ERROR_IN_LAST_PLACES = 64
@@ -51,17 +55,18 @@ class TracedInputs:
     """How the estimator turns what the steps give it into numbers."""
     categorical: frozenset[Hashable] = frozenset()
     """Columns that the estimator takes only as pandas categories."""
+    given: tuple[Lineage, ...] = ()
+    """Of what the last step gives."""
 
     @classmethod
     def of(cls, feed: Feed, sample: pd.DataFrame) -> "TracedInputs":
         """The table's columns as the whole model takes them, before any step."""
         return cls(feed, (), tuple(map(Lineage, feed.columns)), sample.iloc[:1].copy())
 
-    def column_lineages(self) -> list[Lineage]:
-        """Those of the table's columns, each with its integer type if it has one."""
-        dtypes = {column: number_dtype(dtype) for column, dtype in self.example.dtypes.items()}
-        whole = {column: dtype for column, dtype in dtypes.items() if dtype.kind in "biu"}
-        return [Lineage(column, integers=whole.get(column)) for column in self.feed.columns]
+    def behind(self, steps: Sequence[Any], lineages: Sequence[Lineage]) -> "TracedInputs":
+        """After these further steps, whose outputs have these lineages."""
+        lineages = tuple(lineages)
+        return replace(self, steps=(*self.steps, *steps), lineages=lineages, given=lineages)
 
     def read_by(
         self, read: Callable[[Any], Floats], lineages: Sequence[Lineage] | None = None
@@ -82,12 +87,14 @@ class TracedInputs:
         return self.read_by(read, [*self.lineages, *lineages])
 
     def with_categories(self, positions: Sequence[int]) -> "TracedInputs":
-        return replace(self, categorical=frozenset(self.sources[k] for k in positions))
+        return replace(self, categorical=frozenset(self.lineages[k].source for k in positions))
 
     def preprocess(self, table: pd.DataFrame) -> Any:
         """What the steps give the estimator."""
         needs_copy = self.steps or self.feed.as_array
-        data = self.feed(table) if needs_copy else self.feed.select(table)
+        return self.through_steps(self.feed(table) if needs_copy else self.feed.select(table))
+
+    def through_steps(self, data: Any) -> Any:
         with blaming_the_model():
             for step in self.steps:
                 data = step.transform(data)
@@ -114,7 +121,18 @@ class TracedInputs:
 
     @cached_property
     def sources(self) -> tuple[Hashable, ...]:
-        return tuple(lineage.source for lineage in self.lineages)
+        carried = carried_through(self.read, self, self.lineages, is_exact=True)
+        return tuple(lineage.source for lineage in carried)
+
+    @cached_property
+    def mixtures(self) -> "LinearMixtures | None":
+        """If some inputs are weighted sums of several columns."""
+        expressions = {
+            k: e for k, source in enumerate(self.sources) if (e := expression_of(source))
+        }
+        forms = zip(expressions, affine_forms(list(expressions.values())), strict=True)
+        affine = {k: form for k, form in forms if form is not None}
+        return LinearMixtures(self, affine) if affine else None
 
     @cached_property
     def flat(self) -> Bools:
@@ -122,11 +140,14 @@ class TracedInputs:
 
     @cached_property
     def curved(self) -> Bools:
-        return np.array([lineage.is_curved for lineage in self.lineages], dtype=bool)
+        return np.array(
+            [one.is_curved or isinstance(one.source, JointSource) for one in self.lineages], bool
+        )
 
     @cached_property
     def monotonicity_error(self) -> float:
         columns = {lineage.source for lineage in self.lineages if lineage.is_curved}
+        columns.intersection_update(self.feed.columns)
         if not columns:
             return 0.0
         # NumPy's functions compute in the narrowest float that holds the column.
@@ -166,6 +187,57 @@ class TracedInputs:
 
     def _probe(self, column: Hashable) -> ColumnProbe:
         return ColumnProbe(column, self.example, self.transform)
+
+
+class LinearMixtures:
+    """Puts the terms of weighted sums in their place, so that a linear model reads single columns.
+
+    Each term is there twice, for what is added and for what is taken away. A model's error bound
+    grows with its weights, and would miss the rounding of those that cancel.
+    """
+
+    def __init__(self, mixed: TracedInputs, forms: Mapping[int, Affine]) -> None:
+        self._kept = [k for k in range(len(mixed.lineages)) if k not in forms]
+        self._sums, self._error = list(forms), max(form.error for form in forms.values())
+        terms = list({term: None for form in forms.values() for term in form.operands})
+        self._weights, self._sizes = (
+            np.array(
+                [[getattr(form, name)[key] for key in (*terms, None)] for form in forms.values()]
+            )
+            for name in ("weights", "sizes")
+        )
+        picked = [*(Operand(mixed, k) for k in self._kept), *(term.key for term in terms * 2)]
+        lineages = [
+            Lineage(inputs.sources[k])
+            if isinstance(inputs.sources[k], JointSource)
+            else inputs.lineages[k]
+            for inputs, k in picked
+        ]
+        self._inputs = replace(mixed, steps=(), read=as_floats).behind([_Picked(picked)], lineages)
+
+    def folded(self, weights: Floats, intercept: float, relative_error: float) -> LinearModel:
+        net = weights[self._sums] @ self._weights
+        size = np.abs(weights[self._sums]) @ self._sizes
+        added, taken = (net[:-1] + size[:-1]) / 2, (net[:-1] - size[:-1]) / 2
+        weights = np.concatenate([weights[self._kept], added, taken])
+        # Our own sums round too: over the mixtures, and over the terms.
+        relative_error += 2 * self._error + (len(self._sums) + len(weights) + 4) * EPSILON
+        absolute_error = relative_error * (size[-1] + abs(intercept))
+        return LinearModel(
+            self._inputs, weights, intercept + net[-1], relative_error, absolute_error
+        )
+
+
+@dataclass(frozen=True)
+class _Picked:
+    """A step that puts the inputs of other steps side by side."""
+
+    picked: Sequence[tuple[Any, int]]
+
+    def transform(self, data: Any) -> Floats:
+        members = {id(inputs): inputs for inputs, _ in self.picked}
+        shown = {key: one.read(one.through_steps(data.copy())) for key, one in members.items()}
+        return np.column_stack([shown[id(inputs)][:, k] for inputs, k in self.picked])
 
 
 def category_positions(data: Any) -> list[int]:

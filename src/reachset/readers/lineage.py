@@ -2,8 +2,6 @@
 
 That function imitates the preprocessing steps in float64. It never computes an input, which is left
 to the real steps, but is run backwards to find where the input jumps or crosses a threshold.
-
-A *cut* is the last float of a piece: something changes between it and the next float up.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -14,33 +12,12 @@ import numpy as np
 
 from reachset.arrays import Bools, Floats
 from reachset.errors import Unconvertible
+from reachset.expressions import LARGEST_FLOAT, Elementwise
 from reachset.margins.inputs import JointSource, columns_of
 from reachset.readers.floats import below, bisect
 
 Rounding: TypeAlias = Callable[[Floats], Floats]
 """An elementwise function that shifts or rounds, just as the library does, and so never falls."""
-
-_LARGEST = np.finfo(np.float64).max
-
-
-@dataclass(frozen=True, eq=False)
-class Elementwise:
-    """Any other function of one number. Outside its domain it gives NaN."""
-
-    function: Callable[[Floats], Floats]
-    slope: Callable[[Floats], Floats] | None
-    """None for a staircase."""
-    turning_points: Any = ()
-    """Cuts between which it is monotone, or undefined throughout."""
-    inflections: Any = ()
-    """Further cuts, between which its slope is monotone too."""
-    is_straight: bool = False
-    """Whether it is affine between its turning points."""
-    keeps_integers: bool = False
-    """Whether it may answer integers in their own type."""
-
-    def __call__(self, values: Floats) -> Floats:
-        return self.function(values + 0.0)  # 1/x would tell -0.0 from 0.0, which no cut does.
 
 
 Composition: TypeAlias = tuple[Rounding | Elementwise, ...]
@@ -60,8 +37,6 @@ class Lineage:
     """Each in terms of what some composition makes of the source."""
     only_labels: bool = False
     """The model raises an error at any value but those that an encoder learned."""
-    integers: np.dtype[Any] | None = None
-    """The integer type that it may still be held in, where arithmetic truncates or wraps round."""
 
     @property
     def is_raw(self) -> bool:
@@ -77,15 +52,12 @@ class Lineage:
 
     def then(self, *alternatives: Rounding | Elementwise) -> "Lineage":
         """After one more function, which is one of these."""
-        lineage, keeps_integers = self, False
+        lineage = self
         for function in alternatives:
-            if isinstance(function, Elementwise):
-                keeps_integers |= function.keeps_integers
-                if len(function.turning_points):
-                    lineage = lineage.cut_above(function.turning_points)
+            if isinstance(function, Elementwise) and len(function.turning_points):
+                lineage = lineage.cut_above(function.turning_points)
         longer = tuple((*before, last) for before in self.compositions for last in alternatives)
-        integers = self.integers if keeps_integers else None
-        return replace(lineage, compositions=longer, integers=integers)
+        return replace(lineage, compositions=longer)
 
     def cut_above(self, values: Any) -> "Lineage":
         """Something changes where the input, as it now is, goes above each of these values."""
@@ -101,7 +73,7 @@ class Lineage:
 
     def flat(self) -> "Lineage":
         """After a step that is constant between the cuts so far."""
-        return replace(self, compositions=(), integers=None)
+        return replace(self, compositions=())
 
 
 def tabulated(lineages: Iterable[Lineage], reason: str) -> Lineage:
@@ -139,7 +111,7 @@ def monotone_cuts(composition: Composition, with_inflections: bool = False) -> F
 
 def pieces_between(cuts: Floats) -> tuple[Floats, Floats]:
     """The first and last float of each piece."""
-    return np.append(-_LARGEST, np.nextafter(cuts, np.inf)), np.append(cuts, _LARGEST)
+    return np.append(-LARGEST_FLOAT, np.nextafter(cuts, np.inf)), np.append(cuts, LARGEST_FLOAT)
 
 
 def _crossings(composition: Composition, cuts: Floats, limits: Floats) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.arrays import Floats, Ints
+from reachset.expressions import Expression
 from reachset.margins.linear import LinearModel
 from reachset.models import Scorer, score_by_convention
 from reachset.readers.inputs import TracedInputs
@@ -51,10 +52,10 @@ def unless_made_up(names: list[str] | None, pattern: str) -> list[str] | None:
 
 
 class StepReader(NamedTuple):
-    """For preprocessing steps whose outputs each depend on one of the columns given to them."""
+    """For preprocessing steps. It has `follow` if they work column by column, else `compute`."""
 
     knows: Known
-    follow: Callable[[Any, list[Lineage]], list[Lineage]]
+    follow: Callable[[Any, list[Lineage]], list[Lineage]] | None = None
     """From a fitted step and the lineages of what it is given, to those of what it gives."""
     labels: Callable[[Any], Iterable[tuple[Any, ...] | None]] | None = None
     """For an encoder: the labels that it learned of each column, or None for one of numbers."""
@@ -63,6 +64,8 @@ class StepReader(NamedTuple):
 
     `follow` and `labels` are then about the latter.
     """
+    compute: Callable[[Any, Any, list[Expression]], list[Expression]] | None = None
+    """From a fitted step, a row as it gets it and a variable for each column, to its outputs."""
 
 
 def _itself(estimator: Any) -> Any:
@@ -118,4 +121,6 @@ def linear_score(
 ) -> LinearModel:
     """For a library that adds up the products in any order, in this precision."""
     relative_error = (len(weights) + 4) * 2 * rounding
-    return LinearModel(inputs, weights, intercept, relative_error, absolute_error=0.0)
+    if inputs.mixtures is None:
+        return LinearModel(inputs, weights, intercept, relative_error, absolute_error=0.0)
+    return inputs.mixtures.folded(weights, intercept, relative_error)

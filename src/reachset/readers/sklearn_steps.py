@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,53 +18,19 @@ from sklearn import preprocessing
 
 from reachset.arrays import Floats
 from reachset.errors import Unconvertible
-from reachset.readers.floats import LARGEST_TAKEN, around, below, to_float32
+from reachset.expressions import Elementwise, Expression
+from reachset.readers import operations
+from reachset.readers.floats import LARGEST_TAKEN, around, to_float32
 from reachset.readers.known import HOW_IT_RUNS, Known
-from reachset.readers.lineage import Elementwise, Lineage, Rounding
+from reachset.readers.lineage import Lineage, Rounding
 from reachset.readers.reader import StepReader
 from reachset.readers.wrappers import parts_of
 from reachset.tolerance import EPSILON
 
-_LARGEST_WHOLE_WEIGHT = 2**10 - 1
-"""An int64 has this much room above the integers that a float64 holds."""
-_ZERO = around(0.0)
 _QUANTILE_EDGE = 1e-7
 """For a normal output, scikit-learn keeps ranks this far from 0 and 1."""
 
-_FUNCTIONS = (
-    Elementwise(np.log, lambda x: 1 / x, _ZERO),
-    Elementwise(np.log2, lambda x: 1 / x / math.log(2), _ZERO),
-    Elementwise(np.log10, lambda x: 1 / x / math.log(10), _ZERO),
-    Elementwise(np.log1p, lambda x: 1 / (1 + x), around(-1.0)),
-    Elementwise(np.sqrt, lambda x: 0.5 / np.sqrt(np.abs(x)), [below(0.0)]),
-    Elementwise(np.cbrt, lambda x: 1 / (3 * np.cbrt(x) ** 2), inflections=[0]),
-    Elementwise(np.exp, np.exp),
-    Elementwise(np.expm1, np.exp),
-    Elementwise(np.exp2, lambda x: np.exp2(x) * math.log(2)),
-    Elementwise(np.tanh, lambda x: np.cosh(x) ** -2, inflections=[0]),
-    Elementwise(np.sinh, np.cosh, inflections=[0]),
-    Elementwise(np.arcsinh, lambda x: 1 / np.hypot(1, x), inflections=[0]),
-    Elementwise(np.arctan, lambda x: 1 / (1 + x * x), inflections=[0]),
-    Elementwise(special.expit, lambda x: special.expit(x) * special.expit(-x), inflections=[0]),
-    Elementwise(special.logit, lambda x: 1 / (x * (1 - x)), around([0.0, 1.0]), [0.5]),
-    Elementwise(np.reciprocal, lambda x: -(x**-2), _ZERO),
-    Elementwise(np.square, lambda x: 2 * x, [0], keeps_integers=True),
-    Elementwise(
-        np.negative, lambda x: np.full(len(x), -1.0), is_straight=True, keeps_integers=True
-    ),
-    *(
-        Elementwise(
-            size, lambda x: np.where(x > 0, 1.0, -1.0), [0], is_straight=True, keeps_integers=True
-        )
-        for size in (np.abs, np.fabs)
-    ),
-    *(
-        Elementwise(stairs, None, keeps_integers=True)
-        for stairs in (np.floor, np.ceil, np.rint, np.trunc)
-    ),
-)
 # These stay in an integer column's own type, which truncates or wraps round.
-_UNFIT_FOR = ((np.reciprocal, "biu"), (np.square, "iu"), (np.negative, "u"))
 
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 
@@ -170,23 +136,12 @@ def _clipped_if_set(step: Any, lineages: list[Lineage], low: float, high: float)
     return [lineage.then(_clip(low, high)) for lineage in lineages]
 
 
-def weighted(lineage: Lineage, weight: float) -> Lineage:
-    """A ColumnTransformer's weight. A whole one leaves integers in their own type."""
-    is_whole, dtype = isinstance(weight, Integral), lineage.integers
-    if is_whole and dtype is not None and dtype.kind != "b":
-        room = _LARGEST_WHOLE_WEIGHT if dtype.itemsize == 8 else 1
-        if weight > room:
-            raise Unconvertible(f"the weight {weight} can overflow {dtype}. Write {float(weight)}")
-    return lineage.then(replace(_times(weight), keeps_integers=is_whole))
-
-
 def _clip(low: float, high: float) -> Elementwise:
     return Elementwise(
         lambda values: np.clip(values, low, high),
         lambda values: ((low < values) & (values <= high)).astype(np.float64),
         turning_points=[limit for limit in (low, high) if np.isfinite(limit)],
         is_straight=True,
-        keeps_integers=True,
     )
 
 
@@ -209,15 +164,11 @@ def _minus(amount: float) -> Rounding:
 
 
 def _times(factor: float) -> Elementwise:
-    return _straight(lambda values: values * factor, _positive(factor))
+    return operations.line(lambda values: values * factor, _positive(factor))
 
 
 def _over(divisor: float) -> Elementwise:
-    return _straight(lambda values: values / divisor, 1 / _positive(divisor))
-
-
-def _straight(function: Rounding, slope: float) -> Elementwise:
-    return Elementwise(function, lambda values: np.full(len(values), slope), is_straight=True)
+    return operations.line(lambda values: values / divisor, 1 / _positive(divisor))
 
 
 def _positive(scale: float) -> float:
@@ -226,39 +177,26 @@ def _positive(scale: float) -> float:
     return scale
 
 
-def _function_applied(step: Any, lineages: list[Lineage]) -> list[Lineage]:
-    function, options = step.func, step.kw_args or {}
-    if function is None:
-        return lineages
-    name = getattr(function, "__name__", type(function).__name__)
-    kinds = {lineage.integers.kind for lineage in lineages if lineage.integers is not None}
-    if any(function is listed and kinds.intersection(unfit) for listed, unfit in _UNFIT_FOR):
-        raise Unconvertible(f"{name} truncates or overflows on integers, so give it floats")
-    if function is np.clip and set(options) == {"a_min", "a_max"}:
+def _function_applied(step: Any, row: Any, columns: list[Expression]) -> list[Expression]:
+    if step.func is np.clip and set(step.kw_args) == {"a_min", "a_max"}:
         lows, highs = (
-            np.broadcast_to(open_ if options[key] is None else options[key], len(lineages))
-            for key, open_ in (("a_min", -np.inf), ("a_max", np.inf))
+            np.broadcast_to(step.kw_args[key], len(columns)) for key in ("a_min", "a_max")
         )
-        return [
-            lineage.then(_clip(float(low), float(high)))
-            for lineage, low, high in zip(lineages, lows, highs, strict=True)
-        ]
-    known = next((known for known in _FUNCTIONS if known.function is function), None)
-    if known is None or options:
-        raise Unconvertible(
-            f"the FunctionTransformer applies {name}, which is not a known function of one "
-            "number, such as np.log1p"
-        )
-    if function is np.abs or function is np.negative:
-        lineages = list(map(_lowest_apart, lineages))
-    return [lineage.then(known) for lineage in lineages]
+        return list(map(operations.clip, columns, lows, highs))
+    if not isinstance(step.func, np.ufunc) or step.kw_args:
+        raise Unconvertible("the FunctionTransformer's function is not known")
+    return [operations.apply(step.func, column) for column in columns]
 
 
-def _lowest_apart(lineage: Lineage) -> Lineage:
-    """An int8 has no +128, so -128 keeps its sign."""
-    dtype = lineage.integers
-    is_narrow = dtype is not None and dtype.kind == "i" and dtype.itemsize < 8
-    return lineage.cut_around(np.iinfo(dtype).min) if is_narrow else lineage
+def _principal_components(step: Any, row: Any, columns: list[Expression]) -> list[Expression]:
+    dtype = np.asarray(step.transform(row)).dtype
+    weights = np.array(step.components_, dtype=np.float64)
+    if getattr(step, "whiten", False):
+        weights /= np.maximum(np.sqrt(step.explained_variance_), np.finfo(dtype).eps)[:, None]
+    # The means are terms of their own, since each product is rounded before they cancel.
+    means = list(getattr(step, "mean_", ()))
+    weights = np.hstack([weights, -weights[:, : len(means)]])
+    return [operations.weighted_sum([*columns, *means], line, dtype) for line in weights]
 
 
 def _quantile_transformed(step: Any, lineages: list[Lineage]) -> list[Lineage]:
@@ -454,7 +392,15 @@ STEPS = (
             """accept_sparse check_inverse feature_names_out func inv_kw_args inverse_func kw_args
             validate""",
         ),
-        _function_applied,
+        compute=_function_applied,
+    ),
+    StepReader(
+        _known(
+            "IncrementalPCA PCA TruncatedSVD",
+            """algorithm batch_size copy iterated_power n_components n_iter n_oversamples
+            power_iteration_normalizer random_state svd_solver tol whiten""",
+        ),
+        compute=_principal_components,
     ),
     StepReader(
         _known(

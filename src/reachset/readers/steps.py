@@ -4,20 +4,22 @@ A ColumnTransformer is opened here. Every other step is left to its library's `S
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from copy import deepcopy
-from dataclasses import replace
-from functools import cache, partial
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from reachset.errors import Unconvertible
-from reachset.models import Feed, blaming_the_model
+from reachset.expressions import Expression
+from reachset.models import Feed
+from reachset.readers import operations
 from reachset.readers.inputs import TracedInputs
-from reachset.readers.known import HOW_IT_RUNS, Known, columns_lost, require_understood
+from reachset.readers.known import HOW_IT_RUNS, Known, columns_lost, extends, require_understood
 from reachset.readers.lineage import Lineage, tabulated
+from reachset.readers.mixing import carried_through, columns_in, lineages_of
 from reachset.readers.reader import StepReader
-from reachset.readers.sklearn_steps import weighted
 from reachset.readers.wrappers import WRAPPERS, unwrap
 
 COLUMN_TRANSFORMER = Known(
@@ -26,9 +28,6 @@ COLUMN_TRANSFORMER = Known(
     f"""{HOW_IT_RUNS} force_int_remainder_cols remainder sparse_threshold transformer_weights
     transformers verbose_feature_names_out""",
 )
-
-_LazyRow: TypeAlias = Callable[[], Any] | None
-"""Gives a row as it reaches a step, which shows its columns' names. None if no row is at hand."""
 
 
 class Tracer:
@@ -45,33 +44,45 @@ class Tracer:
 
     def after(self, steps: Sequence[Any], inputs: TracedInputs) -> TracedInputs:
         """What comes out of the last of these further steps."""
-        lineages = list(inputs.lineages) if inputs.steps else inputs.column_lineages()
-        lineages = self.through(steps, lineages, cache(inputs.preprocessed_example))
-        return replace(inputs, steps=(*inputs.steps, *steps), lineages=tuple(lineages))
+        return inputs.behind(steps, self.through(steps, list(inputs.lineages), inputs))
 
     def through(
-        self, steps: Iterable[Any], lineages: list[Lineage], row: _LazyRow = None
+        self, steps: Iterable[Any], lineages: list[Lineage], given: TracedInputs | None = None
     ) -> list[Lineage]:
+        """`given` is what reaches the first step. Without it, only labels are sought."""
         for step in steps:
             if COLUMN_TRANSFORMER.covers(step):
-                lineages = self._column_transformer(step, lineages, row)
+                lineages = self._column_transformer(step, lineages, given)
             else:
-                lineages = self._step(step, lineages, row)
-            if row is not None:
-                row = cache(partial(_transformed, step, row))
+                lineages = self._step(step, lineages, given)
+            given = given and given.behind([step], lineages)
         return lineages
 
-    def _step(self, step: Any, lineages: list[Lineage], row: _LazyRow) -> list[Lineage]:
+    def _step(
+        self, step: Any, lineages: list[Lineage], given: TracedInputs | None
+    ) -> list[Lineage]:
         name = type(step).__name__
         reader = next((reader for reader in self._step_readers if reader.knows.covers(step)), None)
         if reader is None:
-            raise Unconvertible(f"the step {name} is not one known to work column by column")
+            raise Unconvertible(f"the step {name} is not one that reachset knows")
         require_understood(step, reader.knows)
+        if extends(step, "sklearn", "FunctionTransformer") and step.func is None:
+            return lineages
+        if reader.compute:
+            return _computed(partial(reader.compute, step), given, name)
+        followed = self.follow(reader, step, lineages, given)
+        return carried_through(step.transform, given, followed) if given else followed
+
+    def follow(
+        self, reader: StepReader, step: Any, lineages: list[Lineage], given: TracedInputs | None
+    ) -> list[Lineage]:
+        """Through a step that works column by column, taking an expression for a column."""
+        assert reader.follow is not None
         if reader.by_name:
             fitted, used = reader.by_name(step)
-            names = self._names(fitted, lineages, row)
+            names = self._names(fitted, lineages, given)
             if not set(used) <= set(names):
-                raise columns_lost(name)
+                raise columns_lost(type(step).__name__)
             lineages = [lineages[names.index(column)] for column in used]
         else:
             _require_width(step, lineages)
@@ -82,13 +93,13 @@ class Tracer:
         return reader.follow(step, lineages)
 
     def _column_transformer(
-        self, step: Any, lineages: list[Lineage], row: _LazyRow
+        self, step: Any, lineages: list[Lineage], given: TracedInputs | None
     ) -> list[Lineage]:
         require_understood(step, COLUMN_TRANSFORMER)
         if hasattr(step, "feature_names_in_"):
             # It finds its columns by name, and those that it drops need not be there.
             fitted = list(step.feature_names_in_)
-            named = dict(zip(map(str, self._names(fitted, lineages, row)), lineages, strict=True))
+            named = dict(zip(map(str, self._names(fitted, lineages, given)), lineages, strict=True))
             lineages = [named.get(column, Lineage(column)) for column in fitted]
         _require_width(step, lineages)
         joined: list[Lineage] = []
@@ -96,42 +107,45 @@ class Tracer:
             positions = step._transformer_to_input_indices[name]
             chosen = [lineages[k] for k in positions]
             if branch != "drop" and chosen:
-                branch_row = None if row is None else partial(_chosen, step, positions, row)
-                joined += self._branch(step, name, branch, chosen, branch_row)
+                its_own = given and given.behind([_Chosen(step, positions)], chosen)
+                joined += self._branch(step, name, branch, chosen, its_own)
         # A sparse matrix leaves zeros out, and xgboost reads what is left out as missing.
         return [lineage.cut_around(0) for lineage in joined] if step.sparse_output_ else joined
 
     def _branch(
-        self, step: Any, name: str, branch: Any, lineages: list[Lineage], row: _LazyRow
+        self, step: Any, name: str, branch: Any, lineages: list[Lineage], given: TracedInputs | None
     ) -> list[Lineage]:
         """Whatever a branch does, it reads only its own columns, so it can be tabulated."""
         pipeline, place = unwrap(branch), step.output_indices_[name]
         width, weight = place.stop - place.start, (step.transformer_weights or {}).get(name)
         try:
-            followed = self.through(pipeline.steps, lineages, row)
+            followed = self.through(pipeline.steps, lineages, given)
             for wrapper in pipeline.wrappers:
                 require_understood(wrapper, *WRAPPERS)
             if weight is not None:
-                followed = [weighted(lineage, weight) for lineage in followed]
+                given = given and given.behind(pipeline.steps, followed)
+                followed = _computed(partial(_weighted, weight), given, "a weight")
             if len(followed) != width:
                 raise Unconvertible(f"the columns of {name!r} could not be followed")
         except Unconvertible as refusal:
             return [tabulated(lineages, str(refusal))] * width
         return followed
 
-    def _names(self, fitted: list[str], lineages: list[Lineage], row: _LazyRow) -> list[Hashable]:
+    def _names(
+        self, fitted: list[str], lineages: list[Lineage], given: TracedInputs | None
+    ) -> list[Hashable]:
         """The name of each column, to a step that reads a DataFrame by name and an array by place.
 
         Without a row, only labels are sought, and the columns are taken to be in the order that
         the step was fitted on unless the table's names say otherwise.
         """
         names: list[Hashable] = [*fitted]
-        if row is None:
-            given = [self._model_names.get(lineage.source) for lineage in lineages]
-            if len(set(map(str, given)).intersection(fitted)) == len(given):
-                names = given
-        elif hasattr(row(), "columns"):
-            names = list(row().columns)
+        if given is None:
+            own = [self._model_names.get(lineage.source) for lineage in lineages]
+            if len(set(map(str, own)).intersection(fitted)) == len(own):
+                names = own
+        elif hasattr(row := given.preprocessed_example(), "columns"):
+            names = list(row.columns)
         if len(names) != len(lineages):
             raise Unconvertible("the columns that reach a step could not be followed by name")
         return names
@@ -142,15 +156,30 @@ def _require_width(step: Any, lineages: list[Lineage]) -> None:
         raise columns_lost(type(step).__name__)
 
 
-def _transformed(step: Any, row: Callable[[], Any]) -> Any:
-    given = deepcopy(row())  # A step may write into it.
-    with blaming_the_model():
-        return step.transform(given)
+def _computed(
+    compute: Callable[[Any, list[Expression]], list[Expression]],
+    given: TracedInputs | None,
+    name: str,
+) -> list[Lineage]:
+    if given is None:
+        raise Unconvertible(f"{name} cannot be followed without a row")
+    row = given.preprocessed_example()
+    return lineages_of(compute(row, columns_in(row)), given, name)
 
 
-def _chosen(step: Any, positions: list[int], row: Callable[[], Any]) -> Any:
-    """What a ColumnTransformer gives one of its branches."""
-    data, names = row(), getattr(step, "feature_names_in_", None)
-    if not isinstance(data, pd.DataFrame):
-        return data[:, positions]
-    return data.iloc[:, positions] if names is None else data[names[positions]]
+def _weighted(weight: float, row: Any, columns: list[Expression]) -> list[Expression]:
+    return [operations.apply(np.multiply, column, weight) for column in columns]
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    """A step that gives what a ColumnTransformer gives one of its branches."""
+
+    step: Any
+    positions: list[int]
+
+    def transform(self, data: Any) -> Any:
+        names = getattr(self.step, "feature_names_in_", None)
+        if not isinstance(data, pd.DataFrame):
+            return data[:, self.positions]
+        return data.iloc[:, self.positions] if names is None else data[names[self.positions]]

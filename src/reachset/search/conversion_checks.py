@@ -136,7 +136,7 @@ def check_reach(
     if problem.conversion is None or not len(rows := rows[_are_scorable(problem, rows)]):
         return
     reach, margin = problem.reach, problem.conversion.margin
-    bends, splits, new = [], [], {}
+    inputs, bends, splits, new = margin.expressions.with_operands, [], [], {}
     for block, read in _read_by_model(problem, features):
         examples, _ = reach.distinct_starts(block, rows)
         origins = reach.origins(examples, block)
@@ -146,7 +146,7 @@ def check_reach(
             if len(movers := checked.lacking(reach, feature, examples) if checked else examples):
                 theirs = origins if len(movers) == len(examples) else reach.origins(movers, block)
                 new[feature], ranges = movers, _Ranges(problem, theirs, feature, movers)
-                bends.append(ranges.moves(lambda column: margin.inputs.breakpoints(column, {})))
+                bends.append(ranges.moves(lambda column: inputs.breakpoints(column, {})))
                 splits.append(ranges.moves(margin.breakpoints))
     if not new:
         return
@@ -204,7 +204,7 @@ def check_best_points(
 
 def _check_inputs(problem: Problem, margin: Margin, row: int, moves: _Moves) -> bool:
     """The moves are made one at a time, all from one row. Returns whether all were taken."""
-    inputs = margin.inputs
+    inputs = margin.expressions.with_operands
 
     def check(part: slice) -> None:
         batch = moves.only(part)

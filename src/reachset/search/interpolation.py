@@ -95,7 +95,7 @@ def _is_straight(problem: Problem, margin: LinearModel, feature: int) -> bool:
     column, inputs = problem.reach.decoder.columns[feature], margin.inputs
     if column in problem.reach.decoder.labels:
         return False
-    bent = compress(inputs.sources, inputs.flat | inputs.curved)  # Joint sources count as flat.
+    bent = compress(inputs.sources, inputs.flat | inputs.curved)  # Joint sources count as curved.
     if any(column in columns_of(source) for source in bent):
         return False
     try:

@@ -40,6 +40,8 @@ def plan(problem: Problem) -> list[Stage]:
         return [_EXHAUSTIVE]
     if problem.engine == "boxes" or not isinstance(margin, LinearModel | TreeModel):
         return [_BOXES]
+    if _has_expressions(problem):
+        return [_BOXES]
     if problem.engine == "mip" and problem.goal != Goal.HIGHEST and not _has_formulas(problem):
         return [_MIP]
     if isinstance(margin, LinearModel):
@@ -87,6 +89,12 @@ def _general(problem: Problem, margin: LinearModel | TreeModel) -> Stage:
 
 def _has_formulas(problem: Problem) -> bool:
     return any(block.spec.has_moving_formula for block in problem.reach.blocks)
+
+
+def _has_expressions(problem: Problem) -> bool:
+    """Whether an action can change an input that is an expression of several columns."""
+    groups = tabulated_steps.groups_of(problem)
+    return any(source.expression for group in groups for source in group.sources)
 
 
 def engine_for(margin: Margin) -> str:

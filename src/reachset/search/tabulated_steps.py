@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from reachset.arrays import Floats, Ints, distinct_rows, runs
 from reachset.errors import Unconvertible
-from reachset.margins.inputs import JointSource
+from reachset.margins.inputs import JointSource, expression_of
 from reachset.reach.graph import Graph, NoRoom
 from reachset.search.problem import Problem
 
@@ -49,8 +49,10 @@ def require_few_points(problem: Problem, rows: Ints, group: Group) -> None:
         raise group.too_large()
 
 
-def groups_of(problem: Problem) -> list[Group]:
-    sources = dict.fromkeys(problem.margin.inputs.sources if problem.margin else ())
+def groups_of(problem: Problem, with_expressions: bool = True) -> list[Group]:
+    """Graphs can only tabulate an expression, but boxes bound it."""
+    every = problem.margin.inputs.sources if problem.margin else ()
+    sources = dict.fromkeys(one for one in every if with_expressions or not expression_of(one))
     blocks, columns = problem.reach.blocks, problem.reach.decoder.columns
     block_of = {columns[at]: number for number, one in enumerate(blocks) for at in one.columns}
     tied: DisjointSet[Hashable] = DisjointSet()

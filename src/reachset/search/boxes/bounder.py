@@ -1,6 +1,5 @@
 """What the model sees of a box: the range of each input, and so a ceiling on the margin."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +7,17 @@ import numpy as np
 from reachset.actions.arithmetic import add_change
 from reachset.arrays import Bools, Floats, Ints, number_dtype
 from reachset.errors import Misread, ModelError, Unconvertible
+from reachset.expressions import Range, between_marks
 from reachset.margins.bounds import Boxes
-from reachset.margins.inputs import JointSource, columns_of
+from reachset.margins.inputs import JointSource, ModelInputs, columns_of
 from reachset.margins.margin import Margin
 from reachset.reach.pieces import Pieces, Ranges
 from reachset.search.boxes.space import HIGH, LOW, BoxSpace, RowBoxes
-from reachset.tolerance import EPSILON, TOLERANCE
+from reachset.tolerance import EPSILON, TINY, TOLERANCE
 
+MISSING = 2
+
+_MOST_JUMPS_CUT = 10000
 _MOST_STEPS_LISTED = 64
 _MOST_VALUES_LISTED = 4096
 _FLOAT32_STEPS_ERROR = 1e-5
@@ -22,7 +25,7 @@ _FLOAT32_STEPS_ERROR = 1e-5
 
 
 class BoxBounds(NamedTuple):
-    """For each box. All but `top`, `middle` and `inputs` are boxes by features."""
+    """For each box. `split_score`, `slopes` and `gradient` are boxes by features."""
 
     top: Floats
     split_score: Floats
@@ -33,7 +36,11 @@ class BoxBounds(NamedTuple):
     gradient: Floats
     """About what a feature adds from its low end to its high end; 0 if nothing is known."""
     inputs: Floats
-    """Boxes by (LOW, HIGH) by inputs."""
+    """Boxes by (LOW, HIGH) by inputs, whatever the limits."""
+    limits: Floats
+    """Boxes by (LOW, HIGH, MISSING) by moving expressions: the values that `top` is for."""
+    limit_score: Floats
+    """Boxes by those: the split score of each that can be cut at a jump of the model's."""
 
     def only(self, chosen: Bools | Ints) -> "BoxBounds":
         return BoxBounds._make(field[chosen] for field in self)
@@ -48,17 +55,23 @@ class _Turns(NamedTuple):
 
 
 class BoxBounder:
+    """Besides its features' ranges, a box has *limits* on the inputs that are expressions.
+
+    A threshold on a ratio runs askew, so no cut along a feature puts a box on one side of it.
+    """
+
     def __init__(self, space: BoxSpace, model: Margin) -> None:
         self.space, self.model, reach = space, model, space.problem.reach
-        sources = model.inputs.sources
+        self._shown = model.expressions.with_operands
+        sources, count = self._shown.sources, len(model.inputs.sources)
         reads = [[name in columns_of(source) for name in space.names] for source in sources]
-        self._is_tabulated = np.array(
-            [isinstance(source, JointSource) for source in sources], dtype=bool
-        )
-        self._reads = np.array(reads, dtype=float).reshape(len(reads), len(space.names))
+        is_joint = np.array([isinstance(source, JointSource) for source in sources], dtype=bool)
+        all_reads = np.array(reads, dtype=float).reshape(len(reads), len(space.names))
+        self._reads, self._is_joint = all_reads[:count], is_joint[:count]
         """Inputs by features."""
+        self._reads_alone = all_reads * ~is_joint[:, None]
         ends = space.roots.ends
-        self._moving = (ends[:, LOW] < ends[:, HIGH]).any(axis=0) & self._reads.any(axis=0)
+        self._moving = (ends[:, LOW] < ends[:, HIGH]).any(axis=0) & all_reads.any(axis=0)
         bends = {k: self._bends_of(k) for k in np.flatnonzero(self._moving).tolist()}
         self._bends = {k: found for k, found in bends.items() if found is not None}
         turns = {k: self._turns_of(k) for k in np.flatnonzero(self._moving).tolist()}
@@ -67,62 +80,134 @@ class BoxBounder:
         narrow = [one for one in dtypes if one.kind == "f"]
         self._rounding = 8 * max((float(np.finfo(one).eps) for one in narrow), default=EPSILON)
 
+        positions = np.array(model.expressions.positions, dtype=np.int64)
+        self._limited = positions[self._reads[positions] @ self._moving > 0]
+        self._jumps = {k: np.zeros(0) for k in self._limited.tolist()}
+        for k, values in model.jumps() if self._jumps else ():
+            if k in self._jumps:
+                self._jumps[k] = np.union1d(self._jumps[k], values)
+
+    def no_limits(self, count: int) -> Floats:
+        return np.tile([[-np.inf], [np.inf], [1.0]], (count, 1, len(self._limited)))
+
     def breakpoints(self, k: int) -> Floats:
         """Where it is best to cut a box along this feature."""
-        return self.model.breakpoints(self.space.names[k]) if k in self._bends else np.zeros(0)
+        if k not in self._bends:
+            return np.zeros(0)
+        own = self.model.breakpoints(self.space.names[k])
+        return np.union1d(own, self._bends[k]) if len(self._limited) else own
 
     def inputs_at(self, row: Ints, ends: Floats) -> Floats:
+        return self._transform(self.model.inputs, row, ends)
+
+    def _transform(self, inputs: ModelInputs, row: Ints, ends: Floats) -> Floats:
         space = self.space
         try:
-            table = space.problem.frame(space.rows[row], space.points(row, ends))
-            return self.model.inputs.transform(table)
+            return inputs.transform(space.problem.frame(space.rows[row], space.points(row, ends)))
         except ModelError as error:
             raise Unconvertible("the model does not take every value within reach") from error
 
-    def of(self, boxes: RowBoxes) -> BoxBounds:
+    def of(self, boxes: RowBoxes, limits: Floats) -> BoxBounds:
         ends, count = boxes.ends, len(boxes.row)
-        both = self.inputs_at(np.tile(boxes.row, 2), np.concatenate([ends[:, LOW], ends[:, HIGH]]))
-        first, last = both[:count], both[count:]
-        low, high, mixed = (
-            np.fmin(first, last),
-            np.fmax(first, last),
-            np.isnan(first) != np.isnan(last),
-        )
-        for k, (values, inputs, shown) in self._turns.items():
-            start, stop = (
-                values.searchsorted(ends[:, LOW, k], "right"),
-                values.searchsorted(ends[:, HIGH, k]),
-            )
-            at = np.flatnonzero(start < stop)
-            cells, over = np.ix_(at, inputs), _over_runs(start[at], stop[at], shown)
-            was_blank = np.isnan(low[cells])
-            low[cells] = np.fmin(low[cells], over(np.fmin))
-            high[cells] = np.fmax(high[cells], over(np.fmax))
-            mixed[cells] |= (was_blank | np.isnan(over(np.minimum))) & ~np.isnan(low[cells])
-        # Nothing is known of an unknown step until each of its columns is down to one value.
-        untold = ((ends[:, LOW] < ends[:, HIGH]) @ self._reads.T > 0) & self._is_tabulated
-        mixed |= untold
+        first, last, (low, high, may_be_missing) = self._ranges(boxes)
+        inputs = np.stack([low, high], axis=1)
+        limits = self._narrow(limits, low, high, may_be_missing)
+        is_empty = (np.isnan(low) & ~may_be_missing).any(axis=1)
         seen = Boxes.between(low, high)
         with np.errstate(invalid="ignore", over="ignore"):
             ceiling = self.model.above(seen, 1.0)
         # A bound takes an input to be missing everywhere in a box or nowhere.
-        is_open = mixed.any(axis=1) | np.isnan(ceiling.top)
+        mixed = may_be_missing & ~np.isnan(low)
+        is_open = mixed.any(axis=1) | ~(ceiling.top < np.inf)
         split_score = np.nan_to_num(ceiling.split_score, nan=1.0, posinf=1.0)
-        split_score[is_open] = np.where(mixed.any(axis=1, keepdims=True), mixed, low < high)[
+        at_fault = mixed | (np.isinf(low) != np.isinf(high)) | (np.isinf(low) & (low < high))
+        split_score[is_open] = np.where(at_fault.any(axis=1)[:, None], at_fault, low < high)[
             is_open
         ]
         top = np.where(is_open, np.inf, ceiling.top)
         middle, (slopes, gradient) = top, np.zeros((2, count, len(self.space.names)))
         if ceiling.slopes is not None:
+            varies = (seen.radius > 0) & ~self._is_joint
             rises = np.nan_to_num(
-                ceiling.slopes * np.where(seen.radius > 0, last, 0)
-                - ceiling.slopes * np.where(seen.radius > 0, first, 0)
+                ceiling.slopes * np.where(varies, last, 0)
+                - ceiling.slopes * np.where(varies, first, 0)
             )
             steep = np.abs(np.nan_to_num(ceiling.slopes))
             slopes, lift = self._in_end_values(ends, rises, steep, seen)
             middle, gradient = np.where(is_open, np.inf, ceiling.middle + lift), rises @ self._reads
-        ranges = np.stack([np.where(untold, -np.inf, low), np.where(untold, np.inf, high)], axis=1)
-        return BoxBounds(top, split_score @ self._reads, middle, slopes, gradient, ranges)
+            gradient[:, self._reads[self._limited].any(axis=0)] = 0.0
+            # Inputs of one column that pull opposite ways cancel in the plane.
+            rise = (np.abs(slopes) * (ends[:, HIGH] - ends[:, LOW])).sum(axis=1) / 2
+            top = np.minimum(top, middle + rise + 16 * EPSILON * (np.abs(middle) + rise))
+        top = np.where(is_empty, -np.inf, top)
+        limit_score = split_score[:, self._limited] * self._limit_cuts(limits)[1]
+        by_feature = self._by_feature(split_score, boxes)
+        return BoxBounds(top, by_feature, middle, slopes, gradient, inputs, limits, limit_score)
+
+    def _ranges(self, boxes: RowBoxes) -> tuple[Floats, Floats, Range]:
+        """The inputs at each box's lowest and highest corner, and their ranges."""
+        ends, width = boxes.ends, len(self._reads)
+        corners = np.concatenate([ends[:, LOW], ends[:, HIGH]])
+        first, last = np.split(self._transform(self._shown, np.tile(boxes.row, 2), corners), 2)
+        ranges = Range.of(first, last)
+        for k, (values, inputs, shown) in self._turns.items():
+            at, inside = between_marks(values, shown, ends[:, LOW, k], ends[:, HIGH, k])
+            cells = np.ix_(at, inputs)
+            whole = Range.of(*ranges.at(cells).extremes, *inside.extremes)
+            for side, found in zip(ranges, whole, strict=True):
+                side[cells] = found
+        # The real steps give a joint input once each of its columns is down to one value.
+        is_wide = ((ends[:, LOW] < ends[:, HIGH]) @ self._reads.T > 0) & self._is_joint
+        if is_wide.any():
+            expressions = self.model.expressions
+            joint = Range.of(np.full(is_wide.shape, -np.inf), np.inf, np.nan)
+            if expressions.positions:
+                for side, found in zip(joint, expressions.ranges(ranges), strict=True):
+                    side[:, expressions.positions] = found
+            for side, found in zip(ranges, joint, strict=True):
+                np.copyto(side[:, :width], found, where=is_wide)
+        return first[:, :width], last[:, :width], ranges.at(np.s_[:, :width])
+
+    def _narrow(self, limits: Floats, low: Floats, high: Floats, may_be_missing: Bools) -> Floats:
+        """Cuts the ranges down to the limits, in place, and returns them as the new limits."""
+        k = self._limited
+        least, most = np.maximum(low[:, k], limits[:, LOW]), np.minimum(high[:, k], limits[:, HIGH])
+        low[:, k], high[:, k] = np.where(least <= most, [least, most], np.nan)
+        may_be_missing[:, k] &= limits[:, MISSING] > 0
+        return np.stack([low[:, k], high[:, k], may_be_missing[:, k]], axis=1)
+
+    def _by_feature(self, split_score: Floats, boxes: RowBoxes) -> Floats:
+        """A joint input's score goes most to the feature that has been cut least."""
+        scores: Floats = (split_score * ~self._is_joint) @ self._reads
+        if len(joint := np.flatnonzero(self._is_joint)):
+            shares = self.space.widths_left(boxes)
+            totals = np.maximum(shares @ self._reads[joint].T, TINY)
+            scores += shares * ((split_score[:, joint] / totals) @ self._reads[joint])
+        return scores
+
+    def _limit_cuts(self, limits: Floats) -> tuple[Floats, Bools]:
+        """The middle one of the jumps inside each range, and whether that is worth a cut."""
+        cuts = np.zeros(limits[:, LOW].shape)
+        is_divisible = (limits[:, MISSING] > 0) & ~np.isnan(limits[:, LOW])
+        for k, jumps in enumerate(self._jumps.values()):
+            first, stop = jumps.searchsorted(limits[:, [LOW, HIGH], k].T)
+            at = np.flatnonzero((first < stop) & (stop - first <= _MOST_JUMPS_CUT))
+            cuts[at, k], is_divisible[at, k] = jumps[(first + stop)[at] // 2], True
+        return cuts, is_divisible
+
+    def halved(self, limits: Floats, k: Ints) -> Floats:
+        """Each box's limits twice over, cut along its k-th: missing from not, or else at a jump."""
+        box = np.arange(len(k))
+        cuts, is_mixed = self._limit_cuts(limits)[0][box, k], limits[box, MISSING, k] > 0
+        lower, upper = limits.copy(), limits.copy()
+        lower[box, HIGH, k] = np.where(is_mixed, np.nan, cuts)
+        upper[box, LOW, k] = np.where(is_mixed, limits[box, LOW, k], np.nextafter(cuts, np.inf))
+        upper[box, MISSING, k] = 0.0
+        return np.stack([lower, upper], axis=1).reshape(2 * len(k), *limits.shape[1:])
+
+    def is_within(self, inputs: Floats, limits: Floats) -> Bools:
+        ranges = Range(limits[:, LOW], limits[:, HIGH], limits[:, MISSING] > 0)
+        return np.asarray(ranges.holds(inputs[:, self._limited]).all(axis=1))
 
     def check_inside(self, inputs: Floats, ranges: Floats) -> None:
         """Proofs rest on the ranges, so compare them with what the model sees at inner points."""
@@ -145,7 +230,7 @@ class BoxBounder:
             )
         two_valued = space.is_whole & (width <= 1)
         is_line = (straight @ self._reads.T > 0) & ~self.model.inputs.curved
-        is_line |= two_valued @ self._reads.T > 0
+        is_line |= (two_valued @ self._reads.T > 0) & ~self._is_joint
         per_unit = np.divide(1, width, out=np.zeros_like(width), where=width > 0)
         rises = rises * is_line
         # Rounding, and landing on a bound, keep an input from being quite straight.
@@ -167,7 +252,7 @@ class BoxBounder:
         ):
             return None
         try:
-            return self.model.inputs.breakpoints(space.names[k], {})
+            return self._shown.breakpoints(space.names[k], {})
         except Unconvertible:
             if space.is_whole[k] and np.ptp(space.roots.ends[:, :, k]) < _MOST_VALUES_LISTED:
                 return None
@@ -180,8 +265,8 @@ class BoxBounder:
         row = np.full(len(values), np.argmin(space.is_missing[:, k]))
         ends = space.starts[row]
         ends[:, k] = values
-        own = np.flatnonzero(self._reads[:, k])
-        shown = self.inputs_at(row, ends)[:, own]
+        own = np.flatnonzero(self._reads_alone[:, k])
+        shown = self._transform(self._shown, row, ends)[:, own]
         turning = ~((shown[1:] >= shown[:-1]).all(axis=0) | (shown[1:] <= shown[:-1]).all(axis=0))
         return _Turns(values, own[turning], shown[:, turning]) if turning.any() else None
 
@@ -205,11 +290,3 @@ class BoxBounder:
                 if len(values) <= _MOST_VALUES_LISTED:
                     return values
         return Pieces.cut(Ranges.between(least, most, space.is_whole[k]), bends).ends()[1]
-
-
-def _over_runs(start: Ints, stop: Ints, table: Floats) -> Callable[[np.ufunc], Floats]:
-    """Reduces each run of the table's rows. Few of the runs are distinct."""
-    size = len(table) + 1
-    keys, kinds = np.unique(start * size + stop, return_inverse=True)
-    marks, padded = np.column_stack(np.divmod(keys, size)).ravel(), np.vstack([table, table[:1]])
-    return lambda reduction: reduction.reduceat(padded, marks)[::2][kinds]

@@ -35,12 +35,14 @@ class _Waiting(NamedTuple):
     promise: Floats
     """That of the box that each was cut from."""
 
+    limits: Floats
+
     def only(self, chosen: Bools | Ints) -> "_Waiting":
-        return _Waiting(self.boxes.only(chosen), self.promise[chosen])
+        return _Waiting(self.boxes.only(chosen), self.promise[chosen], self.limits[chosen])
 
     def beside(self, other: "_Waiting") -> "_Waiting":
         boxes = RowBoxes._make(map(np.concatenate, zip(self.boxes, other.boxes, strict=True)))
-        return _Waiting(boxes, np.append(self.promise, other.promise))
+        return _Waiting(boxes, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
 
 
 class _Trial(NamedTuple):
@@ -75,7 +77,8 @@ class BoxSearch:
     def run(self) -> list[Note | None]:
         """For each row, None if every box was closed, or else why not."""
         problem, objective, everyone = self.space.problem, self.objective, self.space.roots.row
-        waiting, open_ = _Waiting(self.space.roots, np.full(len(everyone), np.inf)), len(everyone)
+        open_ = len(everyone)
+        waiting = _Waiting(self.space.roots, np.full(open_, np.inf), self.bounder.no_limits(open_))
         while len(waiting.promise) and not problem.halt[0]:
             now, later = self._next(waiting)
             waiting = waiting.only(later).beside(self._round(waiting.only(now)))
@@ -120,7 +123,7 @@ class BoxSearch:
         if not alive.any():
             return waiting.only(alive)
         boxes, unsettled, is_root = boxes.only(alive), unsettled[alive], is_root[alive]
-        bounds = self.bounder.of(boxes)
+        bounds = self.bounder.of(boxes, waiting.limits[alive])
         if space.quotas:
             top = affordable_top(space, boxes, bounds.middle, bounds.slopes)
             bounds = bounds._replace(top=np.minimum(bounds.top, top))
@@ -142,11 +145,15 @@ class BoxSearch:
         is_done, is_obstructed, is_all_ties = self._try(boxes, bounds, promise)
 
         at = np.flatnonzero(objective.is_worth(boxes.row, promise) & ~is_done)
-        boxes, promise = boxes.only(at), promise[at]
-        urgency = self._urgency(boxes, bounds.split_score[at], unsettled[at], is_obstructed[at])
-        parts, parent, is_uncut = _halves(self.bounder, boxes, urgency * ~is_all_ties[at, None])
+        boxes, bounds, promise = boxes.only(at), bounds.only(at), promise[at]
+        urgency = self._urgency(boxes, bounds.split_score, unsettled[at], is_obstructed[at])
+        urgency *= ~is_all_ties[at, None]
+        limit_urgency = bounds.limit_score / self._scale(boxes.row)
+        parts, is_uncut = _halves(
+            self.bounder, _Waiting(boxes, promise, bounds.limits), urgency, limit_urgency
+        )
         np.maximum.at(self._given_up[0], boxes.row[is_uncut], promise[is_uncut])
-        return _Waiting(parts, promise[parent])
+        return parts
 
     def _begin(self, roots: RowBoxes, bounds: BoxBounds) -> None:
         """Learn which way each feature helps, for where the bound has no plane to show it."""
@@ -198,7 +205,8 @@ class BoxSearch:
         self.bounder.check_inside(inputs[inside], bounds.inputs[box[inside]])
         is_constant = ~bounds.split_score.any(axis=1) & (bounds.top < np.inf)
         is_point = np.asarray(~width.any(axis=1))
-        trial.is_done[box[inside & (is_point[box] | (is_constant[box] & ~approved))]] = True
+        speaks = is_constant[box] & ~approved & self.bounder.is_within(inputs, bounds.limits[box])
+        trial.is_done[box[inside & (is_point[box] | speaks)]] = True
         has_slope = ((bounds.gradient != 0) & space.is_continuous[boxes.row]).any(axis=1)
         is_lost = is_tie & ~approved & (bounds.top[box] <= most - least)
         trial.is_all_ties[box[inside & is_lost & has_slope[box]]] = True
@@ -209,46 +217,41 @@ class BoxSearch:
     ) -> Floats:
         """How much it would help to cut each feature. All is in shares of the row's first box."""
         space = self.space
-        width, reach = (
-            np.diff(ends, axis=1)[:, 0] for ends in (boxes.ends, space.roots.ends[boxes.row])
-        )
-        width = np.divide(width, reach, out=np.zeros_like(width), where=reach > 0)
         is_tied = space.rules.is_tied
         if_unsettled = np.where(is_obstructed, _IF_RULES_BROKEN, _IF_RULES_OPEN)[:, None]
         weight = np.where(unsettled, if_unsettled, 0.0)
         weight += _IF_STEPS_TIED * (is_tied & (space.unit > 0))
         weight += _AS_LAST_RESORT * (is_tied | ~split_score.any(axis=1, keepdims=True))
-        first = self._root_score[boxes.row, None]
-        return np.asarray(split_score / np.where(first > 0, first, 1) + weight * width)
+        return np.asarray(split_score / self._scale(boxes.row) + weight * space.widths_left(boxes))
+
+    def _scale(self, row: Ints) -> Floats:
+        first = self._root_score[row, None]
+        return np.where(first > 0, first, 1)
 
 
-def _halves(bounder: BoxBounder, boxes: RowBoxes, urgency: Floats) -> tuple[RowBoxes, Ints, Bools]:
-    """Cut each box along its most urgent feature.
-
-    Returns the halves, the box that each comes from, and which of the boxes could not be cut.
-    """
+def _halves(
+    bounder: BoxBounder, whole: _Waiting, urgency: Floats, limit_urgency: Floats
+) -> tuple[_Waiting, Bools]:
+    """Cut each box along its most urgent feature or limit. Also returns which could not be cut."""
+    space, boxes = bounder.space, whole.boxes
     cuts, is_divisible = _cuts(bounder, boxes)
-    for formula in reversed(bounder.space.formulas):
+    for formula in reversed(space.formulas):
         # Between its breakpoints, it narrows as its inputs do.
-        inputs = formula.inputs
-        width, reach = (
-            np.diff(e[:, :, inputs], axis=1)[:, 0]
-            for e in (boxes.ends, bounder.space.roots.ends[boxes.row])
-        )
-        shares = np.divide(width, reach, out=np.zeros_like(width), where=reach > 0)
+        shares = space.widths_left(boxes)[:, formula.inputs]
         shares /= np.maximum(shares.max(axis=1, keepdims=True), TINY)
-        urgency[:, inputs] += (urgency * ~is_divisible)[:, [formula.column]] * shares
-    urgency = np.where(is_divisible, urgency, 0.0)
+        urgency[:, formula.inputs] += (urgency * ~is_divisible)[:, [formula.column]] * shares
+    urgency = np.hstack([np.where(is_divisible, urgency, 0.0), limit_urgency])
     is_uncut = np.asarray(~(urgency > 0).any(axis=1))
     at = np.flatnonzero(~is_uncut)
     k = urgency[at].argmax(axis=1) if len(at) else at
-    parts, cut = boxes.only(np.repeat(at, 2)), cuts[at, k]
-    first = 2 * np.arange(len(at))
-    parts.ends[first, HIGH, k] = cut
-    parts.ends[first + 1, LOW, k] = np.where(
-        bounder.space.is_whole[k], cut + 1, np.nextafter(cut, np.inf)
-    )
-    return parts, np.repeat(at, 2), is_uncut
+    parts, is_limit = whole.only(np.repeat(at, 2)), k >= len(space.names)
+    limits = whole.limits[at[is_limit]]
+    parts.limits[is_limit.repeat(2)] = bounder.halved(limits, k[is_limit] - len(space.names))
+    first, at, k = 2 * np.flatnonzero(~is_limit), at[~is_limit], k[~is_limit]
+    cut, ends = cuts[at, k], parts.boxes.ends
+    ends[first, HIGH, k] = cut
+    ends[first + 1, LOW, k] = np.where(space.is_whole[k], cut + 1, np.nextafter(cut, np.inf))
+    return parts, is_uncut
 
 
 def _cuts(bounder: BoxBounder, boxes: RowBoxes) -> tuple[Floats, Bools]:

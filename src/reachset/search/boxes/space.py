@@ -153,6 +153,11 @@ class BoxSpace:
             allowed &= self.problem.knockouts.clear(rows, points)
         return ends, allowed
 
+    def widths_left(self, boxes: RowBoxes) -> Floats:
+        """Each range of end values, as a share of that in its row's first box."""
+        width, whole = (np.diff(e, axis=1)[:, 0] for e in (boxes.ends, self.roots.ends[boxes.row]))
+        return np.asarray(np.divide(width, whole, out=np.zeros_like(width), where=whole > 0))
+
     def points(self, row: Ints, ends: Floats) -> Floats:
         """Whole points of the action set, with these end values."""
         points = self.problem.reach.starts[self.rows[row]]

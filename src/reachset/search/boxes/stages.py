@@ -55,7 +55,9 @@ def _search_batch(problem: Problem, rows: Ints, to_beat: Floats) -> Findings:
     continuous = set(compress(space.names, space.is_continuous.any(axis=0)))
 
     def require_tabulable(margin: Margin) -> None:
-        for group in tabulated_steps.groups_of(replace(problem, margin=margin)):
+        for group in tabulated_steps.groups_of(
+            replace(problem, margin=margin), with_expressions=False
+        ):
             tabulated_steps.require_few_points(problem, rows, group)
             if any(continuous.intersection(source.columns) for source in group.sources):
                 raise group.too_large()
