@@ -44,6 +44,11 @@ def distinct_rows(columns: Iterable[Any], count: int) -> tuple[Ints, Ints]:
     return first, kinds
 
 
+def distinct_table_rows(table: pd.DataFrame) -> tuple[Ints, Ints]:
+    """The same, over all of a table's columns."""
+    return distinct_rows((cells for _, cells in table.items()), len(table))
+
+
 def _codes(columns: Iterable[Any]) -> Iterator[Ints]:
     for column in columns:
         yield value_codes(column)

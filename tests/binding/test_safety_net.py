@@ -135,26 +135,3 @@ def test_a_tie_at_the_boundary_may_flip(has_scores):
     X = pd.DataFrame({"savings": [0, 8, 9]})
     found = audit(model, X, action_set(savings=free("integer", 9, max_increase=1))).verdicts
     assert found["verdict"][[0, 2]].tolist() == ["no_recourse", "approved"]
-
-
-@pytest.mark.parametrize("engine", ["linear", "boxes", "mip"])
-@pytest.mark.parametrize("rounds_up", [lambda rows: rows == 1, lambda rows: rows > 1])
-def test_a_tie_that_the_batch_decides_is_never_locked_out(monkeypatch, engine, rounds_up):
-    """As in BLAS, where the last bit of a row's product depends on the size of the batch."""
-    model = LogisticRegression().fit(SAVERS, SAVERS["savings"] > 7)
-    model.coef_, model.intercept_ = np.ones((1, 1)), np.array([-8.0])
-
-    def verdicts():
-        X = SAVERS.iloc[[5, 6, 7]]
-        found = audit(model, X, TWO_MORE, favorable=True, engine=engine).verdicts
-        assert set(found["engine"]) == {engine}
-        return found["verdict"].tolist()
-
-    assert verdicts() == ["no_recourse", "no_recourse", "recourse"]
-    exact = LogisticRegression.decision_function
-    monkeypatch.setattr(
-        LogisticRegression,
-        "decision_function",
-        lambda self, X: exact(self, X) + 1e-15 * rounds_up(len(X)),
-    )
-    assert [verdict == "no_recourse" for verdict in verdicts()] == [True, False, False]

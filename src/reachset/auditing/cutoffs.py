@@ -31,6 +31,7 @@ from reachset.auditing.verdicts import (
     VERDICTS,
     Verdicts,
 )
+from reachset.binding.round_trip import SCORE_NOISE
 from reachset.errors import ReachsetError, Unconvertible
 from reachset.models import JointPredictor, Predictor
 from reachset.readers.conversion import measured_output, reading_once
@@ -171,7 +172,7 @@ class _Curve:
         self.worth_searching = self.valid.copy()
         self.ceiling = scores.best.copy()
         near = short[scores.proved[short] & ~np.isnan(scores.best[short])]
-        if problem.margin is not None and len(near):
+        if len(near):
             self.ceiling[near] = self._ceilings(near)
 
     def passes(self, scores: Floats, cutoff: float) -> Bools:
@@ -208,6 +209,8 @@ class _Curve:
         """A score that the real model gives no point of these rows, or only just."""
         problem, best = self.problem, self.scores.best[at]
         assert problem.predictor.measure is not None
+        if problem.margin is None:
+            return np.asarray(best + self.way * SCORE_NOISE * np.maximum(1, np.abs(best)))
         table = problem.frame(self.found.rows[at], self.scores.points[at])
         try:
             raw, link = measured_output(problem.predictor, table)

@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from reachset.readers.cutoffs import own_cutoff
 from reachset.readers.known import extends
 from reachset.readers.wrappers import members_of
 
@@ -21,14 +22,3 @@ def bare_estimator(model: Any) -> Any:
     if extends(model, "sklearn", "FrozenEstimator"):
         return bare_estimator(model.estimator)
     return model if own_cutoff(model) is None else bare_estimator(members_of(model)[0])
-
-
-def own_cutoff(wrapper: Any) -> float | None:
-    """Of a classifier that only puts a cut-off on another."""
-    if extends(wrapper, "reachset", "RepairedClassifier"):
-        return float(wrapper.threshold_)
-    if extends(wrapper, "sklearn", "TunedThresholdClassifierCV"):
-        return float(wrapper.best_threshold_)
-    if extends(wrapper, "sklearn", "FixedThresholdClassifier"):
-        return 0.5 if wrapper.threshold == "auto" else float(wrapper.threshold)
-    return None

@@ -11,7 +11,6 @@ import pandas as pd
 
 from reachset.approval import LabelRule, NumberRule
 from reachset.arrays import Bools, Floats, Ints, number_dtype
-from reachset.auditing.refitting import own_cutoff
 from reachset.auditing.run import Run
 from reachset.auditing.typical import filled, filling, is_blank, typical_cell
 from reachset.auditing.verdicts import APPROVED, NO_RECOURSE, RECOURSE
@@ -19,7 +18,7 @@ from reachset.errors import DataError, Misread, ModelError, Unconvertible
 from reachset.margins.trees import TreeModel
 from reachset.models import Predictor
 from reachset.readers.conversion import convert_score
-from reachset.readers.wrappers import member_pipelines
+from reachset.readers.cutoffs import declared_cutoffs
 from reachset.regions.axes import holds
 from reachset.search.clearance import clearance
 from reachset.search.conversion_checks import check_best_points, check_reach
@@ -30,8 +29,6 @@ from reachset.tolerance import NOISE
 
 _ROWS_AT_ONCE = 50_000
 _USUAL_CUTOFFS = {"probability": 0.5, "decision function": 0.0}
-
-
 _LEAST_GAIN = 1e-9
 
 
@@ -92,7 +89,9 @@ class Scores:
             return None
         # `predict` may have a threshold that it does not show, so each is held to this table.
         approved = self._run.verdicts.code == APPROVED
-        for cutoff in (*_declared_cutoffs(predictor), _USUAL_CUTOFFS[str(predictor.scale)]):
+        may_declare = predictor.scale == "probability" and len(predictor.members) == 1
+        declared = declared_cutoffs(predictor.model) if may_declare else ()
+        for cutoff in (*declared, _USUAL_CUTOFFS[str(predictor.scale)]):
             if not (np.where(approved, self.now < cutoff, self.now > cutoff) & self.clears).any():
                 return cutoff
         return None
@@ -208,14 +207,6 @@ def _margin_follows_score(predictor: Predictor) -> bool:
     """Not with several rules or models, or with a label that is one of many."""
     first, *others = (rule for member in predictor.members for rule in member.approval.on_model)
     return not others and not (isinstance(first, LabelRule) and _has_many_classes(predictor))
-
-
-def _declared_cutoffs(predictor: Predictor) -> Iterator[float]:
-    """A wrapper's own, as a chance of the favorable label, which may be the other one."""
-    if predictor.scale == "probability" and len(predictor.members) == 1:
-        for wrapper in member_pipelines(predictor.model)[0].wrappers:
-            if (cutoff := own_cutoff(wrapper)) is not None and 0 < cutoff < 1:
-                yield from (cutoff, round(1 - cutoff, 15))
 
 
 def _has_many_classes(predictor: Predictor) -> bool:

@@ -13,7 +13,8 @@ from reachset.models import Predictor, for_each_model
 
 ROWS_CHECKED = 500
 _FEWEST_ASKED = 128
-_SCORE_NOISE = 1e-5
+SCORE_NOISE = 1e-5
+"""The most that rounding may move a model's number, which may have been a float32."""
 _NUDGE, _REPEATS, _TIES_TRIED = 1e-9, 16, 8
 
 
@@ -55,14 +56,14 @@ def _are_ties(predictor: Predictor, asked: pd.DataFrame, approved: Bools, flippe
         for rule in rules:
             for cutoff in rule.limits(asked):
                 gap = np.abs(answers.number(rule.position) - cutoff)
-                near |= gap <= _SCORE_NOISE * np.maximum(1, np.abs(cutoff))
+                near |= gap <= SCORE_NOISE * np.maximum(1, np.abs(cutoff))
         return bool(near.all())
     if (scores := predictor.scores(asked)) is None:
         rows = np.flatnonzero(flipped)[:_TIES_TRIED]
         return all(_is_on_boundary(predictor, asked.iloc[[row]]) for row in rows)
     highest_denied = scores[flipped | ~approved].max()
     lowest_approved = scores[flipped | approved].min()
-    return bool(highest_denied - lowest_approved <= _SCORE_NOISE)
+    return bool(highest_denied - lowest_approved <= SCORE_NOISE)
 
 
 def _is_on_boundary(predictor: Predictor, row: pd.DataFrame) -> bool:
@@ -101,7 +102,7 @@ def _require_same_scores(
     changed = [column for column in ours if not ours[column].equals(theirs[column])]
     ask = predictor.scores if predictor.scale else predictor.approves
     ours_get, theirs_get = (np.asarray(ask(frame), dtype=float) for frame in (ours, theirs))
-    differ = ~np.isclose(ours_get, theirs_get, rtol=_SCORE_NOISE, atol=_SCORE_NOISE)
+    differ = ~np.isclose(ours_get, theirs_get, rtol=SCORE_NOISE, atol=SCORE_NOISE)
     if differ.any():
         raise ProofError(
             f"Row {rows[differ][0]} gets {theirs_get[differ][0]:g} from the model, "

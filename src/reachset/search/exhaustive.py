@@ -19,6 +19,7 @@ from reachset.reach.sets import draw
 from reachset.reasons import Note, Reason
 from reachset.search.chains import Listing, Packed, over_graphs
 from reachset.search.problem import Batches, Findings, Goal, Outcome, Problem
+from reachset.search.ties import NearMisses
 from reachset.tolerance import SAME_COST
 
 DEFAULT_BUDGET = 1_000_000
@@ -33,8 +34,10 @@ _CELLS_AT_ONCE = 4_000_000
 
 
 def search(problem: Problem, rows: Ints, to_beat: Floats) -> Batches:
+    model = NearMisses(problem)
+
     def search_graph(packed: Packed) -> Findings:
-        tour = _Tour(problem, rows[packed.at], packed)
+        tour = _Tour(problem, model, rows[packed.at], packed)
         if problem.goal == Goal.ANY:
             tour.find_any()
         elif problem.goal == Goal.CHEAPEST:
@@ -51,8 +54,8 @@ def search(problem: Problem, rows: Ints, to_beat: Floats) -> Batches:
 class _Tour:
     """The rows of one graph. `at` is always a position among them."""
 
-    def __init__(self, problem: Problem, rows: Ints, packed: Packed) -> None:
-        self.problem, self.rows, self.graph = problem, rows, packed.graph
+    def __init__(self, problem: Problem, model: NearMisses, rows: Ints, packed: Packed) -> None:
+        self.problem, self.model, self.rows, self.graph = problem, model, rows, packed.graph
         self.findings = Findings(problem.reach.starts[rows])
         self.budget = problem.budget or DEFAULT_BUDGET
         self.sizes = np.array([path_count(self.graph, at) for at in range(len(rows))])
@@ -224,7 +227,7 @@ class _Tour:
         """A graph may hold points that break a budget, which the model is not asked about."""
         approved = self.problem.reach.afford(self.rows[owners], points)
         asked = slice(None) if approved.all() else approved.copy()
-        approved[asked] = self.problem.approves(self.rows[owners[asked]], points[asked])
+        approved[asked] = self.model.approves(self.rows[owners[asked]], points[asked])
         return approved
 
     def _record(self, at: Ints, points: Floats) -> None:

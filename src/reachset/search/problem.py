@@ -1,5 +1,6 @@
 """A search is a `Stage`. It is given a `Problem`, and hands back `Findings`."""
 
+from bisect import insort_left
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import Spec
-from reachset.arrays import Bools, Floats, Ints
+from reachset.arrays import Bools, Floats, Ints, runs
 from reachset.clock import Clock
 from reachset.margins.margin import Margin
 from reachset.models import Predictor
@@ -21,7 +22,8 @@ from reachset.readers.conversion import Conversion
 from reachset.reasons import Note, Reason
 from reachset.search.knockouts import KnockOuts
 
-_POINTS_AT_ONCE = 100_000
+POINTS_AT_ONCE = 100_000
+_TIES_KEPT = 8
 _WORTH_THREADS = 10_000_000
 """Points times the size of the model."""
 
@@ -70,8 +72,8 @@ class Problem:
     """For each row, where a block without a diagram passes the knock-outs. None is the start."""
     conversion: Conversion | None = None
     """Where `margin` came from, and how to hold it against the real model."""
-    denied_ties: dict[int, Floats] = field(default_factory=dict)
-    """By row, the last tie that the real model denied. Each `solve` starts its own."""
+    denied_ties: dict[int, list[tuple[float, Floats]]] = field(default_factory=dict)
+    """By row, a few ties that the real model denied, with their gaps. Each `solve` has its own."""
 
     @cached_property
     def knockouts(self) -> KnockOuts:
@@ -99,17 +101,25 @@ class Problem:
     def approves(self, rows: Ints, points: Floats) -> Bools:
         """Ask the knock-outs and the real model."""
         approved = np.zeros(len(rows), dtype=bool)
-        for at in range(0, len(rows), _POINTS_AT_ONCE):
-            batch = slice(at, at + _POINTS_AT_ONCE)
+        for at in range(0, len(rows), POINTS_AT_ONCE):
+            batch = slice(at, at + POINTS_AT_ONCE)
             approved[batch] = self.predictor.approves(self.frame(rows[batch], points[batch]))
         return approved
 
     def approves_ties(self, rows: Ints, points: Floats) -> Bools:
         """The same, for a search whose proof will rest on the denials."""
         approved = self.approves(rows, points)
-        denied, last = np.unique(rows[~approved][::-1], return_index=True)
-        self.denied_ties.update(zip(denied.tolist(), points[~approved][::-1][last], strict=True))
+        self.keep_ties(rows[~approved], points[~approved], np.zeros(len(rows))[~approved])
         return approved
+
+    def keep_ties(self, rows: Ints, points: Floats, gaps: Floats) -> None:
+        """Keep each row's nearest to the cut-off. A margin's ties all have a gap of 0."""
+        order = np.lexsort((gaps, rows))
+        _, place = runs(np.unique(rows, return_counts=True)[1])
+        for at in order[place < _TIES_KEPT].tolist():
+            kept = self.denied_ties.setdefault(int(rows[at]), [])
+            insort_left(kept, (gaps[at], points[at].copy()), key=lambda tie: tie[0])
+            del kept[_TIES_KEPT:]
 
     def are_ties(self, rows: Ints, points: Floats) -> Bools:
         """Whether the converted model leaves each to the real one's rounding."""

@@ -6,20 +6,17 @@ import numpy as np
 
 from reachset.actions.origins import magnified_landings
 from reachset.arrays import Bools, Floats, Ints
-from reachset.binding.round_trip import sample_of
 from reachset.reasons import Reason
 from reachset.search.clearance import clearance
 from reachset.search.interpolation import Interpolation
 from reachset.search.plan import plan, search
 from reachset.search.problem import Findings, Goal, Outcome, Problem, Stage, run_stages, tell_nobody
 from reachset.search.simplify import Editor, Oracle, round_off, trim
+from reachset.search.ties import withdraw_proofs_by_rounding
 from reachset.tolerance import SAME_COST
 
 _CELLS_AT_ONCE = 2_000_000
 _BISECTIONS = 5
-_TIES_ASKED_AGAIN = 8
-_COPIES = 31
-"""16 + 8 + 4 + 2 + 1, since BLAS adds up each such block of rows in an order of its own."""
 
 
 def solve(problem: Problem, rows: Ints) -> Findings:
@@ -38,7 +35,7 @@ def solve(problem: Problem, rows: Ints) -> Findings:
         findings.update(at, found)
 
     _withdraw_doubtful_proofs(problem, rows, findings, ~is_knocked_out)
-    _withdraw_proofs_by_rounding(problem, rows, findings)
+    withdraw_proofs_by_rounding(problem, rows, findings)
     return findings
 
 
@@ -66,30 +63,6 @@ def _withdraw_doubtful_proofs(
     for name, misses in magnified_landings(reach.origins(rows)):
         doubtful = misses & is_open_to_doubt & claims_more
         findings.withdraw_proofs(doubtful, Reason.STEP_MISSES_BOUND.note(name))
-
-
-def _withdraw_proofs_by_rounding(problem: Problem, rows: Ints, findings: Findings) -> None:
-    """The denial of a tie proves nothing, if the model's last bits depend on the batch."""
-    at = np.flatnonzero((findings.outcome == Outcome.NONE) & np.isin(rows, [*problem.denied_ties]))
-    if not len(at):
-        return
-    points = np.array([problem.denied_ties[row] for row in rows[at].tolist()])
-    is_tie = problem.are_ties(rows[at], points)
-    at, points = at[is_tie], points[is_tie]
-    sample = sample_of(len(at), _TIES_ASKED_AGAIN)
-    if any(_depends_on_batch(problem, rows[at[one]], points[one]) for one in sample):
-        findings.withdraw_proofs(np.isin(np.arange(len(rows)), at), Reason.UNSTEADY_TIE.note())
-
-
-def _depends_on_batch(problem: Problem, row: int, denied: Floats) -> bool:
-    copies = problem.frame(np.full(_COPIES, row), np.tile(denied, (_COPIES, 1)))
-    predictor, batches = problem.predictor, (copies, copies.iloc[:1])
-    if not predictor.approval.clears(copies).all():
-        return False
-    if any(predictor.approves(batch).any() for batch in batches):
-        return True
-    scores = [found for found in map(predictor.scores, batches) if found is not None]
-    return bool(scores) and len(np.unique(np.concatenate(scores))) > 1
 
 
 def _improve(problem: Problem, rows: Ints, findings: Findings) -> None:
