@@ -41,7 +41,7 @@ test-oldest test-newest: test-%: .venv-%/installed
 test-install:
 	PYTHON=$(PYTHON) bash .ci/install-beside-a-model
 
-bench: $(INSTALLED)
+bench: $(INSTALLED_DEV)
 	$(SNAKEMAKE) results/models/heloc/lr.joblib results/models/heloc/rf.joblib
 	$(BIN)/python -m benchmarks
 

@@ -10,7 +10,17 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import against_peers, checks, forest, heloc, latency, repair, scale, several
+from benchmarks import (
+    against_peers,
+    checks,
+    forest,
+    heloc,
+    latency,
+    pipelines,
+    repair,
+    scale,
+    several,
+)
 from reachset.errors import did_you_mean
 from reachset.files import replacing
 
@@ -25,6 +35,7 @@ USUAL = {
     "one-row": latency.one_row,
     "wide": latency.wide,
     "checks": checks.shares,
+    "pipelines": pipelines.as_built,
     "repair": repair.repairs,
     "several": several.five_models,
 }

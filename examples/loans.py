@@ -1,17 +1,21 @@
-"""Write a made-up table of loan applicants, and fit two Pipelines to it as it stands.
+"""Write a made-up table of loan applicants, and fit three Pipelines to it as it stands.
 
-Run it from anywhere. It writes applicants.csv, boosted.joblib and logistic.joblib there.
+It writes applicants.csv, boosted.joblib, logistic.joblib and ratios.joblib to the current folder.
+The last calls `add_ratios`, so load it from the folder that holds examples/.
 """
+
+import sys
+from pathlib import Path
 
 import joblib
 import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 TEXT = ["employment", "housing", "guarantor"]
 NUMBERS = [
@@ -68,10 +72,17 @@ def applicants(rows=2000, seed=0):
     return table
 
 
-def pipeline(classifier):
+def add_ratios(X):
+    return X.assign(
+        burden=X["amount"] / (12 * X["income"]),
+        cover=(X["savings"] / X["amount"]).clip(upper=1),
+    )
+
+
+def pipeline(classifier, numbers=NUMBERS):
     columns = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore"), TEXT),
-        (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), NUMBERS),
+        (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), numbers),
     )
     return make_pipeline(columns, classifier)
 
@@ -79,10 +90,17 @@ def pipeline(classifier):
 if __name__ == "__main__":
     applicants().to_csv("applicants.csv", index=False)
     table = pd.read_csv("applicants.csv")
-    for name, classifier in {
-        "boosted": GradientBoostingClassifier(random_state=0),
-        "logistic": LogisticRegression(),
+    # A pickle holds only a function's name, so take it from a module that others can import too.
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+    from examples import loans
+
+    trees = HistGradientBoostingClassifier(max_iter=60, max_depth=3)
+    for name, model in {
+        "boosted": pipeline(GradientBoostingClassifier(random_state=0)),
+        "logistic": pipeline(LogisticRegression()),
+        "ratios": make_pipeline(
+            FunctionTransformer(loans.add_ratios), pipeline(trees, [*NUMBERS, "burden", "cover"])
+        ),
     }.items():
-        model = pipeline(classifier).fit(table[TEXT + NUMBERS], table["decision"])
-        joblib.dump(model, f"{name}.joblib")
-    print("Wrote applicants.csv, boosted.joblib and logistic.joblib")
+        joblib.dump(model.fit(table[TEXT + NUMBERS], table["decision"]), f"{name}.joblib")
+    print("Wrote applicants.csv, boosted.joblib, logistic.joblib and ratios.joblib")

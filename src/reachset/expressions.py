@@ -54,6 +54,20 @@ class Range(NamedTuple):
         high = self.high * (1 + share * np.sign(self.high))
         return self._replace(low=low, high=np.where(amount, high + amount, high))
 
+    @property
+    def has_both_signs(self) -> Bools:
+        return np.asarray(np.signbit(self.low) != np.signbit(self.high))
+
+    def with_either_zero(self, where: Bools) -> "Range":
+        """For a result whose zeros may come from inside a box, with a sign that no corner shows."""
+        if not where.any():
+            return self
+        low, high = (
+            np.where(where & (end == 0), zero, end)
+            for end, zero in zip(self[:2], (-0.0, 0.0), strict=True)
+        )
+        return self._replace(low=low, high=high)
+
     def at(self, index: Any) -> "Range":
         return Range._make(field[index] for field in self)
 
@@ -179,7 +193,7 @@ class Elementwise:
         for extreme in inside.extremes if len(at) else ():
             values.append(values[0].copy())
             values[-1][at] = extreme
-        found = Range.of(*values)
+        found = Range.of(*values).with_either_zero(x.has_both_signs)
         return found.widened(self.error, self.noise) if self.error else found
 
     @cached_property
@@ -214,10 +228,12 @@ class Binary:
             missing = missing | (left.holds(0) & np.isinf(right.size))
             missing = missing | (right.holds(0) & np.isinf(left.size))
         elif self.function is np.divide:
-            is_open |= (np.signbit(right.low) != np.signbit(right.high)) & (left.size > 0)
+            is_open |= right.has_both_signs & (left.size > 0)
             missing = missing | (left.holds(0) & right.holds(0))
         low, high = np.where(is_open, -np.inf, found.low), np.where(is_open, np.inf, found.high)
-        return Range(low, high, missing)
+        return Range(low, high, missing).with_either_zero(
+            left.has_both_signs | right.has_both_signs
+        )
 
 
 class Where:
@@ -251,7 +267,7 @@ class WeightedSum:
         low, high = ends.min(axis=0).sum(axis=0) - slack, ends.max(axis=0).sum(axis=0) + slack
         is_open = ~np.isfinite(slack) & ~np.isnan(lows).any(axis=0)
         low, high = np.where(is_open, -np.inf, low), np.where(is_open, np.inf, high)
-        return Range(low, high, missing.any(axis=0) | is_open)
+        return Range(low, high, missing.any(axis=0) | is_open).with_either_zero(slack == 0)
 
 
 @dataclass(frozen=True)
@@ -266,4 +282,4 @@ class Overflow:
     def over(self, x: Range) -> Range:
         least, most = float(np.iinfo(self.dtype).min), float(np.iinfo(self.dtype).max)
         fits = (least <= x.low) & (x.high <= most) & (x.size <= 2.0**53) & ~x.may_be_missing
-        return Range.of(np.where(fits, x.low, least), np.where(fits, x.high, most))
+        return Range.of(np.where(fits, x.low + 0.0, least), np.where(fits, x.high + 0.0, most))

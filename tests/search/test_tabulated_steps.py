@@ -103,7 +103,7 @@ def test_too_many_points_fall_back_and_say_what_would_help(monkeypatch):
     results.append(audit(real, rows, actions_of(LINKED)))
     for result in results:
         assert set(result.verdicts.engine) == {"", "exhaustive"}
-        assert "PolynomialFeatures" in (note := " ".join(result.notes))
+        assert "RBFSampler" in (note := " ".join(result.notes))
         assert "'visits', 'income', so give those a 'step'" in note
 
 

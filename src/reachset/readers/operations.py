@@ -57,6 +57,7 @@ def _flat(function: Callable[[Floats], Any], cuts: Any) -> Elementwise:
 
 
 SAME = line(np.positive, 1.0)
+_WITHOUT_NEGATIVE_ZERO = line(partial(np.add, 0.0), 1.0)
 
 _CURVES = (
     Elementwise(np.log, lambda x: 1 / x, _ZERO),
@@ -154,8 +155,8 @@ def elementwise(function: Elementwise, x: Expression, dtype: Any = np.float64) -
         with np.errstate(all="ignore"):
             return constant(function.at(np.array([x.constant])).astype(dtype)[0])
     node = Expression(function, (x,), dtype)
-    if function.is_flat and dtype.kind != "f":
-        return node
+    if function.is_flat and dtype.kind in "iu":
+        return Expression(_WITHOUT_NEGATIVE_ZERO, (node,), dtype)
     slope = 0.0 if function.slope is None else abs(function.slope(np.ones(1))[0])
     grows = function.slope is not None and not function.is_straight
     return _held(node, grows or slope > _LARGEST_SAFE_FACTOR)
@@ -274,8 +275,12 @@ def _with_number(function: Any, c: float, is_first: bool, dtype: np.dtype[Any]) 
     if function is np.divide:
         return line(bound, 1 / c) if c else _flat(bound, _ZERO)
     if function is np.floor_divide and c and not is_first:
-        held = dtype if dtype.kind == "f" else np.float64
-        return Elementwise(lambda x: np.where(np.isinf(x.astype(held)), x, bound(x.astype(held))))
+        held = dtype if dtype.kind == "f" else np.dtype(np.float64)
+        largest = float(np.finfo(held).max)  # Beyond it, the result is NaN.
+        overflows = [math.nextafter(-largest, -math.inf), largest]
+        return Elementwise(
+            lambda x: bound(np.where(abs(x) > largest, np.nan, x).astype(held)), None, overflows
+        )
     if function in (np.power, np.float_power) and not is_first:
         if c in (1, 2):
             return SAME if c == 1 else _UNARY[np.square]
@@ -295,9 +300,10 @@ def _held(node: Expression, may_overflow_int64: bool) -> Expression:
     dtype = node.dtype
     if dtype.kind == "f" and dtype.itemsize < 8:
         return Expression(line(partial(rounded_to, dtype), 1.0), (node,), dtype)
-    if dtype.kind in "iu" and (dtype != np.int64 or may_overflow_int64):
-        return Expression(Overflow(dtype), (node,), dtype)
-    return node
+    if dtype.kind not in "iu":
+        return node
+    fits = dtype == np.int64 and not may_overflow_int64
+    return Expression(_WITHOUT_NEGATIVE_ZERO if fits else Overflow(dtype), (node,), dtype)
 
 
 def _cuts_in(condition: Expression, x: Expression) -> Floats | None:
