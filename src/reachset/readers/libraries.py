@@ -12,6 +12,7 @@ from reachset.models import Feed
 from reachset.points import PointsTable
 from reachset.readers import (
     from_catboost,
+    from_feature_engine,
     from_interpret,
     from_lightgbm,
     from_optbinning,
@@ -43,6 +44,7 @@ READERS = (
     from_interpret.READER,
     from_optbinning.READER,
     from_statsmodels.READER,
+    from_feature_engine.READER,
     from_sklearn.READER,
 )
 OWN_READERS: dict[type, Reader] = {}

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from numbers import Real
+from numbers import Number, Real
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,6 @@ from reachset.tolerance import EPSILON
 _QUANTILE_EDGE = 1e-7
 """For a normal output, scikit-learn keeps ranks this far from 0 and 1."""
 
-# These stay in an integer column's own type, which truncates or wraps round.
-
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 
 
@@ -48,13 +46,16 @@ def _labels(step: Any) -> list[tuple[Any, ...]]:
 
 def _encoded(step: Any, lineages: list[Lineage]) -> list[Lineage]:
     refuses_others = getattr(step, "handle_unknown", None) == "error"
-    encoded = []
-    for lineage, labels in zip(lineages, _labels(step), strict=True):
-        if refuses_others and lineage.is_raw:
-            lineage = replace(lineage, only_labels=True)
-        numbers = [label for label in labels if isinstance(label, Real)]
-        encoded.append(lineage.cut_around(numbers).flat())
-    return encoded
+    pairs = zip(lineages, _labels(step), strict=True)
+    return [encoded(lineage, labels, refuses_others) for lineage, labels in pairs]
+
+
+def encoded(lineage: Lineage, labels: Iterable[Any], refuses_others: bool) -> Lineage:
+    """After an encoder that tells only these labels from the rest."""
+    if refuses_others and lineage.is_raw:
+        lineage = replace(lineage, only_labels=True)
+    numbers = [label for label in labels if isinstance(label, Number | np.bool_)]
+    return lineage.cut_around(numbers).flat()
 
 
 def _one_hot(step: Any, lineages: list[Lineage]) -> list[Lineage]:
@@ -133,10 +134,10 @@ def _min_max_scaled(step: Any, lineages: list[Lineage]) -> list[Lineage]:
 def _clipped_if_set(step: Any, lineages: list[Lineage], low: float, high: float) -> list[Lineage]:
     if not getattr(step, "clip", False):
         return lineages
-    return [lineage.then(_clip(low, high)) for lineage in lineages]
+    return [lineage.then(clip(low, high)) for lineage in lineages]
 
 
-def _clip(low: float, high: float) -> Elementwise:
+def clip(low: float, high: float) -> Elementwise:
     return Elementwise(
         lambda values: np.clip(values, low, high),
         lambda values: ((low < values) & (values <= high)).astype(np.float64),
@@ -244,7 +245,7 @@ _PROBIT = Elementwise(
 
 
 def _power_transformed(step: Any, lineages: list[Lineage]) -> list[Lineage]:
-    curve = {"box-cox": _box_cox, "yeo-johnson": _yeo_johnson}[step.method]
+    curve = {"box-cox": box_cox, "yeo-johnson": yeo_johnson}[step.method]
     lineages = [
         lineage.then(curve(float(power)))
         for lineage, power in zip(lineages, step.lambdas_, strict=True)
@@ -252,13 +253,13 @@ def _power_transformed(step: Any, lineages: list[Lineage]) -> list[Lineage]:
     return _standard_scaled(step._scaler, lineages) if step.standardize else lineages
 
 
-def _box_cox(power: float) -> Elementwise:
+def box_cox(power: float) -> Elementwise:
     return Elementwise(
         lambda x: np.where(x > 0, special.boxcox(x, power), np.nan), lambda x: x ** (power - 1), [0]
     )
 
 
-def _yeo_johnson(power: float) -> Elementwise:
+def yeo_johnson(power: float) -> Elementwise:
     def curve(x: Floats) -> Floats:
         return np.asarray(np.sign(x) * special.boxcox1p(np.abs(x), powers(x)))
 
