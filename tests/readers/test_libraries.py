@@ -9,7 +9,7 @@ from reachset import ActionSet, audit
 import reachset.cli.model_files
 
 def imported():
-    optional = {"xgboost", "lightgbm", "catboost", "interpret", "optbinning", "imblearn"}
+    optional = {"xgboost", "lightgbm", "catboost", "interpret", "optbinning", "imblearn", "toad"}
     return sorted(optional & set(sys.modules))
 
 X, y = pd.DataFrame({"x": [0, 1, 2, 3]}), [0, 0, 1, 1]

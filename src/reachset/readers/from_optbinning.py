@@ -15,10 +15,9 @@ import pandas as pd
 from reachset.arrays import Floats
 from reachset.errors import ModelError, Unconvertible
 from reachset.margins.margin import Margin
-from reachset.points.table import decimal_places
 from reachset.readers import from_sklearn
 from reachset.readers.floats import around, below
-from reachset.readers.from_points import sum_of_points
+from reachset.readers.from_points import behind_steps, sum_of_floats
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.known import Known, extends, require_known, require_understood
 from reachset.readers.lineage import Lineage, pieces_between
@@ -108,19 +107,14 @@ class _ScorecardAdapter:
     """A Scorecard does not show its classes, and a Pipeline cannot ask one for its points."""
 
     def __init__(self, model: Any) -> None:
-        *self._steps, self._card = unwrap(model).steps
-        if getattr(self._card, "estimator_", None) is None:
+        estimator = getattr(unwrap(model).steps[-1], "estimator_", None)
+        if estimator is None:
             raise ModelError("the model is not fitted. Call its fit first.")
-        self.predict = model.predict
-        if hasattr(self._card.estimator_, "classes_"):
-            self.classes_ = self._card.estimator_.classes_
-        if hasattr(self._card.estimator_, "predict_proba"):
+        self.predict, self.score = model.predict, behind_steps(model, "score")
+        if hasattr(estimator, "classes_"):
+            self.classes_ = estimator.classes_
+        if hasattr(estimator, "predict_proba"):
             self.predict_proba = model.predict_proba
-
-    def score(self, data: Any) -> Any:
-        for step in self._steps:
-            data = step.transform(data)
-        return self._card.score(data)
 
 
 class _Lookup:
@@ -171,9 +165,7 @@ class _Scorecard(ModelReading):
             pairs = zip(points, lookups, strict=True)
             return np.column_stack([by_bin[lookup(data)] for by_bin, lookup in pairs])
 
-        # It adds floats, so only whole points come to exact sums.
-        places = 0 if decimal_places([[base], *points]) == 0 else None
-        return sum_of_points(self.inputs.read_by(read), base, places)
+        return sum_of_floats(self.inputs.read_by(read), base, points)
 
     def probability(self, position: int) -> Output:
         return self._estimator().probability(position)

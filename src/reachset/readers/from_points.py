@@ -1,16 +1,23 @@
 """Reads a points table: a linear model whose inputs are each feature's points."""
 
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reachset.arrays import Floats
 from reachset.points import PointsTable
+from reachset.points.table import decimal_places
 from reachset.readers.inputs import TracedInputs
+from reachset.readers.known import columns_lost
+from reachset.readers.lineage import Lineage
 from reachset.readers.links import Identity
 from reachset.readers.outputs import ModelReading, Output, Regression
 from reachset.readers.reader import Intake, Reader, linear_score
+from reachset.readers.wrappers import unwrap
 
 
 @dataclass(frozen=True)
@@ -26,20 +33,49 @@ class _Decimals(Identity):
         return (units + np.where(passes, -0.5, 0.5)) / scale, np.zeros(len(cutoffs))
 
 
-def sum_of_points(inputs: TracedInputs, base: float, places: int | None) -> Output:
+def _sum_of_points(inputs: TracedInputs, base: float, places: int | None) -> Output:
     """`places` is the number of decimals to which the sum is exact, if it is."""
     model = linear_score(inputs, np.ones(len(inputs.lineages)), base)
     return Output(model, Identity() if places is None else _Decimals(places))
 
 
+def sum_of_floats(inputs: TracedInputs, base: float, points: Sequence[Floats]) -> Output:
+    """For a library's card. It adds floats, so only whole points come to exact sums."""
+    return _sum_of_points(inputs, base, 0 if decimal_places([[base], *points]) == 0 else None)
+
+
+def card_of(model: Any) -> PointsTable | None:
+    """The points table in which a model ends."""
+    return next((last for last in unwrap(model).steps[-1:] if isinstance(last, PointsTable)), None)
+
+
+def behind_steps(model: Any, method: str) -> Callable[[Any], Any]:
+    """A method of the card in which a model ends, since a Pipeline cannot ask one for points."""
+    *steps, card = unwrap(model).steps
+    return partial(_ask_after, steps, getattr(card, method))
+
+
+def _ask_after(steps: Sequence[Any], ask: Callable[[Any], Any], data: Any) -> Any:
+    for step in steps:
+        data = step.transform(data)
+    return ask(data)
+
+
+def lineages_by_name(inputs: TracedInputs) -> dict[Hashable, Lineage]:
+    """A card finds its columns by name."""
+    names = getattr(inputs.preprocessed_example(), "columns", ())
+    if len(names) != len(inputs.lineages):
+        raise columns_lost("the card")
+    return dict(zip(names, inputs.lineages, strict=True))
+
+
 def _read(card: PointsTable, inputs: TracedInputs) -> ModelReading:
     features = list(card.features.values())
-    given = list(inputs.preprocessed_example().columns)
+    given, dtypes = lineages_by_name(inputs), inputs.preprocessed_example().dtypes
     lineages = []
     for feature in features:
-        lineage = inputs.lineages[given.index(feature.name)]
-        ends, listed = feature.edges(inputs.example[lineage.source].dtype)
-        lineages.append(lineage.cut_below(ends).cut_around(listed).flat())
+        ends, listed = feature.edges(dtypes[feature.name])
+        lineages.append(given[feature.name].cut_below(ends).cut_around(listed).flat())
     # What no line covers is refused where it is in reach. Elsewhere any number will do, and the
     # highest keeps a bound true.
     tables = [np.append(feature.points, feature.points.max()) for feature in features]
@@ -48,9 +84,12 @@ def _read(card: PointsTable, inputs: TracedInputs) -> ModelReading:
         lines = [feature.lines_of(data[feature.name]) for feature in features]
         return np.column_stack([table[line] for table, line in zip(tables, lines, strict=True)])
 
-    return Regression(sum_of_points(inputs.read_by(points, lineages), card.base, card.places))
+    return Regression(_sum_of_points(inputs.read_by(points, lineages), card.base, card.places))
 
 
 READER = Reader(
-    "reachset", lambda card: Intake(list(card.features)), _read, scorer=lambda card: card.score
+    "reachset",
+    lambda card: Intake(list(card.features)),
+    _read,
+    scorer=partial(behind_steps, method="score"),
 )

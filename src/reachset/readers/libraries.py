@@ -19,6 +19,7 @@ from reachset.readers import (
     from_points,
     from_sklearn,
     from_statsmodels,
+    from_toad,
     from_xgboost,
 )
 from reachset.readers.inputs import TracedInputs
@@ -43,6 +44,7 @@ READERS = (
     from_catboost.READER,
     from_interpret.READER,
     from_optbinning.READER,
+    from_toad.READER,
     from_statsmodels.READER,
     from_feature_engine.READER,
     from_sklearn.READER,
@@ -96,7 +98,11 @@ def reader_of(part: Any) -> Reader:
 
 def reader_to_ask(model: Any) -> Reader:
     """The reader that knows how to ask a whole model."""
-    return from_optbinning.READER if from_optbinning.ends_in_scorecard(model) else reader_of(model)
+    if from_optbinning.ends_in_scorecard(model):
+        return from_optbinning.READER
+    if from_toad.ends_in_scorecard(model):
+        return from_toad.READER
+    return reader_of(from_points.card_of(model) or model)
 
 
 def shared_intake(pipelines: Sequence[FlatPipeline]) -> Intake:
