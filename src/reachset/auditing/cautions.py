@@ -11,13 +11,10 @@ from reachset.arrays import Bools, Floats
 from reachset.binding.bind import Binding
 from reachset.errors import ActionSetError
 from reachset.reach.sets import Reach
-from reachset.tables.numbers import likely_codes
+from reachset.tables.numbers import at_each_end, likely_codes
 
 Extremes: TypeAlias = dict[str, Floats]
 """For some features, the least and greatest few values of a table."""
-
-_VALUES_AT_EACH_END = 16
-"""Enough to tell codes from quantities as the whole column would."""
 
 
 def refuse_undeclared_codes(reach: Reach, population: Extremes | None = None) -> None:
@@ -44,11 +41,7 @@ def undeclared_codes(reach: Reach, population: Extremes | None = None) -> Iterat
 
 
 def extremes_of(reach: Reach) -> Extremes:
-    extremes = {}
-    for name, _, starts in _unbounded(reach):
-        values = np.unique(starts[np.isfinite(starts)])
-        extremes[name] = np.append(values[:_VALUES_AT_EACH_END], values[-_VALUES_AT_EACH_END:])
-    return extremes
+    return {name: at_each_end(starts) for name, _, starts in _unbounded(reach)}
 
 
 def _unbounded(reach: Reach) -> Iterator[tuple[str, Feature, Floats]]:

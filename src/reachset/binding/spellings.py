@@ -6,16 +6,20 @@ An encoder may take any other for "none of these", and a points table gives it t
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pandas.api import types
 
 from reachset.actions import Feature, Spec
+from reachset.arrays import Floats
 from reachset.binding.encoding import locate, number_of, numbers_of
 from reachset.errors import ActionSetError, DataError, did_you_mean
 from reachset.labels import BINARY_WORDS, Vocabulary, folded, value_of
 from reachset.models import Feed
 from reachset.points import PointsTable
 from reachset.points.lines import UNCOVERED, FeatureLines, means_missing
+from reachset.points.special import require_codes
+from reachset.tables.numbers import at_each_end
 
 
 class LabelsSeen:
@@ -30,6 +34,7 @@ class LabelsSeen:
         )
         self.answers: tuple[Any, ...] = population.answers if population else ()
         """The model's."""
+        self._numbers: dict[Hashable, Floats] = dict(population._numbers) if population else {}
 
     def in_column(self, column: Hashable, present: list[Any]) -> list[Any]:
         """Those that are `present`, then any others. A table's own spelling of a label prevails."""
@@ -40,6 +45,12 @@ class LabelsSeen:
 
     def in_cells(self, cells: "pd.Series[Any]") -> list[Any]:
         return self.in_column(cells.name, cells.dropna().unique().tolist())
+
+    def among_numbers(self, column: Hashable, present: Floats) -> Floats:
+        """Those that are `present`, and enough others to tell codes from quantities."""
+        numbers = np.union1d(present, self._numbers.get(column, ()))
+        self._numbers[column] = at_each_end(numbers)
+        return numbers
 
     def in_answers(self, given: tuple[Any, ...]) -> tuple[Any, ...]:
         self.answers = tuple(dict.fromkeys([*given, *self.answers]))
@@ -135,7 +146,9 @@ def check_card(
     """Refuse a points table whose catch-all would hide a slip. Lesser signs of one are doubts."""
     doubts = []
     names = dict(zip(locate(spec, table), spec.names, strict=True))
-    for lines, column in zip(card.features.values(), feed.columns, strict=True):
+    columns = list(zip(card.features.values(), feed.columns, strict=True))
+    require_codes(((lines, table[column]) for lines, column in columns), seen.among_numbers)
+    for lines, column in columns:
         feature = spec.features[names[column]] if column in names else None
         fractions = [value for value in lines.listed if isinstance(value, float) and value % 1]
         if fractions and feature and feature.type in ("integer", "binary"):
@@ -155,7 +168,8 @@ def _check_catch_all(
 
     That is only a doubt if its line is met by another value, and it resembles none of those others.
     """
-    if cells.isna().any() and (word := next(filter(means_missing, lines.words), None)):
+    are_blanks_caught = lines.missing == lines.catch_all and cells.isna().any()
+    if are_blanks_caught and (word := next(filter(means_missing, lines.words), None)):
         raise DataError(
             f"Column {cells.name!r} has missing values, which would take the points table's "
             f"catch-all and not its line for {word!r}. Give the table a line for missing."

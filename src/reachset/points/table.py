@@ -3,10 +3,12 @@
 Users' pickles name this class and those of lines.py, so their modules and attributes must stay.
 """
 
+import copy
 import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -16,7 +18,9 @@ import pandas as pd
 
 from reachset.arrays import Floats
 from reachset.errors import DataError, ModelError, did_you_mean
+from reachset.points import bins
 from reachset.points.lines import UNCOVERED, CardLine, FeatureLines
+from reachset.points.special import require_codes
 from reachset.tables.numbers import Numerals, read_numbers
 from reachset.tables.sheets import Sheet, find_column, read_sheet
 from reachset.tables.text_files import NUMBER_LIKE, TEXT, name_key
@@ -25,10 +29,11 @@ _MOST_PLACES = 6
 _MOST_UNITS = 2.0**36
 """Up to this many units of the last place, rounding a sum of floats gives the exact sum."""
 _COLUMNS = ("feature", "low", "high", "values", "points")
+_LAYOUTS = (_COLUMNS, bins.COLUMNS, bins.TOADS_COLUMNS)
 _OPEN = {"low": "(?i)[-−](inf(inity)?|∞)", "high": "(?i)[+]?(inf(inity)?|∞)"}
 _FORM = (
-    f"A points table has the columns {', '.join(_COLUMNS)}. Save it as 'CSV UTF-8', with plain "
-    "numbers such as -1234.5."
+    f"A points table has the columns {'; or '.join(map(', '.join, _LAYOUTS))}. Save it as "
+    "'CSV UTF-8', with plain numbers such as -1234.5."
 )
 
 
@@ -44,12 +49,25 @@ class PointsTable:
 
     @classmethod
     def from_csv(cls, path: str | PathLike[str]) -> Self:
-        """Read a card with the columns feature, low, high, values and points."""
+        """Read a card with the columns feature, low, high, values and points, or an export."""
         base, lines = _read_card(Path(path))
         try:
             return cls(base, lines)
         except ModelError as error:
             raise ModelError(f"{path}, {error}") from None
+
+    @property
+    def awaits_codes(self) -> bool:
+        return any(feature.awaits_codes for feature in self.features.values())
+
+    def with_special(self, codes: Mapping[str, Sequence[float]]) -> Self:
+        """The card whose Special lines take these codes, by feature. Other features have none."""
+        card = copy.copy(self)
+        card.features = {
+            name: FeatureLines(name, feature.with_codes(codes.get(name, ())))
+            for name, feature in self.features.items()
+        }
+        return card
 
     def score(self, X: pd.DataFrame) -> Floats:
         """Each row's points. Raises `DataError` at a value that no line covers."""
@@ -60,6 +78,8 @@ class PointsTable:
             if name not in X.columns:
                 hint = did_you_mean(name, X.columns)
                 raise DataError(f"the points table reads {name!r}, which the table lacks.{hint}")
+            if feature.awaits_codes:
+                require_codes([(feature, X[name])])
             lines = feature.lines_of(X[name])
             if (lines == UNCOVERED).any():
                 raise feature.refusal(X[name].iloc[int(lines.argmin())])
@@ -84,12 +104,10 @@ def decimal_places(groups: Sequence[Sequence[float] | Floats]) -> int | None:
 def _read_card(path: Path) -> tuple[float, dict[str, list[CardLine]]]:
     """The base, and each feature's lines."""
     try:
-        sheet = read_sheet(path, names=_COLUMNS)
-        named = {name: sheet.cells[find_column(sheet, name)] for name in _COLUMNS}
-        text = pd.DataFrame(named).astype(TEXT).fillna("")
-        sheet.cells = text.apply(lambda cells: cells.str.strip())
-        numbers, marks = _numbers(sheet)
-        values = _listed_values(sheet, marks)
+        sheet = _read_sheet(path)
+        named_lines = _read_lines(sheet) if _COLUMNS[0] in sheet.cells else bins.read_bins(sheet)
+    except ModelError as error:
+        raise ModelError(f"{path}, {error}") from None
     except DataError as error:
         # The options that these messages offer are for the table of people.
         cause = re.sub(r"(?<=\.) [A-Z](?:(?!\. [A-Z]).)* --[a-z]+.*", "", str(error))
@@ -97,12 +115,9 @@ def _read_card(path: Path) -> tuple[float, dict[str, list[CardLine]]]:
     bases: list[CardLine] = []
     lines: dict[str, list[CardLine]] = {}
     spellings: dict[str, str] = {}
-    for row, name in enumerate(sheet.cells["feature"]):
-        place = sheet.row_name(row)
-        low, high, points = numbers[row].tolist()
-        line = CardLine(place, points, _span(low, high, sheet, row), values.get(row, ()))
+    for name, line in named_lines:
         if fault := _fault(name, line, spellings.setdefault(name_key(name), name), bases):
-            raise ModelError(f"{path}, {place}: {fault}")
+            raise ModelError(f"{path}, {line.place}: {fault}")
         (lines.setdefault(name, []) if name else bases).append(line)
     if not lines:
         raise ModelError(f"{path}: no line names a feature. {_FORM}")
@@ -113,6 +128,29 @@ def _read_card(path: Path) -> tuple[float, dict[str, list[CardLine]]]:
                 "the header, and give any base points a line with no feature."
             )
     return sum(line.points for line in bases), lines
+
+
+def _read_sheet(path: Path) -> Sheet:
+    """The columns of the layout that the file comes nearest to, as text."""
+    found = set(map(name_key, read_sheet(path, names=chain(*_LAYOUTS)).cells))
+    layout = max(_LAYOUTS, key=lambda names: len(found.intersection(names)) / len(names))
+    sheet = read_sheet(path, names=layout)
+    text = pd.DataFrame({name: sheet.cells[find_column(sheet, name)] for name in layout})
+    if layout != _COLUMNS:
+        text["count"] = sheet.cells[find_column(sheet, "count")] if "count" in found else ""
+    sheet.cells = text.astype(TEXT).fillna("").apply(lambda cells: cells.str.strip())
+    return sheet
+
+
+def _read_lines(sheet: Sheet) -> list[tuple[str, CardLine]]:
+    """Each line with its feature, from the columns feature, low, high, values and points."""
+    numbers, marks = _numbers(sheet)
+    values = _listed_values(sheet, marks)
+    lines = [
+        CardLine(sheet.row_name(row), points, _span(low, high, sheet, row), values.get(row, ()))
+        for row, (low, high, points) in enumerate(numbers.tolist())
+    ]
+    return list(zip(sheet.cells["feature"], lines, strict=True))
 
 
 def _numbers(sheet: Sheet) -> tuple[Floats, set[str]]:

@@ -19,6 +19,7 @@ _SPACES = " \u00a0\u202f"
 _SPACERS = f"{_SPACES}'\u2019"
 _CURRENCY = "[$€£¥₹]"
 _MOST_CODES = 4
+_VALUES_AT_EACH_END = 16
 _CODE_DISTANCE = 2
 """A code is at least this many times as far from zero as any quantity on its side."""
 
@@ -137,6 +138,12 @@ def likely_codes(values: Floats) -> list[float]:
     else:
         low = [-size for size in _far_out(-negative[::-1], r"9*[7-9]", if_alone=0.0)]
     return [*sorted(low), *_far_out(rest, r"9+[5-9]", if_alone=np.inf)]
+
+
+def at_each_end(values: Floats) -> Floats:
+    """The least and greatest few: enough to tell codes from quantities as all of them would."""
+    distinct = np.unique(values[np.isfinite(values)])
+    return np.append(distinct[:_VALUES_AT_EACH_END], distinct[-_VALUES_AT_EACH_END:])
 
 
 def _far_out(sizes: Floats, digits: str, if_alone: float) -> list[float]:

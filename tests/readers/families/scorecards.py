@@ -7,6 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from reachset import PointsTable
+from tests.points.fitted import toads_card
 from tests.readers.agreement import NUMBERS
 from tests.readers.family import EITHER_WAY, Family, regressor
 
@@ -28,6 +29,20 @@ age,,40,,0
 age,40,,,30
 home,,,own,45
 home,,,,0
+"""
+BINS = """variable,bin,points
+basepoints,,500
+income,"(-inf, 2500]%,%missing",0.1
+income,"(2500, 3400)",40.2
+income,"[3400, inf)",75
+debt,"(-inf, -0.5]",70
+debt,"(-0.5, inf]",35
+debt,0,90
+debt,nan,50
+age,"(0, 40]",0
+age,"(-inf, 0]%,%(40, inf)",30
+home,own,45
+home,"rent%,%free%,%boat",0
 """
 
 
@@ -52,10 +67,13 @@ def scorecard(estimator=LogisticRegression, behind=(), **settings):
     return fit
 
 
-def points_table(X, y):
-    with TemporaryDirectory() as folder:
-        Path(folder, "card.csv").write_text(CARD)
-        return PointsTable.from_csv(Path(folder, "card.csv"))
+def points_table(text):
+    def read(X, y):
+        with TemporaryDirectory() as folder:
+            Path(folder, "card.csv").write_text(text)
+            return PointsTable.from_csv(Path(folder, "card.csv"))
+
+    return read
 
 
 RAW = {"missing": True, "columns": WITH_HOME}
@@ -81,5 +99,13 @@ FAMILIES = [
         "linear",
         asks=({"approve": "score >= 430"}, {"approve": "score < 410"}),
     ),
-    Family("points table", points_table, "linear", ON_POINTS, **RAW),
+    Family("points table", points_table(CARD), "linear", ON_POINTS, **RAW),
+    Family("table of bins", points_table(BINS), "linear", ON_POINTS, **RAW),
+    Family(
+        "toad",
+        lambda X, y: toads_card(X, 1 - y),
+        "linear",
+        ({"approve": "score >= 500"}, {"approve": "P(1) < 0.3"}, {"approve": "P(0) < 0.3"}),
+        **RAW,
+    ),
 ]
