@@ -178,17 +178,6 @@ def _positive(scale: float) -> float:
     return scale
 
 
-def _function_applied(step: Any, row: Any, columns: list[Expression]) -> list[Expression]:
-    if step.func is np.clip and set(step.kw_args) == {"a_min", "a_max"}:
-        lows, highs = (
-            np.broadcast_to(step.kw_args[key], len(columns)) for key in ("a_min", "a_max")
-        )
-        return list(map(operations.clip, columns, lows, highs))
-    if not isinstance(step.func, np.ufunc) or step.kw_args:
-        raise Unconvertible("the FunctionTransformer's function is not known")
-    return [operations.apply(step.func, column) for column in columns]
-
-
 def _principal_components(step: Any, row: Any, columns: list[Expression]) -> list[Expression]:
     dtype = np.asarray(step.transform(row)).dtype
     weights = np.array(step.components_, dtype=np.float64)
@@ -387,14 +376,6 @@ STEPS = (
     ),
     StepReader(_known("MaxAbsScaler", "clip copy"), _max_abs_scaled),
     StepReader(_known("MinMaxScaler", "clip copy feature_range"), _min_max_scaled),
-    StepReader(
-        _known(
-            "FunctionTransformer",
-            """accept_sparse check_inverse feature_names_out func inv_kw_args inverse_func kw_args
-            validate""",
-        ),
-        compute=_function_applied,
-    ),
     StepReader(
         _known(
             "IncrementalPCA PCA TruncatedSVD",

@@ -13,10 +13,11 @@ import pandas as pd
 
 from reachset.errors import Unconvertible
 from reachset.expressions import Expression
+from reachset.margins.inputs import JointSource
 from reachset.models import Feed
-from reachset.readers import operations
+from reachset.readers import operations, tracing
 from reachset.readers.inputs import TracedInputs
-from reachset.readers.known import HOW_IT_RUNS, Known, columns_lost, extends, require_understood
+from reachset.readers.known import HOW_IT_RUNS, Known, columns_lost, require_understood
 from reachset.readers.lineage import Lineage, tabulated
 from reachset.readers.mixing import carried_through, columns_in, lineages_of
 from reachset.readers.reader import StepReader
@@ -64,14 +65,29 @@ class Tracer:
         name = type(step).__name__
         reader = next((reader for reader in self._step_readers if reader.knows.covers(step)), None)
         if reader is None:
-            raise Unconvertible(f"the step {name} is not one that reachset knows")
+            return self._traced(step, lineages, given)
         require_understood(step, reader.knows)
-        if extends(step, "sklearn", "FunctionTransformer") and step.func is None:
-            return lineages
         if reader.compute:
             return _computed(partial(reader.compute, step), given, name)
         followed = self.follow(reader, step, lineages, given)
         return carried_through(step.transform, given, followed) if given else followed
+
+    def _traced(
+        self, step: Any, lineages: list[Lineage], given: TracedInputs | None
+    ) -> list[Lineage]:
+        name = type(step).__name__
+        if tracing.FUNCTION_TRANSFORMER.covers(step):
+            require_understood(step, tracing.FUNCTION_TRANSFORMER)
+            if step.func is None:
+                return lineages
+        elif not tracing.is_own(step):
+            raise Unconvertible(f"the step {name} is not one that reachset knows")
+        is_derived = [not one.is_raw or isinstance(one.source, JointSource) for one in lineages]
+
+        def compute(row: Any, columns: list[Expression]) -> list[Expression]:
+            return tracing.trace(step, row, columns, is_derived).outputs
+
+        return _computed(compute, given, name)
 
     def follow(
         self, reader: StepReader, step: Any, lineages: list[Lineage], given: TracedInputs | None

@@ -1,0 +1,224 @@
+"""Runs the user's functions with a copy of their globals, in which every name is vetted.
+
+That is how `pd.concat` and `isinstance` reach the stand-ins without anything being patched, how
+the clock and random numbers are noticed, and why the user's own objects cannot change.
+"""
+
+import builtins
+import dis
+import inspect
+import linecache
+import sys
+import warnings
+from collections.abc import Callable
+from enum import Enum
+from functools import partial
+from itertools import pairwise
+from numbers import Number
+from pathlib import PurePath
+from traceback import walk_tb
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from reachset.readers.tracing.stand_ins import Refusal, Sealed, StandIn, recorded, unsealed
+from reachset.readers.tracing.tables import Table, nested, rearranged
+from reachset.readers.tracing.vocabulary import FUNCTIONS
+
+_PACKAGES = """catboost category_encoders feature_engine imblearn interpret lightgbm numpy
+optbinning pandas scipy sklearn statsmodels toad xgboost"""
+LIBRARIES = sys.stdlib_module_names.union(_PACKAGES.split())
+"""Packages whose code is never traced."""
+
+_BUILTINS = """abs all any bool dict enumerate filter float frozenset getattr int len list map max
+min object pow range reversed round set slice sorted str sum tuple zip"""
+_HARMLESS = {
+    *(getattr(builtins, name) for name in _BUILTINS.split()),
+    *(np.arange, np.dtype, np.errstate, np.finfo, np.linspace, pd.CategoricalDtype),
+    *(warnings.catch_warnings, warnings.filterwarnings, warnings.simplefilter),
+}
+_IMMUTABLE = (
+    *(type(None), type(...), type(pd.NA), Number, str, slice, range, frozenset, Enum),
+    *(np.generic, np.dtype, np.ufunc, pd.Index, pd.CategoricalDtype),
+)
+_QUESTIONS = (isinstance, hasattr, check_is_fitted, pd.api.types.is_numeric_dtype)
+"""They are asked of the real object, or of a sample of the same type."""
+
+
+class Sandbox:
+    def __init__(self) -> None:
+        self._admitted: dict[int, tuple[Any, Any]] = {}
+        self._is_unchanged: list[Callable[[], bool]] = []
+
+    def admit(self, value: Any) -> Any:
+        """What the traced code gets in place of this."""
+        if id(value) not in self._admitted:
+            # The value is kept, so that no other can take its id.
+            self._admitted[id(value)] = value, self._substitute(value)
+        return self._admitted[id(value)][1]
+
+    def require_unchanged(self) -> None:
+        if not all(is_unchanged() for is_unchanged in self._is_unchanged):
+            raise Refusal("it changes a list, dict or table that outlasts the call")
+
+    def _substitute(self, value: Any) -> Any:
+        kind = type(value)
+        if isinstance(value, _IMMUTABLE) or _is_harmless(value):
+            return value
+        if kind in (list, tuple, set, dict):
+            pairs = value.items() if kind is dict else ()
+            copy = {k: self.admit(v) for k, v in pairs} or kind(map(self.admit, value))
+            contents = _contents(copy)
+            self._is_unchanged.append(
+                lambda: list(map(id, contents)) == list(map(id, _contents(copy)))
+            )
+            return copy
+        if kind is np.ndarray:
+            array = value.copy()
+            array.flags.writeable = False
+            return array
+        if kind in (pd.Series, pd.DataFrame):
+            table = value.copy()
+            self._is_unchanged.append(partial(table.equals, value))
+            return table
+        if kind is partial:
+            return partial(
+                self.admit(value.func), *self.admit(value.args), **self.admit(value.keywords)
+            )
+        if kind is MethodType and is_users(value.__func__):
+            return partial(self.admit(value.__func__), self.admit(value.__self__))
+        return _Guarded(value, self)
+
+    def call(self, function: Any, /, *args: Any, **options: Any) -> Any:
+        if is_users(function):
+            return self._rebound(function)(*args, **options)
+        if function is print:
+            return None
+        if any(function is question for question in _QUESTIONS):
+            return function(*nested(_real, args), **nested(_real, options))
+        if any(function is known for known in FUNCTIONS):
+            seen: list[Any] = []
+            nested(seen.append, unsealed((args, options)))
+            is_new_table = function is pd.DataFrame and not args and "data" not in options
+            if is_new_table or any(isinstance(item, Table) for item in seen):
+                return recorded(FUNCTIONS[function], *args, **options)
+            return function(*args, **options)
+        if is_users(method := inspect.getattr_static(type(function), "__call__", None)):
+            return self.call(method, self.admit(function), *args, **options)
+        raise Refusal(f"{getattr(function, '__name__', type(function).__name__)} is not traced")
+
+    def _rebound(self, function: FunctionType) -> FunctionType:
+        _require_traceable(function.__code__)
+        cells = tuple(
+            CellType(self.admit(cell.cell_contents)) for cell in function.__closure__ or ()
+        )
+        names, defaults = _Globals(function, self), self.admit(function.__defaults__)
+        copy = FunctionType(function.__code__, names, None, defaults, cells)
+        copy.__kwdefaults__ = self.admit(function.__kwdefaults__)
+        return copy
+
+
+def is_users(function: Any) -> bool:
+    if not isinstance(function, FunctionType):
+        return False
+    return function.__globals__.get("__name__", "").partition(".")[0] not in LIBRARIES
+
+
+def _is_harmless(value: Any) -> bool:
+    if isinstance(value, type) and issubclass(value, np.generic | Exception):
+        return True
+    is_math = inspect.isbuiltin(value) and value.__module__ == "math"
+    return is_math or any(value is harmless for harmless in _HARMLESS)
+
+
+def _contents(container: Any) -> list[Any]:
+    return [*container, *(container.values() if isinstance(container, dict) else ())]
+
+
+def _real(value: Any) -> Any:
+    if isinstance(value, StandIn):
+        return value._held.sample()
+    if isinstance(value, Sealed):
+        return value._held if isinstance(value, _Guarded) else value._refuse()
+    return value
+
+
+class _Globals(dict[str, Any]):
+    def __init__(self, function: FunctionType, sandbox: Sandbox) -> None:
+        def imported(name: str, _globals: Any, *args: Any) -> Any:
+            return sandbox.admit(__import__(name, function.__globals__, *args))
+
+        super().__init__(__builtins__={"__import__": imported})
+        self._names, self._sandbox = vars(builtins) | function.__globals__, sandbox
+
+    def __missing__(self, name: str) -> Any:
+        return self._sandbox.admit(self._names[name])
+
+
+class _Guarded(Sealed):
+    """A module, function or other object, whose attributes and calls go through the sandbox."""
+
+    _sandbox: Sandbox
+
+    def __init__(self, held: Any, sandbox: Sandbox) -> None:
+        reason = f"a {type(held).__name__} is used in a way that is not traced"
+        vars(self).update(_held=held, _sandbox=sandbox, _reason=reason)
+
+    def __getattr__(self, name: str) -> Any:
+        held = self._held
+        found = None if isinstance(held, ModuleType) else inspect.getattr_static(held, name, None)
+        if isinstance(found, property):
+            return self._sandbox.call(found.fget, self)
+        is_inert = isinstance(
+            found, FunctionType | staticmethod | classmethod | MemberDescriptorType
+        )
+        if hasattr(type(held), "__getattr__") or (hasattr(type(found), "__get__") and not is_inert):
+            self._refuse()
+        return self._sandbox.admit(getattr(held, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise Refusal(f"it sets {name}, which outlasts the call")
+
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        return self._sandbox.call(self._held, *args, **options)
+
+    def __getitem__(self, key: Any) -> Any:
+        if self._held is not np.c_:
+            self._refuse()
+        return recorded(rearranged, np.c_.__getitem__, key)
+
+
+def _require_traceable(code: CodeType) -> None:
+    """Some statements could take another path on real rows, and no stand-in would notice."""
+    for this, following in pairwise(dis.get_instructions(code)):
+        name, reason = this.opname, None
+        if name == "PUSH_EXC_INFO" and following.opname != "WITH_EXCEPT_START":
+            reason = "whether `try` meets an error may depend on the data"
+        elif name == "STORE_GLOBAL" or (name == "STORE_DEREF" and this.argval in code.co_freevars):
+            reason = f"it sets {this.argval}, which outlasts the call"
+        elif name == "MATCH_CLASS" or (name == "LOAD_ATTR" and this.argval == "__class__"):
+            reason = "a class is tested by other means than isinstance"
+        elif isinstance(this.argval, CodeType):
+            _require_traceable(this.argval)
+        if reason:
+            lines = (line for _, end, line in code.co_lines() if end > this.offset and line)
+            raise Refusal(reason, code, next(lines, code.co_firstlineno))
+
+
+def place_of(error: BaseException, function: Any) -> str:
+    """The line of the user's code at which tracing the function stopped."""
+    places = [
+        (frame.f_code, line)
+        for frame, line in walk_tb(error.__traceback__)
+        if isinstance(frame.f_globals, _Globals)
+    ]
+    if isinstance(error, Refusal) and error.args[1:]:
+        places.append(error.args[1:])
+    if not places and not is_users(function):
+        return ""
+    code, line = places[-1] if places else (function.__code__, function.__code__.co_firstlineno)
+    text = linecache.getline(code.co_filename, line).strip()
+    return f" at {PurePath(code.co_filename).name}, line {line}" + (f" (`{text}`)" if text else "")
