@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -15,9 +16,8 @@ from tests.shorthand import action_set, audit, free
 X, Y = applicants()
 CODES = {"since": [-7, -8]}
 RISING = {"actionable": True, "direction": "up"}
-ACTIONS = action_set(
-    since={"type": "integer", "special": CODES["since"], "max_increase": 6, **RISING}
-)
+SINCE = {"type": "integer", "special": CODES["since"], "max_increase": 6, **RISING}
+ACTIONS = action_set(since=SINCE)
 BINS, TOADS = "variable,bin,points\n", "name,value,score\n"
 
 
@@ -97,6 +97,8 @@ def test_toads_card_gives_points_and_probabilities_but_no_labels():
     assert auditor.audit(X[:60]).verdicts.verdict.equals(by_points.verdicts.verdict)
     with pytest.raises(ModelError, match="approve='score >= 600'"):
         audit(real, X, ACTIONS)
+    with pytest.raises(ModelError, match="ranges for 'income'"):
+        audit(real, X.astype({"income": object}), ACTIONS, approve="score > 0")
     with pytest.raises(ModelError, match="not fitted"):
         audit(type(real)(), X, ACTIONS, approve="score > 0")
 
@@ -243,3 +245,15 @@ def test_a_card_may_stand_behind_steps_that_work_out_its_features(card):
     model = make_pipeline(step, ours.with_special({"a": [-7]}))
     found = audit(model, *given, approve="score >= 2").verdicts
     assert found.verdict.tolist() == ["no_recourse", "approved", "recourse"]
+
+
+def test_a_card_of_mixed_columns_is_converted(card):
+    people = X.loc[X.since >= 0, ["income", "since"]].dropna()[:40] / [100, 1]
+    step = PCA(1).set_output(transform="pandas").fit(people)
+    ours = card(f'{BINS}pca0,"(-inf, 2]",0\npca0,"(2, inf)",1\n')
+    sides = {"type": "real", "actionable": True, "max_increase": 4, "max_decrease": 4}
+    actions = action_set(income=sides, since=sides)
+    found = audit(make_pipeline(step, ours), people, actions, approve="score > 0").verdicts
+    highest = step.transform(people)["pca0"] + 4 * np.abs(step.components_).sum()
+    assert (found.verdict == "no_recourse").tolist() == (highest <= 2).tolist()
+    assert set(found.verdict) == {"approved", "recourse", "no_recourse"}

@@ -107,10 +107,10 @@ class _ScorecardAdapter:
     """A Scorecard does not show its classes, and a Pipeline cannot ask one for its points."""
 
     def __init__(self, model: Any) -> None:
-        estimator = getattr(unwrap(model).steps[-1], "estimator_", None)
-        if estimator is None:
+        card = unwrap(model).steps[-1]
+        if (estimator := getattr(card, "estimator_", None)) is None:
             raise ModelError("the model is not fitted. Call its fit first.")
-        self.predict, self.score = model.predict, behind_steps(model, "score")
+        self.predict, self.score = model.predict, behind_steps(model, card.score)
         if hasattr(estimator, "classes_"):
             self.classes_ = estimator.classes_
         if hasattr(estimator, "predict_proba"):

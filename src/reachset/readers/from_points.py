@@ -49,10 +49,9 @@ def card_of(model: Any) -> PointsTable | None:
     return next((last for last in unwrap(model).steps[-1:] if isinstance(last, PointsTable)), None)
 
 
-def behind_steps(model: Any, method: str) -> Callable[[Any], Any]:
-    """A method of the card in which a model ends, since a Pipeline cannot ask one for points."""
-    *steps, card = unwrap(model).steps
-    return partial(_ask_after, steps, getattr(card, method))
+def behind_steps(model: Any, ask: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`ask`, after the steps before a model's card. A Pipeline cannot ask one for its points."""
+    return partial(_ask_after, unwrap(model).steps[:-1], ask)
 
 
 def _ask_after(steps: Sequence[Any], ask: Callable[[Any], Any], data: Any) -> Any:
@@ -91,5 +90,5 @@ READER = Reader(
     "reachset",
     lambda card: Intake(list(card.features)),
     _read,
-    scorer=partial(behind_steps, method="score"),
+    scorer=lambda model: behind_steps(model, unwrap(model).steps[-1].score),
 )

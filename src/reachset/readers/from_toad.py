@@ -1,6 +1,7 @@
 """Reads toad's ScoreCard, whose `predict` gives points, and whose probabilities follow those."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from reachset.arrays import Floats
-from reachset.errors import ModelError
+from reachset.errors import DataError, ModelError
 from reachset.labels import value_of
 from reachset.models import score_by_convention
 from reachset.readers.from_points import behind_steps, lineages_by_name, sum_of_floats
@@ -34,13 +35,29 @@ class _ScorecardAdapter:
     classes_ = (0, 1)
 
     def __init__(self, model: Any) -> None:
-        if not unwrap(model).steps[-1].rules:
+        pipeline = unwrap(model)
+        if not (card := pipeline.steps[-1]).rules:
             raise ModelError("the model is not fitted. Call its fit first.")
         # A plain Pipeline takes the card for unfitted. A subclass may have a policy of its own.
+        is_plain = all(type(wrapper) is Pipeline for wrapper in pipeline.wrappers)
         self.score, self.predict_proba = (
-            behind_steps(model, method) if type(model) is Pipeline else getattr(model, method)
-            for method in ("predict", "predict_proba")
+            behind_steps(model, partial(_ask, card, name)) if is_plain else getattr(model, name)
+            for name in ("predict", "predict_proba")
         )
+
+
+def _ask(card: Any, method: str, data: pd.DataFrame) -> Any:
+    """toad would bin text in alphabetical order, with "900" above "2500", and say nothing."""
+    for name in card.rules:
+        bins = card.combiner[name]
+        if len(bins) and _are_splits(bins) and np.asarray(data[name]).dtype == object:
+            raise DataError(f"the card has ranges for {name!r}. Give it a dtype of numbers.")
+    return getattr(card, method)(data)
+
+
+def _are_splits(bins: Any) -> bool:
+    """With NaN last if a missing value has a bin of its own. Other bins are groups of labels."""
+    return bool(bins.ndim == 1 and np.issubdtype(bins.dtype, np.number))
 
 
 @dataclass(frozen=True)
@@ -61,8 +78,7 @@ class _Scorecard(ModelReading):
 
 
 def _binned(lineage: Lineage, bins: Any) -> Lineage:
-    """`bins` holds the splits, with NaN last if a missing value has a bin, or groups of labels."""
-    if bins.ndim == 1 and np.issubdtype(bins.dtype, np.number):
+    if _are_splits(bins):
         return lineage.cut_below(bins[~np.isnan(bins)]).flat()
     labels = (value_of(label) for group in bins for label in np.ravel(np.array(group, object)))
     return lineage.cut_around([label for label in labels if isinstance(label, float)]).flat()
