@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import (
     against_peers,
+    blanks,
     checks,
     forest,
     heloc,
@@ -38,6 +39,7 @@ USUAL = {
     "pipelines": pipelines.as_built,
     "repair": repair.repairs,
     "several": several.five_models,
+    "blanks": blanks.heloc_with_blanks,
 }
 BENCHMARKS = USUAL | {"dice": against_peers.dice_agreement}
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")

@@ -1,6 +1,7 @@
 """Random action sets with codes, a `start`, limits from columns, formulas and budgets.
 
-Their sets are listed here by trying every own action, with no code of the package.
+Their sets are listed here by trying every own action, with no code of the package. So are the
+widened sets of rows in which a blank keeps a rule from being tested.
 """
 
 import itertools
@@ -26,7 +27,9 @@ FORMULAS = {
 
 
 class PersonalWorld:
-    def __init__(self, seed):
+    def __init__(self, seed, gaps=False):
+        """With `gaps`, some cells are missing, and formulas have few values, to list them all."""
+        self.gaps = gaps
         rng = np.random.default_rng(seed)
 
         def pick(*options):
@@ -75,8 +78,10 @@ class PersonalWorld:
         self.data.loc[self.data.index[::15], "r"] = -9.0 if self.formulas else 0.0
         merit = self.data.clip(-2, 5) @ rng.normal(size=6) + rng.normal(0, 0.5, len(self.data))
         self.y = (merit > merit.quantile(0.75)).astype(int)
+        if gaps:
+            self.data = self.data.mask(rng.random(self.data.shape) < 0.15)
         X = self.data.assign(cash=rng.choice([0, 1, 1.5, 3, -1, np.nan], len(self.data)))
-        self.X = X[X["b"] + X["c"] <= (self.total or 99)]
+        self.X = X[~(X["b"] + X["c"] > (self.total or 99))]
 
     def _draw_formulas(self, pick):
         formulas = {"r": pick(*[*FORMULAS][:-1])} | pick({}, {}, {"s": [*FORMULAS][-1]})
@@ -88,7 +93,7 @@ class PersonalWorld:
                 "decimals": decimals,
                 "bounds": pick([-20, 20], [-4, 2]),
                 "special": [-9],
-            }
+            } | ({"type": "integer", "decimals": 0, "bounds": [-4, 2]} if self.gaps else {})
         return formulas
 
     def _value(self, name, table):
@@ -101,39 +106,61 @@ class PersonalWorld:
     def _inputs(self, name):
         return re.findall(r"\b[a-z]\b", self.formulas[name])
 
-    def held(self, label):
-        """The features of the blocks in which a formula reads a special code."""
-        row, ties = self.X.loc[label], [{source, target} for source, target, _ in self.links]
-        ties += [{"b", "c"}] * bool(self.total) + [{"r", "c"}] * bool(self.ceiling)
-        ties += [{name, *self._inputs(name)} for name in self.formulas]
-        inputs = (name for follower in self.formulas for name in self._inputs(follower))
-        held = {name for name in inputs if row[name] in self.features[name]["special"]}
-        for tie in ties * len(ties):
-            held |= tie if tie & held else set()
-        return held
+    def _is_blank(self, row, name):
+        return pd.isna(row[name]) or row[name] in self.features.get(name, {}).get("special", ())
 
-    def reachable(self, label):
-        """Each end point, with its `cost` and the features that it `acts_on`."""
-        row, held = {"wait": self.features["wait"]["start"], **self.X.loc[label]}, self.held(label)
-        choices = ([0] if name in held else self._own(row, name) for name in NAMES)
-        own = pd.DataFrame(itertools.product(*choices), columns=NAMES)
+    def loose(self, label):
+        """The formulas' cells that are filled, though an input is blank, and that might move."""
+        row, moving = self.X.loc[label], {k for k in NAMES if self.features[k]["actionable"]}
+        for source, target, _ in self.links:
+            moving |= {target} if source in moving else set()
+        for name in self.formulas:
+            moving |= {name} if moving & {*self._inputs(name)} else set()
+        filled = (k for k in self.formulas if k in moving and not self._is_blank(row, k))
+        return [k for k in filled if any(self._is_blank(row, one) for one in self._inputs(k))]
+
+    def reachable(self, label, widened=False):
+        """Each end point, with its `cost` and the features that it `acts_on`.
+
+        A loose cell takes up to eleven whole values in the `widened` set: all, if there are gaps.
+        """
+        row, loose = (
+            {"wait": self.features["wait"]["start"], **self.X.loc[label]},
+            self.loose(label),
+        )
+        choices = {name: self._own(row, name) for name in NAMES}
+        for name in loose if widened else ():
+            values = [row[name], -20, 20, *range(-4, 4)]
+            choices[name] = sorted({*pd.Series(values)[lambda v, k=name: self._fits(k, v)]})
+        chosen = pd.MultiIndex.from_product(choices.values(), names=choices).to_frame(index=False)
+        own = chosen[NAMES]
         change, allowed = own.copy(), np.ones(len(own), dtype=bool)
-        for name in NAMES:
+        for name in (name for name in NAMES if not self._is_blank(row, name)):
             feature = self.features[name]
-            if row[name] in feature.get("special", ()):
-                continue
             for source, _, scale in (link for link in self.links if link[1] == name):
                 change[name] += scale * change[source]
             end = row[name] + change[name]
             allowed &= end.between(*feature["bounds"]) & ~end.isin(feature.get("special", ()))
         ends = (change + [row[name] for name in NAMES]).assign(r=row["r"], s=row["s"])
-        for name in (name for name in self.formulas if row[name] != -9):
-            inputs = self._inputs(name)
-            touched = (ends[inputs] != [row[one] for one in inputs]).any(axis=1)
-            ends[name] = self._value(name, ends).where(touched, row[name])
-            allowed &= self._fits(name, ends[name])
-        allowed &= ends["b"] + ends["c"] <= (self.total or 99)
-        allowed &= (ends["r"] < (self.ceiling or 99)) | (change["c"] <= 0)
+
+        def touched(names):
+            return ((ends[names] - [row[name] for name in names]).abs() > 0).any(axis=1)
+
+        for name in (name for name in self.formulas if not self._is_blank(row, name)):
+            if name not in loose:
+                ends[name] = self._value(name, ends).where(touched(self._inputs(name)), row[name])
+                allowed &= self._fits(name, ends[name])
+            elif widened:
+                ends[name] = chosen[name]
+            else:
+                allowed &= ~touched(self._inputs(name))
+        for given, names, holds in (
+            (self.total, ["b", "c"], ends["b"] + ends["c"] <= (self.total or 0)),
+            (self.ceiling, ["r", "c"], (ends["r"] < (self.ceiling or 0)) | (change["c"] <= 0)),
+        ):
+            if given:
+                is_tested = not any(pd.isna(row[name]) for name in names)
+                allowed &= holds if is_tested else widened | ~touched(names)
         costs = own.abs() * [self.features[name]["cost"] for name in NAMES]
         for budget in self.budgets:
             among = budget["features"] or NAMES
@@ -145,14 +172,13 @@ class PersonalWorld:
 
     def _own(self, row, name):
         feature, start = self.features[name], row[name]
-        if not feature["actionable"] or start in feature.get("special", ()):
+        if not feature["actionable"] or self._is_blank(row, name):
             return [0]
 
         def limit(key, forbidden_by):
             given = feature.get(key, 9)
             if isinstance(given, str):
-                is_code = row[given] in self.features.get(given, {}).get("special", ())
-                given = row[given] if row[given] > 0 and not is_code else 0
+                given = 0 if self._is_blank(row, given) else max(row[given], 0)
             return given * (feature.get("direction") != forbidden_by)
 
         low = max(-limit("max_decrease", "up"), feature["bounds"][0] - start)

@@ -57,6 +57,17 @@ def _codes(columns: Iterable[Any]) -> Iterator[Ints]:
             yield value_codes(np.array([type(cell) for cell in column], dtype=object))
 
 
+def rows_by_pattern(marks: Bools) -> Iterator[tuple[Ints, Bools]]:
+    """For each distinct line of `marks`: the rows that have it, and the line.
+
+    >>> [rows.tolist() for rows, _ in rows_by_pattern(np.array([[True], [False], [True]]))]
+    [[0, 2], [1]]
+    """
+    first, kinds = distinct_rows(marks.T[marks.any(axis=0)], len(marks))
+    for kind, row in enumerate(first.tolist()):
+        yield np.flatnonzero(kinds == kind), marks[row]
+
+
 def runs(lengths: Ints) -> tuple[Ints, Ints]:
     """For runs of these lengths laid end to end: each item's run, and its place in the run.
 

@@ -33,8 +33,7 @@ class Reason(Enum):
     MODEL_CHANGED = "the model approved a point once, then denied it"
     FAILS_CHECKER = "the action found fails the plain checker, by rounding"
     KNOCKED_OUT = "no allowed action passes {}"
-    HELD_STILL = "a missing value holds {} still"
-    HELD_BY_CODE = "a special code that a formula reads holds {} still"
+    UNTESTED = "{} cannot be tested on a missing value or a special code, and may allow more"
     STEP_MISSES_BOUND = (
         "the last step of {} just misses its bound, and a constraint magnifies the gap; "
         "give the step more digits"
@@ -53,7 +52,7 @@ class Reason(Enum):
                 return "Audit again with a larger budget."
             case Reason.TOO_LARGE_TO_LIST | Reason.NONE_TRIED_APPROVED | Reason.NO_SAMPLE_APPROVED:
                 return "Audit again with a larger budget, or give the features coarser steps."
-            case Reason.HELD_STILL | Reason.HELD_BY_CODE:
+            case Reason.UNTESTED:
                 return "Fill in the true value, and audit again."
             case Reason.STEP_MISSES_BOUND:
                 return "Correct the step in the action set, and audit again."

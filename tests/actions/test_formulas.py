@@ -83,7 +83,7 @@ def test_a_linkage_cannot_name_a_formula():
         with_formula("a / b", [{"kind": "linkage", "source": "a", "targets": {"r": 1}}])
 
 
-def test_rows_that_disagree_are_invalid_and_blank_inputs_hold_the_block():
+def test_rows_that_disagree_are_invalid_and_blank_inputs_leave_the_cell_untested():
     X = pd.DataFrame(
         [(1, 3, 0.33), (1, 3, 1 / 3), (1, 3, 0.34), (1, 0, 0), (1, -1, 7), (np.nan, 3, 1)],
         columns=["a", "b", "r"],
@@ -95,7 +95,7 @@ def test_rows_that_disagree_are_invalid_and_blank_inputs_hold_the_block():
     )
     notes = result.verdicts["note"]
     assert notes[2] == "'r' disagrees with its formula"
-    assert notes[4].startswith("a special code") and notes[5].startswith("a missing value")
+    assert notes[4:].str.startswith("the formula of 'r' cannot be tested").all()
     points = actions.reachable_set(X.iloc[1]).to_frame().set_index(["a", "b"])["r"]
     assert (points[1, 3], points[2, 6], len(points)) == (1 / 3, 0.33, 11 * 10)
 

@@ -132,7 +132,7 @@ def test_a_range_that_a_knock_out_leaves_finite_is_covered():
     assert letters(result) == "n"
 
 
-def test_a_block_that_a_gap_holds_still_proves_nothing_about_its_other_features():
+def test_a_constraint_that_cannot_be_tested_knocks_nobody_out():
     X = pd.DataFrame({"a": [0, 0, np.nan], "b": [np.nan, np.nan, 0], "late": [0, 1, 0]})
     actions = action_set(at_most(5, "a", "b"), a=free("integer", 3), b=free("integer", 3))
     assert letters(audit(anyone, X, actions, approve=["a >= 1", "late == 0"])) == "unn"

@@ -69,8 +69,8 @@ def test_cutoffs_that_tie_with_best_scores_equal_brute_force(seed, kind, sign, e
 
 @pytest.mark.parametrize("sign", ["<", "<=", ">", ">="])
 def test_each_line_is_the_summary_of_an_audit_at_that_cutoff(sign):
-    """Row 3 is invalid, and a missing value holds the block of row 4."""
-    X = pd.DataFrame({"a": [0, 1, 2, 7, np.nan, 3, 3], "b": [0, 2, 3, 0, 1, 1, 1], "c": 1})
+    """Row 3 is invalid, and a missing value keeps a rule of row 4 from being tested."""
+    X = pd.DataFrame({"a": [0, 1, 2, 7, np.nan, 3, 3], "b": [0, 2, 3, 0, 2, 1, 1], "c": 1})
     actions = action_set(
         at_most(5, "a", "b"),
         a=free("integer", 4, max_increase=1, max_decrease=1),
@@ -81,7 +81,7 @@ def test_each_line_is_the_summary_of_an_audit_at_that_cutoff(sign):
     def points(table):
         return table["a"].fillna(0) + 2 * table["b"] + table["c"]
 
-    cutoffs = [9.0, 1.0, 4.0, 6.0, 6.5, 12.0]
+    cutoffs = [9.0, 1.0, 3.0, 4.0, 6.0, 6.5, 12.0]
     curve = audit(points, X, actions, approve=[f"score {sign} 6", "b >= 1"]).cutoff_curve(cutoffs)
     expected = audited(points, X, actions, f"score {sign}", cutoffs, ["b >= 1"])
     pd.testing.assert_frame_equal(curve, expected)

@@ -12,7 +12,7 @@ VERDICT_AT = {-1: "invalid", 0: "unknown", 5: "no_recourse", 8: "recourse", 9: "
 
 @pytest.fixture(scope="module")
 def result():
-    """A level can rise by one. A missing debt holds the row's block still, so it is unknown."""
+    """A level can rise by one. Without a debt that would do, but the limit cannot be tested."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"level": rng.choice(list(VERDICT_AT), 300)}, rng.permutation(300))
     table["debt"] = np.where(table["level"] == 0, np.nan, 0)
@@ -21,7 +21,7 @@ def result():
     limit = {"kind": "limit", "features": ["level", "debt"], "max": 20}
     features = {"level": level, "debt": {"type": "integer"}}
     actions = ActionSet.from_dict({"features": features, "constraints": [limit]})
-    return audit(lambda t: t.level >= 9, table, actions)
+    return audit(lambda t: t.level >= np.where(t.debt.isna(), 1, 9), table, actions)
 
 
 def by_hand(levels):

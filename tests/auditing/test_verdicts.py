@@ -4,7 +4,7 @@ import pytest
 
 from reachset.auditing.verdicts import NO_RECOURSE
 from tests.auditing.scenes import SCENES, scene
-from tests.shorthand import action_set, at_most, audit, free, linear
+from tests.shorthand import action_set, audit, free, linear
 
 
 @pytest.mark.parametrize(("seed", "engine"), [*SCENES, (3, "mip")])
@@ -22,19 +22,6 @@ def test_the_closest_points_are_reachable_and_the_best_where_that_is_known(seed,
         if engine in ("linear", "exhaustive"):
             merit = given.scores[reachable] if engine == "linear" else costs
             assert merit[at] == pytest.approx(merit.max())
-
-
-@pytest.mark.parametrize(("rent_moves", "verdict"), [(False, "no_recourse"), (True, "unknown")])
-def test_a_missing_value_hides_a_proof_only_if_it_holds_something_still(rent_moves, verdict):
-    actions = action_set(
-        at_most(9, "debt", "rent"),
-        savings=free("integer", 2),
-        debt={"type": "real"},
-        rent=free("integer", 2) | {"actionable": rent_moves},
-    )
-    X = pd.DataFrame({"savings": [0], "debt": np.nan, "rent": 1})
-    result = audit(lambda table: 1 * (table["savings"] >= 6), X, actions)
-    assert result.verdicts["verdict"].tolist() == [verdict]
 
 
 @pytest.mark.parametrize("top", [1e9, 1e13, 1e15])

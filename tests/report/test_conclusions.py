@@ -217,12 +217,13 @@ def test_a_long_cutoff_is_short_and_no_denial_seems_to_reach_it(rule, words):
 
 
 def test_the_profiles_leave_out_a_missing_value_that_leaves_a_row_undecided():
-    """The second person fits the profile's words, but their missing age holds `level` still."""
+    """The second person fits the profile's words, but without an age their `ratio` may be any."""
     table = pd.DataFrame({"level": [0, 0, 1, 9], "age": [30, np.nan, 40, 50]})
-    features = {"level": free("integer", 9, max_increase=2), "age": {"type": "integer"}}
-    wait = {"kind": "linkage", "source": "level", "targets": {"age": 1}}
-    actions = ActionSet.from_dict({"features": features, "constraints": [wait]})
-    result = audit(scoring(0.0, level=1), table, actions, approve="score >= 7")
+    table["ratio"] = (table["level"] / table["age"]).fillna(0)
+    ratio = {"type": "real", "formula": "level / age", "bounds": [0, 9]}
+    level, age = free("integer", 9, max_increase=2), {"type": "integer", "bounds": [18, 99]}
+    actions = ActionSet.from_dict({"features": {"level": level, "age": age, "ratio": ratio}})
+    result = audit(scoring(0.0, level=1, ratio=1), table, actions, approve="score >= 7")
     why = explain(result)
     assert why.regions[0].contains(table).tolist() == [True, False, True, False]
     section = html_report(result, explanations=why).partition('id="regions"')[2].split("</p>")[0]

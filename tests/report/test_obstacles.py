@@ -12,7 +12,7 @@ def test_each_row_is_told_its_own_values():
         [
             (1, 1, 0.1, 10, 0, 9),
             (1, np.nan, 0.1, 10, 0, 9),
-            (np.nan, np.nan, 0.1, 10, 0, 9),
+            (1, np.nan, 0.1, np.nan, 0, 9),
             (6, 5, 0.6, 10, 0, 9),
             (1, 1, 0.7, 10, 0, 9),
             (1, 1, 0.1, 10, 4, 3),
@@ -33,7 +33,7 @@ def test_each_row_is_told_its_own_values():
     assert [one.split(". ")[0] for one in words] == [
         "",
         "Open cards is missing",
-        "debt is missing and Open cards is missing",
+        "Open cards is missing and pay is missing",
         "debt is 6 and Open cards is 5",
         "dti is 0.7, debt is 1 and pay is 10",
         "late is 4 and most is 3",

@@ -112,7 +112,7 @@ def test_a_side_effect_is_kept_in_the_wider_set():
     assert verdicts[["verdict", "engine"]].to_numpy().tolist() == [["recourse", "trees"]]
 
 
-def test_a_missing_value_still_holds_its_block():
+def test_an_action_in_a_wider_set_does_not_count_if_its_constraint_cannot_be_tested():
     X = pd.DataFrame({"a": [0.0, 0, 8, 8], "b": [np.nan, 0, 0, np.nan]})
     actions = action_set(at_most(9, "a", "b"), a=free("real", 9), b=free("real", 9))
     verdicts = audit(DecisionTreeClassifier().fit(X, [0, 0, 1, 1]), X[:2], actions).verdicts

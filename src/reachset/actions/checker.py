@@ -9,7 +9,6 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, TypeAlias, assert_never
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from reachset.actions.constraints import (
     Budget,
@@ -100,15 +99,14 @@ def affords(spec: Spec, start: Floats, end: Floats) -> Bools:
 
 
 def checks(spec: Spec, start: Floats, end: Floats, caps: Caps) -> Iterator[Check]:
-    """Every rule: those of each feature, then the formulas, then the constraints."""
+    """Every rule: what blanks forbid, those of each feature, the formulas, the constraints."""
     moves = _Moves.between(spec, np.asfortranarray(start), np.asfortranarray(end))
     start, own, end, roundings = moves
-    missing, held = np.isnan(start), _held(spec, start)
+    missing = np.isnan(start)
+    yield from _blank_checks(spec, moves)
     for k, (name, feature) in enumerate(spec.features.items()):
         it, exempt = repr(name), missing[:, k]
         yield Check("fixed", it, "cannot go missing or appear", exempt == np.isnan(end[:, k]))
-        stays = _equal(own[:, k], 0, roundings[k])
-        yield Check("fixed", it, "is held by a missing value", ~held[:, k] | stays)
         if feature.special:
             coded, lands = feature.is_special(start[:, k]), feature.is_special(end[:, k])
             kept = _equal(end[:, k], start[:, k])
@@ -145,21 +143,34 @@ def _equal(value: Floats, other: Floats | float, rounding: Floats | float = 0.0)
     return np.asarray(np.abs(value - other) <= forgiven(rounding))
 
 
+# Blanks
+
+
+def _blank_checks(spec: Spec, moves: _Moves) -> Iterator[Check]:
+    """A rule that cannot be tested is sure to hold only while its features are left alone."""
+    start, own, end, roundings = moves
+
+    def are_zero(amounts: Floats, columns: Iterable[int]) -> Bools:
+        zeros = [_equal(np.nan_to_num(amounts[:, k]), 0, roundings[k]) for k in columns]
+        return np.asarray(np.all(zeros, axis=0))
+
+    for bound in spec.formulas:
+        if (untested := _reads_blank(bound, spec, start) & ~_is_kept(bound, spec, start)).any():
+            it, alone = repr(spec.names[bound.column]), are_zero(end - start, bound.inputs)
+            fault = "reads a missing value or a special code, so its formula's inputs must stay"
+            yield Check("fixed", it, fault, ~untested | alone)
+    for number, rule in enumerate(spec.constraints, start=1):
+        columns = [spec.column[name] for name in rule.names]
+        untested = np.asarray(np.isnan(start[:, columns]).any(axis=1))
+        if untested.any() and not isinstance(rule, Linkage):
+            alone = are_zero(end - start, columns)
+            if isinstance(rule, Joint) and rule.binds == "own":
+                alone &= are_zero(own, columns)
+            fault = "reads a missing value, so its features must stay"
+            yield Check("constraint", constraint_name(number, rule), fault, ~untested | alone)
+
+
 # Features
-
-
-def _held(spec: Spec, start: Floats) -> Bools:
-    """A missing value, or a code that a formula reads, holds still all that is tied to it."""
-    held = spec.blanks(start)
-    if spec.couplings and held.any():
-        groups = DisjointSet(name for names in spec.couplings for name in names)
-        for first, *others in spec.couplings:
-            for name in others:
-                groups.merge(first, name)
-        for names in groups.subsets():
-            columns = [spec.column[name] for name in names]
-            held[:, columns] = held[:, columns].any(axis=1, keepdims=True)
-    return held
 
 
 def _feature_checks(
@@ -202,9 +213,11 @@ def fit_formulas(spec: Spec, start: Floats) -> Iterator[Bools]:
     """For each formula, the rows whose own cell agrees with it, or cannot be compared with it."""
     if not spec.formulas:
         return
-    blanks, roundings = spec.blanks(start), spec.roundings(start, start)
+    roundings = spec.roundings(start, start)
     for bound in spec.formulas:
-        exempt = _is_kept(bound, spec, start) | blanks[:, bound.inputs].any(axis=1)
+        # Whatever a blank hides, no formula gives an infinite value.
+        is_untested = _reads_blank(bound, spec, start) & np.isfinite(start[:, bound.column])
+        exempt = _is_kept(bound, spec, start) | is_untested
         yield exempt | _is_near(bound, start, roundings, rounded=False)
 
 
@@ -221,8 +234,12 @@ def _follows(bound: ColumnFormula, spec: Spec, moves: _Moves) -> Bools:
 
 
 def _is_kept(bound: ColumnFormula, spec: Spec, start: Floats) -> Bools:
-    cells = start[:, bound.column]
-    return np.asarray(np.isnan(cells) | spec.feature_at(bound.column).is_special(cells))
+    return spec.feature_at(bound.column).is_blank(start[:, bound.column])
+
+
+def _reads_blank(bound: ColumnFormula, spec: Spec, start: Floats) -> Bools:
+    blanks = [spec.feature_at(k).is_blank(start[:, k]) for k in bound.inputs]
+    return np.asarray(np.any(blanks, axis=0))
 
 
 def _is_near(

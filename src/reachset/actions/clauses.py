@@ -10,9 +10,19 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from reachset.actions.constraints import Quota
+from reachset.actions.blanks import loose_cells
+from reachset.actions.constraints import Joint, Linkage, Quota
 from reachset.actions.formulas import ColumnFormula
-from reachset.actions.lowering import AllOf, AnyOf, Clause, Range, Term, outside, terms_of
+from reachset.actions.lowering import (
+    AllOf,
+    AnyOf,
+    Clause,
+    Range,
+    Term,
+    left_alone,
+    outside,
+    terms_of,
+)
 from reachset.actions.origins import Origins
 from reachset.actions.spec import Spec
 from reachset.tolerance import EPSILON, TOLERANCE
@@ -58,11 +68,11 @@ class ActionSpace(NamedTuple):
     """Own actions are whole multiples of this, as are `low` and `high`; 0 if continuous."""
     rules: tuple[Rule, ...]
     bypassed: tuple[int, ...] = ()
-    """The targets that hold a special code, which linkages pass by."""
+    """The targets that are blank, which linkages pass by."""
     formulas: tuple[ColumnFormula, ...] = ()
     """The formulas whose inputs can move. The rules take each one's change for its own action."""
     start: tuple[float, ...] = ()
-    """Given only with those, since it keeps starts from sharing a space."""
+    """Given only with those, since it keeps starts from sharing a space. Missing is 0."""
     quotas: tuple[Quota, ...] = ()
     """Only a whole row's space has them."""
 
@@ -76,15 +86,16 @@ class ActionSpace(NamedTuple):
 
 
 def spaces_of(origins: Origins) -> list[ActionSpace]:
-    """One for each start. Starts must be valid and have no missing value."""
+    """One for each start. Starts must be valid."""
     spec, starts = origins.spec, origins.points
     unit = tuple(feature.unit for feature in spec.features.values())
     ranges = np.array([origins.own_range(column) for column in range(len(unit))])
-    follows = np.zeros(starts.shape, dtype=bool)
+    follows, loose = np.zeros(starts.shape, dtype=bool), loose_cells(spec, starts)
     for column, inputs, _ in spec.formulas:
-        ranges[column] = origins.end_range(column) - starts[:, column]
+        stays = loose[:, column] | spec.feature_at(column).is_blank(starts[:, column])
+        ranges[column] = np.where(stays, 0.0, origins.end_range(column) - starts[:, column])
         inputs_move = np.any([np.ptp(origins.end_range(k), axis=0) > 0 for k in inputs], axis=0)
-        follows[:, column] = inputs_move & ~spec.feature_at(column).is_special(starts[:, column])
+        follows[:, column] = inputs_move & ~stays
     roundings = np.empty(starts.shape)
     for column, rounding in enumerate(spec.roundings(starts, starts)):
         roundings[:, column] = rounding
@@ -93,7 +104,7 @@ def spaces_of(origins: Origins) -> list[ActionSpace]:
     for rows, bypassed in spec.by_bypassed(starts):
         rewriter = _Rewriter(spec, bypassed)
         for row in rows.tolist():
-            start = _Start(starts[row].tolist(), roundings[row].tolist())
+            start = _Start(starts[row].tolist(), roundings[row].tolist(), loose[row].tolist())
             low, high = ranges[:, :, row].T.tolist()
             rules = [_simplified(rule, low, high) for rule in rewriter.rules(start)]
             while _narrow(spec, rules, low, high):
@@ -101,7 +112,9 @@ def spaces_of(origins: Origins) -> list[ActionSpace]:
             may_fail = tuple(dict.fromkeys(rule for rule in rules if () not in rule))
             space = ActionSpace(tuple(low), tuple(high), unit, may_fail, bypassed)
             if formulas := tuple(bound for bound in spec.formulas if follows[row, bound.column]):
-                space = space._replace(formulas=formulas, start=tuple(start.values))
+                space = space._replace(
+                    formulas=formulas, start=tuple(np.nan_to_num(starts[row]).tolist())
+                )
             spaces[row] = space
     return [spaces[row] for row in range(len(starts))]
 
@@ -109,6 +122,7 @@ def spaces_of(origins: Origins) -> list[ActionSpace]:
 class _Start(NamedTuple):
     values: list[float]
     roundings: list[float]
+    is_loose: list[bool]
 
 
 class _Sum(NamedTuple):
@@ -134,16 +148,31 @@ class _Rewriter:
     def rules(self, start: _Start) -> Iterator[Rule]:
         # A feature's own range keeps it within bounds only if nothing else moves it.
         for column, feature, end in self._own_rules:
-            if feature.special and feature.is_special(np.array(start.values[column])):
+            value = start.values[column]
+            if math.isnan(value) or (feature.special and feature.is_special(np.array(value))):
                 continue
             if column in self._spec.targets:
                 yield ((self._span(Range(end, *feature.limits), start),),)
             for code in feature.special:
                 sides = (self._span(side, start) for side in outside(Range(end, code, code)))
                 yield tuple((side._replace(tolerance=TOLERANCE),) for side in sides)
-        for clauses in self._spec.clauses:
-            for clause in clauses:
-                yield self._multiplied_out(clause, start)
+        for clause in self._clauses(start):
+            yield self._multiplied_out(clause, start)
+
+    def _clauses(self, start: _Start) -> Iterator[Clause]:
+        """What a blank keeps from being tested must be left alone."""
+        spec, has_missing = self._spec, any(map(math.isnan, start.values))
+        for rule, clauses in zip(spec.constraints, spec.clauses, strict=True):
+            values = (start.values[spec.column[name]] for name in rule.names)
+            if not (has_missing and any(map(math.isnan, values))):
+                yield from clauses
+            elif not isinstance(rule, Linkage):
+                yield from left_alone(rule.names)
+                if isinstance(rule, Joint) and rule.binds == "own":
+                    yield from left_alone(rule.names, "own")
+        for column, _, formula in spec.formulas:
+            if start.is_loose[column]:
+                yield from left_alone(formula.names)
 
     def _multiplied_out(self, clause: Clause, start: _Start) -> Rule:
         """What the start alone rules out is not followed further."""

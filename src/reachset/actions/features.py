@@ -229,6 +229,10 @@ class Feature(Section):
             found |= np.abs(values - code) <= TOLERANCE
         return found
 
+    def is_blank(self, values: Floats) -> Bools:
+        """Missing, or a special code. Nothing moves either."""
+        return np.asarray(np.isnan(values) | self.is_special(values))
+
     def limit_column(self, way: Way) -> str | None:
         """The column that gives each person's step limit, if one does."""
         limit = getattr(self, way)
@@ -247,6 +251,12 @@ class Feature(Section):
         stored = self.model_copy()
         stored._precision = precision
         return stored
+
+    def set_free(self) -> "Feature":
+        """In place of one with a formula: it can take all that a formula might give, at no cost."""
+        bounds = max(self.limits[0], -LARGEST_NUMBER), min(self.limits[1], LARGEST_NUMBER)
+        free = Feature(type=self.type, actionable=True, bounds=bounds, cost=0)
+        return free.stored_with(self._precision)
 
     def rounding(self, size: Floats | float) -> Floats | float:
         """A few units in the last place of a value of this size; 0 if it is held exactly."""

@@ -87,6 +87,10 @@ def lowered(rule: Constraint, features: Mapping[str, Feature]) -> Iterator[Claus
             assert_never(rule)
 
 
+def left_alone(names: Iterable[str], quantity: Quantity = "change") -> Iterator[Range]:
+    return (Range(terms_of(quantity, {name: 1}), 0, 0) for name in names)
+
+
 def ranges_in(clause: Clause) -> Iterator[Range]:
     if isinstance(clause, Range):
         yield clause

@@ -8,6 +8,7 @@ import numpy as np
 
 from reachset.actions import checker
 from reachset.actions.arithmetic import add_change, snap_to_bound, with_side_effects
+from reachset.actions.blanks import loose_cells
 from reachset.actions.intervals import (
     EMPTY,
     Interval,
@@ -48,9 +49,9 @@ class Origins:
 
         NaN is no action, and none moves a missing value or a special code.
         """
-        features, idle = self.spec.features.values(), np.isnan(own + self.points)
+        features, idle = self.spec.features.values(), np.isnan(own)
         for k, feature in enumerate(features):
-            idle[:, k] |= feature.is_special(self.points[:, k])
+            idle[:, k] |= feature.is_blank(self.points[:, k])
         ends = self.ends(np.where(idle, 0.0, own))
         for k, feature in enumerate(features):
             end, whole = ends[:, k], np.rint(ends[:, k])
@@ -76,7 +77,7 @@ class Origins:
         return low, high
 
     def end_range(self, column: int) -> Floats:
-        """Two lines that enclose each row's end values, leaving constraints aside."""
+        """Two lines that enclose each row's end values in its widened set, constraints aside."""
         if self.spec.feature_at(column).formula:
             return self._formula_ends[column].copy()
         return add_change(self.points[:, column], self._change_range(column))
@@ -98,15 +99,19 @@ class Origins:
     def _formula_ends(self) -> dict[int, Floats]:
         """`end_range` of all formulas and their inputs, in one pass, since they may be chained."""
         ends: dict[int, Floats] = {}
+        loose = loose_cells(self.spec, self.points)
         for column, inputs, formula in self.spec.formulas:
             ends.update({k: self.end_range(k) for k in inputs if k not in ends})
             cell = self._start(column)
             with np.errstate(invalid="ignore"):  # An invalid row may be infinite.
                 changes = [Interval(*(ends[k] - self.points[:, k])) for k in inputs]
                 widened = [Interval(*ends[k]).widened() for k in inputs]
-            held = is_held(self.spec.feature_at(column), cell)
-            reach = formula_range(formula, widened, changes, held)
-            low, high, _ = hull(cell, either(reach.may_move, reach.value, EMPTY))
+            feature = self.spec.feature_at(column)
+            reach = formula_range(formula, widened, changes, is_held(feature, cell))
+            moving = either(reach.may_move, reach.value, EMPTY)
+            if loose[:, column].any():
+                moving = either(loose[:, column], Interval(*feature.set_free().limits), moving)
+            low, high, _ = hull(cell, moving)
             ends[column] = np.array([low, high])
         return ends
 

@@ -4,6 +4,7 @@ import graphlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from reachset.actions.constraints import Budget, Constraint, Linkage, Quota, quo
 from reachset.actions.features import WAYS, Feature
 from reachset.actions.formulas import ColumnFormula, Formula
 from reachset.actions.lowering import Clause, Term, lowered
-from reachset.arrays import Bools, Floats, Ints
+from reachset.arrays import Bools, Floats, Ints, rows_by_pattern
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Spec:
     def end_unit(self, column: int) -> float:
         """The step between a feature's end values, or 0. Side effects need not keep to its own."""
         feature = self.feature_at(column)
-        if feature.formula or np.count_nonzero(self.effect[column]) > 1:
+        if column in self.targets:
             return 0.0 if feature.type == "real" else 1.0
         return feature.unit
 
@@ -82,11 +83,10 @@ class Spec:
     @cached_property
     def movable(self) -> Bools:
         """Actionable, or moved by a linkage or a formula from a feature that is."""
-        movable = np.asarray((self.effect[:, self.actionable] != 0).any(axis=1))
-        if self.coded_targets:
-            # Effects that cancel out no longer do so where a code stops one of them.
-            while reached := [t for s, t, _ in self.links if movable[s] and not movable[t]]:
-                movable[reached] = True
+        movable = self.actionable.copy()
+        # Even by effects that cancel out, since a blank may stop one of them.
+        while reached := [t for s, t, _ in self.links if movable[s] and not movable[t]]:
+            movable[reached] = True
         for column, inputs, _ in self.formulas:
             movable[column] = movable[list(inputs)].any()
         return movable
@@ -96,11 +96,6 @@ class Spec:
         """The features that others move, by a linkage or a formula."""
         linked = (target for _, target, _ in self.links)
         return frozenset([*linked, *(column for column, _, _ in self.formulas)])
-
-    @cached_property
-    def coded_targets(self) -> tuple[int, ...]:
-        """Those of them that have special codes."""
-        return tuple(column for column in sorted(self.targets) if self.feature_at(column).special)
 
     # Constraints
 
@@ -122,13 +117,6 @@ class Spec:
         """The features that each constraint or formula puts into one block."""
         followed = ((*formula.names, self.names[column]) for column, _, formula in self.formulas)
         return (*(rule.names for rule in self.constraints if rule.names), *followed)
-
-    def blanks(self, starts: Floats) -> Bools:
-        """The cells that hold their blocks still: missing ones, and codes that a formula reads."""
-        blanks = np.isnan(starts)
-        for column in self.formula_inputs:
-            blanks[:, column] |= self.feature_at(column).is_special(starts[:, column])
-        return np.asarray(blanks)
 
     def weights_of(self, terms: Iterable[Term]) -> tuple[Floats, Floats]:
         """Each feature's weight in a sum: that of its start, and that of its own action."""
@@ -161,7 +149,7 @@ class Spec:
         return self.effect_without(())
 
     def effect_at(self, start: Floats) -> Floats:
-        """For one row, whose special codes may stop some side effects."""
+        """For one row, whose blanks may stop some side effects."""
         ((_, bypassed),) = self.by_bypassed(start[None])
         return self.effect_without(bypassed)
 
@@ -182,15 +170,14 @@ class Spec:
         return effect
 
     def by_bypassed(self, starts: Floats) -> Iterator[tuple[Ints, tuple[int, ...]]]:
-        """Rows, grouped by the targets that hold a special code, which side effects pass by."""
-        if not self.coded_targets:
+        """Rows, grouped by the linkages' targets that are blank, which side effects pass by."""
+        targets = sorted({target for _, target, _ in self.links})
+        blank = np.array([self.feature_at(k).is_blank(starts[:, k]) for k in targets])
+        if not blank.any():
             yield np.arange(len(starts)), ()
             return
-        targets = np.array(self.coded_targets)
-        coded = np.column_stack([self.feature_at(k).is_special(starts[:, k]) for k in targets])
-        patterns, kinds = np.unique(coded, axis=0, return_inverse=True)
-        for kind, pattern in enumerate(patterns):
-            yield np.flatnonzero(kinds.ravel() == kind), tuple(targets[pattern].tolist())
+        for rows, pattern in rows_by_pattern(blank.T):
+            yield rows, tuple(compress(targets, pattern))
 
     # Formulas
 
@@ -218,11 +205,17 @@ class Spec:
         return any(self.movable[column] for column, _, _ in self.formulas)
 
     def followed(self, start: Floats, ends: Floats) -> Floats:
-        """Overwrites each formula's column of `ends`. `start` may be one point for all."""
+        """Overwrites each formula's column of `ends`. `start` may be one point for all.
+
+        A blank cell stays. Any other is undefined if an input moves while another is blank.
+        """
         for bound in self.formulas:
-            cell = start[..., bound.column]
-            stays = np.isnan(cell) | self.feature_at(bound.column).is_special(cell)
-            ends[:, bound.column] = np.where(stays, cell, bound.end(start, ends))
+            cell, value = start[..., bound.column], bound.end(start, ends)
+            coded = [self.feature_at(k).is_special(ends[:, k]) for k in bound.inputs]
+            moved = np.abs(ends[:, bound.inputs] - start[..., bound.inputs]) > 0
+            value[np.any(coded, axis=0) & moved.any(axis=1)] = np.nan
+            stays = self.feature_at(bound.column).is_blank(cell)
+            ends[:, bound.column] = np.where(stays, cell, value)
         return ends
 
     # Moves, each from a row of `start` to the same row of `end`
@@ -236,10 +229,8 @@ class Spec:
     def less_side_effects(self, start: Floats, change: Floats) -> Floats:
         own = change.copy(order="K")
         for source, target, scale in self.links:
-            added, feature = scale * change[:, source], self.feature_at(target)
-            if feature.special:
-                added = np.where(feature.is_special(start[:, target]), 0.0, added)
-            own[:, target] -= added
+            is_bypassed = self.feature_at(target).is_blank(start[:, target])
+            own[:, target] -= np.where(is_bypassed, 0.0, scale * change[:, source])
         own[:, [column for column, _, _ in self.formulas]] = 0.0
         return own
 

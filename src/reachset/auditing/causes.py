@@ -16,7 +16,7 @@ from reachset.actions.features import WAYS
 from reachset.approval import KnockOut
 from reachset.arrays import Bools, Floats, Ints
 from reachset.auditing.conversions import conversion_of
-from reachset.auditing.typical import filled, filling, is_blank
+from reachset.auditing.typical import filled, filling
 from reachset.auditing.verdicts import NO_RECOURSE, RECOURSE, UNKNOWN, Verdicts
 from reachset.binding.encoding import encode, locate, with_starts
 from reachset.errors import ReachsetError, Unconvertible
@@ -155,7 +155,7 @@ def _blanks(
     """Each actionable feature that a blank holds still for some of the locked out."""
     for at, (name, feature) in enumerate(actions.features.items()):
         starts = reach.starts[people.rows, at]
-        if feature.actionable and (held := people.locked & is_blank(feature, starts)).any():
+        if feature.actionable and (held := people.locked & feature.is_blank(starts)).any():
             missing = np.isnan(starts[held])
             what = "missing" if missing.all() else "missing or coded" if missing.any() else "coded"
             rule = f"{feature.label or name} is {what}, so cannot be changed"
@@ -321,8 +321,8 @@ class Reaudits:
         if feature is not None:
             old_range = np.array(before.origins(self._locked).own_range(feature))
             same |= (old_range == reach.origins(everyone).own_range(feature)).all(axis=0)
-        for _, held in reach.frozen_by_blanks():
-            same &= ~held  # What a missing value holds still might have helped.
+        for at, _, _ in reach.widened(everyone):
+            same[at] = False  # Its proof is about more points than were counted.
         same &= reach.valid
         if feature is not None:
             same |= reach.spec.feature_at(feature).is_special(reach.starts[:, feature])

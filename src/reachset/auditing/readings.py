@@ -166,7 +166,7 @@ def _searched_otherwise(done: Run, read: _Reading) -> Ints:
     reach, approves, verdicts = done.problem.reach, done.problem.predictor.approves, done.verdicts
     locked, helped = (verdicts.rows[verdicts.code == code] for code in (NO_RECOURSE, RECOURSE))
     freed = approves(read(reach.decoder.frame(locked, verdicts.closest)))
-    freed &= reach.origins(locked).allow(verdicts.closest)
+    freed &= reach.might_allow(locked, verdicts.closest)
     let_down = helped[~approves(read(reach.decoder.frame(helped, verdicts.ends)))]
     if freed.any() or not len(doubted := np.concatenate([locked, let_down])):
         return np.asarray(locked[freed])

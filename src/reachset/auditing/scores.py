@@ -12,7 +12,7 @@ import pandas as pd
 from reachset.approval import LabelRule, NumberRule
 from reachset.arrays import Bools, Floats, Ints, number_dtype
 from reachset.auditing.run import Run
-from reachset.auditing.typical import filled, filling, is_blank, typical_cell
+from reachset.auditing.typical import filled, filling, typical_cell
 from reachset.auditing.verdicts import APPROVED, NO_RECOURSE, RECOURSE
 from reachset.errors import DataError, Misread, ModelError, Unconvertible
 from reachset.margins.trees import TreeModel
@@ -20,7 +20,7 @@ from reachset.models import Predictor
 from reachset.readers.conversion import convert_score
 from reachset.readers.cutoffs import declared_cutoffs
 from reachset.regions.axes import holds
-from reachset.search.clearance import clearance
+from reachset.search.clearance import cannot_pass
 from reachset.search.conversion_checks import check_best_points, check_reach
 from reachset.search.problem import Findings, Goal, Outcome, Problem
 from reachset.search.simplify import Editor, round_off, trim
@@ -114,7 +114,7 @@ class Scores:
             self._keep(problem, at[passes], found.points[passes])
             self.proved[at] = found.is_optimal & passes
         else:  # No score is better than another.
-            is_knocked_out = clearance(problem, rows).is_certain
+            is_knocked_out = cannot_pass(problem, rows)
         self.proved[at[is_knocked_out & self._has_cutoff[at]]] = True
         if not problem.halt[0]:
             self._budget[at] = budget
@@ -256,7 +256,7 @@ def handicaps(
         score[at[chosen >= 0]] = problem.predictor.scores(ends[chosen >= 0])
     for feature in np.flatnonzero(problem.reach.spec.actionable).tolist():
         name, rules = problem.reach.decoder.columns[feature], problem.reach.spec.feature_at(feature)
-        if not len(held := at[is_blank(rules, problem.reach.starts[rows[at], feature])]):
+        if not len(held := at[rules.is_blank(problem.reach.starts[rows[at], feature])]):
             continue
         with suppress(DataError, ModelError, Unconvertible):
             cells = problem.reach.table[name]

@@ -43,8 +43,7 @@ def spot_check(predictor: Predictor, reach: Reach, rows: Ints, closest: Floats) 
 
 def _points_to_try(reach: Reach, rows: Ints, closest: Floats) -> tuple[Ints, Floats]:
     """Each row's best point and a few random ones, with the row of each."""
-    origins = reach.origins(rows)
-    best = np.where(origins.allow(closest)[:, None], closest, origins.points)
+    best = np.where(reach.might_allow(rows, closest)[:, None], closest, reach.starts[rows])
     movers = np.tile(rows, RANDOM_POINTS)
     random = randomly_moved(reach, movers, np.tile(best, (RANDOM_POINTS, 1)))
     owners, points = np.concatenate([rows, movers]), np.concatenate([best, random])

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import Feature
-from reachset.arrays import Bools, Floats
 from reachset.binding.encoding import encode_column
 from reachset.errors import DataError
 from reachset.reach.sets import Reach
@@ -20,14 +19,9 @@ def typical_cell(cells: "pd.Series[Any]", feature: Feature | None) -> "pd.Series
     return cells.iloc[[int((codes == np.bincount(codes).argmax()).argmax())]]
 
 
-def is_blank(feature: Feature, values: Floats) -> Bools:
-    """Missing, or a special code. Nobody can act on either."""
-    return np.asarray(np.isnan(values) | feature.is_special(values))
-
-
 def filling(cells: "pd.Series[Any]", feature: Feature) -> "pd.Series[Any]":
     """The typical one of the cells that are not blank."""
-    if (known := cells[~is_blank(feature, encode_column(feature, cells))]).empty:
+    if (known := cells[~feature.is_blank(encode_column(feature, cells))]).empty:
         raise DataError(f"no row has a value of {cells.name}")
     return typical_cell(known, feature)
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from reachset.actions import Origins
 from reachset.actions.arithmetic import snap_to_bound
+from reachset.actions.blanks import loose_cells
 from reachset.arrays import Bools, Floats, Ints, number_dtype
 from reachset.binding.encoding import holds_numbers, locate, numbers_like
 from reachset.binding.spellings import spellings_of
@@ -166,7 +167,8 @@ class Decoder:
         if rules.type != "real":
             return True
         if rules.formula:
-            return rules.decimals is not None and rules.decimals <= 0
+            is_rounded = rules.decimals is not None and rules.decimals <= 0
+            return is_rounded and not loose_cells(self._spec, self._starts)[:, feature].any()
         effects = self._spec.effect[feature] * self._spec.actionable
         shifts = (effects * [cause.unit for cause in self._features])[effects != 0]
         return all(shifts) and not any(shifts % 1)

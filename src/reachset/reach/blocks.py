@@ -164,12 +164,8 @@ class Block:
         return not (self.spec.couplings or self.spec.features[self.names[0]].has_holes)
 
     def spaces(self, origins: Origins) -> list[ActionSpace]:
-        """The block's rules from each start. With a blank cell, nothing moves."""
-        whole = self.spec.blanks(origins.points).sum(axis=1) == 0
-        spaces = iter(spaces_of(origins.only(whole)))
-        zeros = (0.0,) * len(self.names)
-        still = ActionSpace(zeros, zeros, tuple(f.unit for f in self.spec.features.values()), ())
-        return [next(spaces) if complete else still for complete in whole]
+        """The block's rules from each valid start."""
+        return spaces_of(origins)
 
     def parts(self, origins: Origins, quick: bool = False) -> Iterator[Part]:
         """The block's set from each valid start. With `quick`, no large diagram is built."""

@@ -12,6 +12,7 @@ import pandas as pd
 
 from reachset.actions import Origins, Spec, checker
 from reachset.actions.arithmetic import add_change
+from reachset.actions.blanks import widenings
 from reachset.arrays import Bools, Floats, Ints, distinct_rows
 from reachset.binding.decoding import Decoder
 from reachset.binding.encoding import origins_of, with_starts
@@ -202,10 +203,20 @@ class Reach:
     def valid(self) -> Bools:
         return np.asarray(self.violations == "")
 
-    def frozen_by_blanks(self) -> Iterator[tuple[Block, Bools]]:
-        """Each coupled block that can move, and the rows in which a blank cell freezes it."""
-        for block in (block for block in self.blocks if block.spec.couplings):
-            yield block, np.asarray(block.spec.blanks(self.starts[:, block.columns]).any(axis=1))
+    def widened(self, rows: Ints) -> Iterator[tuple[Ints, "Reach", list[str]]]:
+        """Those of the rows in which a blank keeps some rules from being tested, in groups.
+
+        With their positions among `rows` come their sets without those rules, and the rules' names.
+        """
+        for at, spec, untested in widenings(self.spec, self.starts[rows]):
+            yield at, self.relaxed_to(spec), untested
+
+    def might_allow(self, rows: Ints, points: Floats) -> Bools:
+        """Whether `points[i]` is in the widened set of row `rows[i]`, by the plain checker."""
+        allowed = self.origins(rows).allow(points)
+        for at, wider, _ in self.widened(rows):
+            allowed[at] = wider.origins(rows[at]).allow(points[at])
+        return allowed
 
     def afford(self, rows: Ints, points: Floats) -> Bools:
         """Whether row `rows[i]` keeps to the budgets at `points[i]`, by the plain checker."""

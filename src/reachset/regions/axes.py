@@ -213,12 +213,11 @@ class _Column:
             self.values = encode_column(feature, reach.table[column])
         blank = self.cells.isna().to_numpy()
         self.is_known = ~blank & reach.valid
-        # A row is undecided, not locked out, if a missing value or a code holds its block still.
-        self.is_tied = any(name in block.names for block, _ in reach.frozen_by_blanks())
-        is_input = spec.column.get(name) in spec.formula_inputs
-        self.codes = np.unique(() if self.is_tied and is_input else feature.special)
-        blanks = self.cells[blank & reach.valid]
-        self.blank = blanks.iloc[: 0 if self.is_tied else 1]
+        self.is_tied = any(name in one.names and one.spec.couplings for one in reach.blocks)
+        # With a blank input, a formula's cell may end anywhere, which would spoil every region.
+        is_input = any(spec.movable[k] and name in one.names for k, _, one in spec.formulas)
+        self.codes = np.unique(() if is_input else feature.special)
+        self.blank = self.cells[blank & reach.valid].iloc[: 0 if is_input else 1]
 
     def axis(self, locked: Bools) -> Axis:
         """As wide as the model allows: an encoder may refuse all but the values that it knows."""

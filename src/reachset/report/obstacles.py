@@ -1,12 +1,15 @@
 """For those who are undecided, invalid or knocked out: the values at fault, and what to do."""
 
 from collections.abc import Hashable, Iterable
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from reachset.actions.blanks import hindering_blanks
 from reachset.actions.constraints import constraint_name
+from reachset.arrays import rows_by_pattern
 from reachset.auditing import AuditResult
 from reachset.binding.encoding import encode, locate
 from reachset.errors import listing
@@ -34,8 +37,8 @@ def obstacles(result: AuditResult) -> np.ndarray[Any, Any]:
             ]
         elif verdict == "unknown":
             remedy = reason.remedy
-            # A blank withholds the proof also from a search that first ran out of something else.
-            both = sentences(*dict.fromkeys([Reason.HELD_STILL.remedy, remedy]))
+            # A blank may withhold the proof also from a search that ran out of something else.
+            both = sentences(*dict.fromkeys([Reason.UNTESTED.remedy, remedy]))
             words[rows] = [
                 f"{blank} {both}" if blank else remedy for blank in _blanks(result, table)
             ]
@@ -60,18 +63,11 @@ def _broken_rule(result: AuditResult, note: str) -> tuple[list[Hashable], str]:
 
 
 def _blanks(result: AuditResult, table: pd.DataFrame) -> list[str]:
-    """The missing values and codes that hold a block still."""
+    """The missing values and codes that keep a rule from being tested."""
     spec = result.actions.spec
-    is_tied = np.zeros(len(spec.names), dtype=bool)
-    for block in result.actions.blocks:
-        is_tied[block.columns] = block.moves and bool(block.spec.couplings)
-    patterns, kinds = np.unique(
-        spec.blanks(encode(spec, table)) & is_tied, axis=0, return_inverse=True
-    )
     words, columns = np.full(len(table), "", dtype=object), locate(spec, table)
-    for kind, pattern in enumerate(patterns):
-        alike = kinds.ravel() == kind
-        words[alike] = _values(result, table[alike], (columns[k] for k in np.flatnonzero(pattern)))
+    for alike, pattern in rows_by_pattern(hindering_blanks(spec, encode(spec, table))):
+        words[alike] = _values(result, table.iloc[alike], compress(columns, pattern))
     return list(words)
 
 

@@ -26,7 +26,7 @@ class Clearance(NamedTuple):
     passing_points: Floats | None
     """For every row of the table, a point that passes if one was needed and found."""
     is_certain: Bools
-    """Rows that cannot pass, whatever a blank or a step's landing kept from the search."""
+    """Rows that cannot pass, whatever a step's landing kept from the search."""
 
 
 def clearance(problem: Problem, rows: Ints) -> Clearance:
@@ -48,7 +48,10 @@ def clearance(problem: Problem, rows: Ints) -> Clearance:
         found = _search_blocks(problem, blocks, approval, rows[at])
         never = found.outcome == Outcome.NONE
         found.note[never] = _note(rules)
-        is_certain[at] = never & ~_may_miss_points(problem, blocks, rows[at])
+        is_certain[at] = never
+        for name, misses in magnified_landings(reach.origins(rows[at])):
+            if reach.spec.column[name] in columns:
+                is_certain[at[misses]] = False
         newly_open = (found.outcome != Outcome.FOUND) & (findings.outcome[at] == Outcome.FOUND)
         worse = never | newly_open
         findings.outcome[at[worse]] = found.outcome[worse]
@@ -57,6 +60,14 @@ def clearance(problem: Problem, rows: Ints) -> Clearance:
             passing_points = reach.starts.copy() if passing_points is None else passing_points
             passing_points[np.ix_(rows[at], columns)] = found.points[:, columns]
     return Clearance(findings, passing_points, is_certain)
+
+
+def cannot_pass(problem: Problem, rows: Ints) -> Bools:
+    """Proved, on each row's widened set."""
+    proved = clearance(problem, rows).is_certain
+    for at, wider, _ in problem.reach.widened(rows):
+        proved[at] = clearance(replace(problem, reach=wider), rows[at]).is_certain
+    return proved
 
 
 def _mark_fixed_failures(problem: Problem, table: pd.DataFrame, findings: Findings) -> None:
@@ -74,18 +85,6 @@ def _groups_to_search(problem: Problem) -> list[list[Block]]:
     if problem.reach.spec.quotas and ruled:
         return [ruled]
     return [[block] for block in ruled]
-
-
-def _may_miss_points(problem: Problem, blocks: list[Block], rows: Ints) -> Bools:
-    """The rows for which `solve` withdraws a proof on account of these very blocks."""
-    doubtful = np.zeros(len(rows), dtype=bool)
-    for block, is_frozen in problem.reach.frozen_by_blanks():
-        if block in blocks:
-            doubtful |= is_frozen[rows]
-    for name, misses in magnified_landings(problem.reach.origins(rows)):
-        if any(name in block.names for block in blocks):
-            doubtful |= misses
-    return doubtful
 
 
 def _note(rules: list[KnockOut]) -> Note:

@@ -62,6 +62,8 @@ class Problem:
     solver: str = "highs"
     solves_forests: bool = True
     """Whether trees may be handed on to a MIP, which can take seconds a row on any budget."""
+    has_loose_cells: bool = False
+    """Whether `reach` is widened at a formula's cell, whose range may be too long for a MIP."""
     threads: int = 1
     clock: Clock = field(default_factory=Clock)
     halt: Bools = field(default_factory=lambda: np.zeros(1, dtype=bool))
@@ -203,9 +205,10 @@ class Findings:
             setattr(taken, name, getattr(self, name)[at])
         return taken
 
-    def withdraw_proofs(self, chosen: Bools, why: Note) -> None:
+    def withdraw_proofs(self, chosen: Bools | Ints, why: Note) -> None:
         """For rows whose search may have left out a way to approval, or a better one."""
-        self.outcome[chosen & (self.outcome == Outcome.NONE)] = Outcome.UNDECIDED
+        was = self.outcome[chosen]
+        self.outcome[chosen] = np.where(was == Outcome.NONE, Outcome.UNDECIDED, was)
         self.is_optimal[chosen], self.floor[chosen] = False, 0.0
         self.note[chosen] = [note.followed_by(why) if note else why for note in self.note[chosen]]
 

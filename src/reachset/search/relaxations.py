@@ -144,8 +144,8 @@ def _limits_as_costs(
     With it comes each row's room, which every allowed action costs less than.
     """
     spec, kept = problem.reach.spec, wider.reach.spec.constraints
-    # A code stops side effects, and a formula is no sum of own actions.
-    has_stops = bool(spec.coded_targets)
+    # A blank stops side effects, and a formula is no sum of own actions.
+    has_stops = any(bypassed for _, bypassed in spec.by_bypassed(problem.reach.starts[rows]))
     for rule in spec.constraints:
         if not isinstance(rule, Limit) or rule in kept:
             continue

@@ -7,6 +7,7 @@ import numpy as np
 from reachset.actions.origins import magnified_landings
 from reachset.arrays import Bools, Floats, Ints
 from reachset.reasons import Reason
+from reachset.search import widened
 from reachset.search.clearance import clearance
 from reachset.search.interpolation import Interpolation
 from reachset.search.plan import plan, search
@@ -28,13 +29,17 @@ def solve(problem: Problem, rows: Ints) -> Findings:
 
     # Every row has its search before any time goes on a better action.
     first = replace(problem, goal=Goal.ANY) if problem.goal == Goal.CHEAPEST else problem
-    searched = [(at, search(first, rows[at])) for at in row_batches(problem, passing)]
-    for at, found in searched:
-        if problem.simplifies and problem.goal != Goal.HIGHEST:
+    for at in row_batches(problem, passing):
+        findings.update(at, search(first, rows[at]))
+    widened.prove_lockouts(first, rows, findings, solve)
+    widened.prove_optima(first, rows, findings, solve)
+    if problem.simplifies and problem.goal != Goal.HIGHEST:
+        for at in row_batches(problem, passing):
+            found = findings.taken(at)
             _improve(replace(problem, advance=tell_nobody), rows[at], found)
-        findings.update(at, found)
+            findings.update(at, found)
 
-    _withdraw_doubtful_proofs(problem, rows, findings, ~is_knocked_out)
+    _withdraw_proofs_by_landing(problem, rows, findings, ~is_knocked_out)
     withdraw_proofs_by_rounding(problem, rows, findings)
     return findings
 
@@ -44,23 +49,12 @@ def row_batches(problem: Problem, positions: Ints) -> list[Ints]:
     return [positions[first : first + size] for first in range(0, len(positions), size)]
 
 
-def _withdraw_doubtful_proofs(
+def _withdraw_proofs_by_landing(
     problem: Problem, rows: Ints, findings: Findings, is_open_to_doubt: Bools
 ) -> None:
-    """Leave open the rows whose search may have missed a point.
-
-    Every search freezes a block that has a blank, and tests constraints where the steps end, even
-    if the last step then lands on a bound.
-    """
-    reach = problem.reach
-    for block, is_frozen in reach.frozen_by_blanks():
-        if (frozen := is_frozen[rows] & is_open_to_doubt).any():
-            is_missing = np.isnan(reach.starts[np.ix_(rows, block.columns)]).any(axis=1)
-            names = ", ".join(block.names)
-            findings.withdraw_proofs(frozen & is_missing, Reason.HELD_STILL.note(names))
-            findings.withdraw_proofs(frozen & ~is_missing, Reason.HELD_BY_CODE.note(names))
+    """Every search tests constraints where the steps end, even if the last lands on a bound."""
     claims_more = (findings.outcome != Outcome.FOUND) | (problem.goal != Goal.ANY)
-    for name, misses in magnified_landings(reach.origins(rows)):
+    for name, misses in magnified_landings(problem.reach.origins(rows)):
         doubtful = misses & is_open_to_doubt & claims_more
         findings.withdraw_proofs(doubtful, Reason.STEP_MISSES_BOUND.note(name))
 
@@ -72,6 +66,7 @@ def _improve(problem: Problem, rows: Ints, findings: Findings) -> None:
     _trim(problem, approves, rows, findings, found)
     if problem.goal == Goal.CHEAPEST:
         _make_cheapest(problem, rows, findings)
+        widened.prove_least_costs(problem, rows, findings, _make_cheapest)
     editor = Editor(problem, approves, rows[found], findings.points[found])
     findings.points[found] = round_off(editor)
 

@@ -222,7 +222,7 @@ def test_a_band_one_float32_wide_is_found(solver):
     assert found.is_optimal.all()
 
 
-def test_a_missing_value_holds_its_block_and_no_other():
+def test_a_missing_value_holds_its_constraints_features_and_no_others():
     data = pd.DataFrame({"a": [0, 2, np.nan], "b": [0.0, 2, 1], "c": [0.0, 2, 1]})
     model = make_pipeline(
         SimpleImputer().set_output(transform="pandas").fit(data), linear(-4.5, a=1, b=1, c=1)

@@ -1,5 +1,6 @@
 """`reachset check`: does the action set fit the table, and how much can people reach?"""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import checker
+from reachset.actions.blanks import widenings
 from reachset.auditing.cautions import codes_read_as_numbers, undeclared_codes
 from reachset.binding.cells import match_names, type_columns
 from reachset.cli import terminal
@@ -57,7 +59,7 @@ def run(reading: Reading, path: Path) -> None:
             f"median {set_size(sizes[len(sizes) // 2])}, most {set_size(sizes[-1])}."
         )
     for doubt in chain(
-        _about_held_blocks(reach),
+        _about_blanks(reach),
         _about_codes(reach),
         (f"An audit would stop: {fault}" for fault in undeclared_codes(reach)),
         codes_read_as_numbers(reach),
@@ -88,12 +90,15 @@ def _show_faults(violations: pd.Series, lines: Sequence[int] | None) -> None:
     )
 
 
-def _about_held_blocks(reach: Reach) -> Iterator[str]:
-    for block, held in reach.frozen_by_blanks():
-        if block.moves and held.any():
-            where = counted(int(held.sum()), "row")
-            blank = "A missing value or a code" if block.spec.formulas else "A missing value"
-            yield f"{blank} holds {listing(block.names)} still in {where}."
+def _about_blanks(reach: Reach) -> Iterator[str]:
+    rows: Counter[str] = Counter()
+    for alike, _, untested in widenings(reach.spec, reach.starts[reach.valid]):
+        rows.update(dict.fromkeys(untested, len(alike)))
+    for rule, count in rows.items():
+        yield (
+            f"In {counted(count, 'row')}, a missing value or a code keeps {rule} from being "
+            "tested. No action changes what it reads, and a lock-out must hold without it."
+        )
 
 
 def _about_codes(reach: Reach) -> Iterator[str]:

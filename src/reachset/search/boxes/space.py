@@ -14,6 +14,7 @@ import numpy as np
 
 from reachset.actions import Spec
 from reachset.actions.arithmetic import add_change, round_noise, with_side_effects
+from reachset.actions.blanks import loose_cells
 from reachset.actions.clauses import Rule
 from reachset.actions.constraints import Quota
 from reachset.actions.formulas import ColumnFormula
@@ -83,7 +84,7 @@ class BoxSpace:
         starts = reach.starts[np.ix_(rows, self.columns)]
         self.is_missing = np.isnan(starts)
         self.starts = np.nan_to_num(np.where(self.is_whole, np.rint(starts), starts))
-        self.formulas = _formula_bounds(reach.spec, self.columns, self.effect, starts)
+        self.formulas = _formula_bounds(reach.spec, self.columns, self.effect, reach.starts[rows])
         self._limits = self._bounds_of_rows()
         own, self.rules = self._ranges_and_rules()
         everyone = np.arange(len(rows))
@@ -257,7 +258,7 @@ class BoxSpace:
         ends = np.where(self.is_continuous[row], inside, limited)
         for formula in self.formulas:
             k, followed = formula.column, formula.bound.end(starts, ends)
-            ends[:, k] = np.where(formula.is_coded[row], starts[:, k], followed)
+            ends[:, k] = np.where(formula.stays[row], starts[:, k], followed)
         return ends
 
     # Budgets
@@ -354,8 +355,8 @@ class FormulaBounds(NamedTuple):
     bound: ColumnFormula
     drivers: list[int]
     """The features whose own actions reach its inputs."""
-    is_coded: Bools
-    """For each row, whether its cell is a special code, which stays."""
+    stays: Bools
+    """For each row, whether its cell or an input is blank."""
 
     @property
     def column(self) -> int:
@@ -372,7 +373,7 @@ class FormulaBounds(NamedTuple):
         """Its range in each box, and whether some of its inputs' values lead out of that."""
         inputs = [Interval(*ends[:, :, k].T) for k in self.inputs]
         changes = [Interval(*(ends[:, :, k].T - starts[:, k])) for k in self.inputs]
-        reach = formula_range(self.bound.formula, inputs, changes, self.is_coded[row])
+        reach = formula_range(self.bound.formula, inputs, changes, self.stays[row])
         box, cell = Interval(*ends[:, :, self.column].T), starts[:, self.column]
         staying = Interval(cell, cell).overlap(box)
         low, high, _ = reach.hull(staying, reach.value.overlap(self._on_decimals(box)))
@@ -394,16 +395,16 @@ class FormulaBounds(NamedTuple):
 def _formula_bounds(
     spec: Spec, columns: Ints, effect: Floats, starts: Floats
 ) -> list[FormulaBounds]:
-    """Among these columns of the action set, of which `effect` and `starts` speak."""
+    """Among these columns of the action set, of which `effect` speaks."""
     place = {column: k for k, column in enumerate(columns.tolist())}
-    is_moved_by, found = effect != 0, []
+    is_moved_by, loose, found = effect != 0, loose_cells(spec, starts), []
     for column, inputs, formula in spec.formulas:
         if (k := place.get(column)) is not None:
             read = tuple(place[other] for other in inputs)
             is_moved_by[k] = is_moved_by[list(read)].any(axis=0)
             drivers = np.flatnonzero(is_moved_by[k] & spec.actionable[columns]).tolist()
-            is_coded = spec.feature_at(column).is_special(starts[:, k])
-            found.append(FormulaBounds(ColumnFormula(k, read, formula), drivers, is_coded))
+            stays = loose[:, column] | spec.feature_at(column).is_blank(starts[:, column])
+            found.append(FormulaBounds(ColumnFormula(k, read, formula), drivers, stays))
     return found
 
 
