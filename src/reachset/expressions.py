@@ -188,6 +188,7 @@ class Elementwise:
         return np.asarray(self.function(values), dtype=np.float64)
 
     def over(self, x: Range) -> Range:
+        x = Range._make(map(np.atleast_1d, x))  # That of a constant is single numbers.
         values = list(self.at(np.concatenate(x.extremes)).reshape(3, -1))
         at, inside = between_marks(*self._marks, x.low, x.high)
         for extreme in inside.extremes if len(at) else ():
