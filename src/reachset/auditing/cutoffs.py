@@ -35,6 +35,7 @@ from reachset.binding.round_trip import SCORE_NOISE
 from reachset.errors import ReachsetError, Unconvertible
 from reachset.models import JointPredictor, Predictor
 from reachset.readers.conversion import measured_output, reading_once
+from reachset.reasons import Reason
 from reachset.search.problem import Goal, Problem
 
 _STEPS_EACH_WAY = 4
@@ -202,7 +203,8 @@ class _Curve:
         self.is_locked[at] = verdicts.code == NO_RECOURSE
         self.reached[helped] = scores_at(problem, self.found.rows[helped], verdicts.ends)
         if problem.margin is None:  # The same points would be tried again, in vain.
-            self.worth_searching[at] = verdicts.code != UNKNOWN
+            was_cut_short = (verdicts.code == UNKNOWN) & (verdicts.reason != Reason.UNTESTED)
+            self.worth_searching[at] = ~was_cut_short
         return verdicts.code
 
     def _ceilings(self, at: Ints) -> Floats:
