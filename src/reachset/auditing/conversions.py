@@ -14,7 +14,7 @@ from reachset.errors import Misread
 from reachset.margins.margin import Margin
 from reachset.models import Predictor
 from reachset.reach.sets import Reach
-from reachset.readers.conversion import Conversion
+from reachset.readers.conversion import Conversion, Readings, layout_of, reading_once
 from reachset.search import plan
 from reachset.search.conversion_checks import CheckedRanges, sample_in_reach
 
@@ -31,8 +31,9 @@ class Conversions:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._kept: dict[tuple[Hashable, Hashable], Conversion] = {}
+        self._kept: dict[Hashable, Conversion] = {}
         """By layout and cut-offs, from the one that was used longest ago."""
+        self._readings: Readings = {}
         self._checked: WeakKeyDictionary[Margin, CheckedRanges] = WeakKeyDictionary()
         self._refutation = ""
 
@@ -44,18 +45,17 @@ class Conversions:
         scorable = predictor.approval.is_scorable(searched)
         if engine == "exhaustive" or not scorable.any():
             return None
-        layout = _layout(predictor, reach)
-        key = layout, _cutoffs(predictor, searched, scorable)
-        with self._lock:
+        key = _layout(predictor, reach), _cutoffs(predictor, searched, scorable)
+        with self._lock, reading_once(self._readings):
             if self._refutation:
                 raise Misread(self._refutation)
             if (conversion := self._kept.pop(key, None)) is None:
-                alike = (kept for (other, _), kept in self._kept.items() if other == layout)
                 sample = sample_in_reach(predictor, reach, denied[scorable])
-                conversion = Conversion.of(predictor, sample, searched[scorable], next(alike, None))
+                conversion = Conversion.of(predictor, sample, searched[scorable])
             self._kept[key] = conversion
-            if len(self._kept) > _MOST_KEPT:
-                del self._kept[next(iter(self._kept))]
+            for kept in self._kept, self._readings:
+                while len(kept) > _MOST_KEPT:
+                    del kept[next(iter(kept))]
         plan.require_suited(engine, conversion.margin)
         return conversion
 
@@ -87,10 +87,8 @@ def _rule_columns(predictor: Predictor, reach: Reach, rows: Ints) -> pd.DataFram
 
 
 def _layout(predictor: Predictor, reach: Reach) -> Hashable:
-    """Two pandas categories count as equal in any order of their labels, but not to a booster."""
-    dtypes = map(reach.decoder.dtype, predictor.columns)
     feeds = tuple(member.feed for member in predictor.members)
-    return feeds, *((dtype, *getattr(dtype, "categories", ())) for dtype in dtypes)
+    return feeds, layout_of(map(reach.decoder.dtype, predictor.columns))
 
 
 def _cutoffs(predictor: Predictor, searched: pd.DataFrame, scorable: Bools) -> Hashable:

@@ -6,7 +6,7 @@ whether that agrees with the real model. The whole margin is the least or greate
 That of several models is the least of theirs.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -34,7 +34,9 @@ _OFFSET_ROUNDING = 2.0**-36
 _Numbers: TypeAlias = dict[int | None, Floats]
 """Probabilities by the class's position, and under None the score."""
 
-_READINGS: ContextVar[dict[Any, tuple[Any, ModelReading]]] = ContextVar("readings")
+Readings: TypeAlias = dict[Hashable, tuple[Any, ModelReading]]
+"""By model and layout. Each holds its model, so that no other can take that one's id."""
+_READINGS: ContextVar[Readings] = ContextVar("readings")
 
 
 class Decisions(NamedTuple):
@@ -76,25 +78,17 @@ class Conversion:
 
     @classmethod
     def of(
-        cls,
-        predictor: Predictor,
-        sample: pd.DataFrame,
-        searched: pd.DataFrame | None = None,
-        earlier: "Conversion | None" = None,
+        cls, predictor: Predictor, sample: pd.DataFrame, searched: pd.DataFrame | None = None
     ) -> "Conversion":
         """Raises `Unconvertible`, also if it differs from the real model on `sample`.
 
-        `searched` holds the cut-offs of all the rows that it must serve. An `earlier` conversion,
-        for a table with the same dtypes, saves reading the models again.
+        `searched` holds the cut-offs of all the rows that it must serve.
         """
         if len(sample) == 0:
             raise Unconvertible("there are no rows to check a conversion on")
         searched = sample if searched is None else searched
-        count = len(predictor.members)
-        readings = [one.reading for one in earlier.members] if earlier else [None] * count
         members = for_each_model(
-            list(zip(predictor.members, readings, strict=True)),
-            lambda pair: ConvertedMember.of(*pair, sample, searched),
+            predictor.members, lambda member: ConvertedMember.of(member, sample, searched)
         )
         return cls(predictor, lowest([member.margin for member in members]), members)
 
@@ -123,14 +117,10 @@ class ConvertedMember:
 
     @classmethod
     def of(
-        cls,
-        predictor: Predictor,
-        reading: ModelReading | None,
-        sample: pd.DataFrame,
-        searched: pd.DataFrame,
+        cls, predictor: Predictor, sample: pd.DataFrame, searched: pd.DataFrame
     ) -> "ConvertedMember":
         try:
-            reading = reading or _read(predictor, sample)
+            reading = _read(predictor, sample)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             # Readers rely on how each library stores a model, which another version may change.
             raise Unconvertible(f"the model is not stored as expected ({error!r})") from error
@@ -196,21 +186,28 @@ def measured_output(predictor: Predictor, sample: pd.DataFrame) -> Output:
 
 
 @contextmanager
-def reading_once() -> Iterator[None]:
-    """For a caller that audits a model many times over, and never changes it."""
-    token = _READINGS.set({})
+def reading_once(kept: Readings | None = None) -> Iterator[None]:
+    """For a caller that audits a model many times over, and never changes it.
+
+    The readings go into `kept`, unless an outer block is keeping them.
+    """
+    token = _READINGS.set(_READINGS.get({} if kept is None else kept))
     try:
         yield
     finally:
         _READINGS.reset(token)
 
 
+def layout_of(dtypes: Iterable[Any]) -> Hashable:
+    """Two pandas categories count as equal in any order of their labels, but not to a booster."""
+    return tuple((dtype, *getattr(dtype, "categories", ())) for dtype in dtypes)
+
+
 def _read(predictor: Predictor, sample: pd.DataFrame) -> ModelReading:
     readings = _READINGS.get({})
-    key = id(predictor.model), predictor.feed, *sample.dtypes.items()
+    key = id(predictor.model), predictor.feed, *sample.columns, layout_of(sample.dtypes)
     if key not in readings:
         reading = read(predictor.model, TracedInputs.of(predictor.feed, sample))
-        # With the model, so that no other can take its id.
         readings[key] = predictor.model, reading
     return readings[key][1]
 
