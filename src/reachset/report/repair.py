@@ -10,6 +10,23 @@ from reachset.report.page import Source, render
 from reachset.report.wording import cost, named_lines, percent
 
 
+def remedies(
+    candidates: Sequence[dict[str, Any]], lower: Sequence[dict[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """The unrepaired model's line and, if a repair was kept, that one's and a lower cut-off's.
+
+    The cut-off is the highest that frees as many, or else the one that frees most.
+    """
+    shown = {"Unrepaired": candidates[0]}
+    if repaired := next((line for line in candidates[1:] if line["chosen"]), None):
+        shown["Repaired"], goal = repaired, most_locked(repaired)
+        if lower:
+            shown["Lower cut-off"] = min(
+                lower, key=lambda line: (max(most_locked(line), goal), -line["threshold"])
+            )
+    return shown
+
+
 class Frontier:
     """A fitted repair in words. `before` is an audit of the model that was refitted."""
 
@@ -27,12 +44,10 @@ class Frontier:
         self.unrepaired = self.candidates[0]
         self.chosen = next(line for line in self.candidates if line["chosen"])
         self.is_repaired = self.chosen is not self.unrepaired
-        self.choices = [self.unrepaired]
-        """With the repair, and the highest cut-off that frees as many, or else that frees most."""
-        if self.is_repaired:
-            goal = most_locked(self.chosen)
-            nearest = sorted(self.lower, key=lambda line: max(most_locked(line), goal))
-            self.choices += [self.chosen | {"name": "Repaired"}, *nearest[:1]]
+        self.choices = [
+            line | {"name": remedy} if remedy == "Repaired" else line
+            for remedy, line in remedies(self.candidates, self.lower).items()
+        ]
 
     def conclusion(self) -> str:
         old, new = self.unrepaired, self.chosen

@@ -1,7 +1,8 @@
 """The tables of the studies that go past the paper."""
 
 from reachset.repair import CAVEAT
-from reachset.report.wording import percent, percent_range
+from reachset.report.repair import remedies
+from reachset.report.wording import named_lines, percent, percent_range
 from reachset.study.findings import CELL
 from reachset.study.presentation.run import StudyRun, rate
 from reachset.study.presentation.table import BLANK, Table, lines, under
@@ -27,23 +28,15 @@ def families(run: StudyRun) -> Table:
 
 def frontier(run: StudyRun) -> Table:
     rows = []
-    for _, found in run["frontier"].groupby(CELL, sort=False):
-        found = found.assign(left=found["no_recourse"] + found["unknown"])
-        repairs = found[found["remedy"] == "repair"]
-        before, after = lines(repairs)[0], lines(repairs[repairs["chosen"]])[0]
-        shown = {"Unrepaired": before}
-        lowered = found[(found["remedy"] == "cutoff") & (found["left"] <= after.left)]
-        if after.left < before.left:
-            shown["Repaired"] = after
-            if len(lowered):
-                shown["Lower cut-off"] = lines(lowered.nlargest(1, "threshold"))[0]
-        for remedy, line in shown.items():
+    for (dataset, model), found in run["frontier"].groupby(CELL, sort=False):
+        tried = (named_lines(found[found["remedy"] == kind]) for kind in ("repair", "cutoff"))
+        for remedy, line in remedies(*tried).items():
             rows.append(
                 [
-                    *(f"{line.dataset} {run.models[line.model]}", remedy, line.rows),
-                    *(line.no_recourse, line.unknown),
-                    *map(percent, (line.approved_share, line.bad_rate)),
-                    *(f"{line.auc:.4f}", percent(line.advised_chance)),
+                    *(f"{dataset} {run.models[str(model)]}", remedy, line["rows"]),
+                    *(line["no_recourse"], line["unknown"]),
+                    *map(percent, (line["approved_share"], line["bad_rate"])),
+                    *(f"{line['auc']:.4f}", percent(line["advised_chance"])),
                 ]
             )
     return Table(
@@ -57,8 +50,8 @@ def frontier(run: StudyRun) -> Table:
         notes=[
             "The bad rate is among the approved. The advised chance is the mean chance of a "
             f"favorable outcome that the unrepaired model gives the advised end points. {CAVEAT}",
-            "The cut-off is the highest tried that locks out no more than the repair. A remedy has "
-            "no line if none does as well. No model learned from these rows, but they chose the "
+            "The cut-off is the highest tried that locks out no more than the repair, or else "
+            "the one that frees most. No model learned from these rows, but they chose the "
             "repair. frontier.csv has every candidate and cut-off.",
         ],
     )
