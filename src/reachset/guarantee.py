@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from reachset.actions import Linkage
-from reachset.arrays import Bools, Ints, distinct_rows
+from reachset.arrays import Bools, Ints, distinct_table_rows
 from reachset.binding.encoding import as_table, encode, locate, with_starts
 from reachset.errors import DataError
 from reachset.reach.action_set import ActionSet
@@ -39,12 +39,12 @@ def recourse_guarantee(
     """
     X = with_starts(actions.spec, as_table(X))
     is_positive = _checked(positive, X)
-    first, copy_of = distinct_rows((column for _, column in X.items()), len(X))
+    first, copy_of = distinct_table_rows(X)
     distinct = X.iloc[first]
     weights = np.bincount(copy_of[is_positive], minlength=len(first))
     free, linked = _movable_columns(X, actions)
     fixed = distinct.drop(columns=free + linked)
-    _, groups = distinct_rows((column for _, column in fixed.items()), len(first))
+    _, groups = distinct_table_rows(fixed)
     low, high = actions.own_range(distinct)
     numbers = dict(zip(locate(actions.spec, X), encode(actions.spec, distinct).T, strict=True))
     ranges = [

@@ -11,7 +11,7 @@ import pandas as pd
 
 from reachset.actions.clauses import ActionSpace
 from reachset.actions.features import SMALLEST_STEP
-from reachset.arrays import Floats, distinct_rows
+from reachset.arrays import Floats, distinct_table_rows
 from reachset.binding.encoding import encode, with_starts
 from reachset.errors import DataError, ReachsetError, SolverError
 from reachset.mip.encoding import Encoding, whole_spaces
@@ -83,7 +83,7 @@ def is_reachable(actions: ActionSet, row: Row, end: Row, *, solver: str = "highs
     target = with_starts(spec, table_of(end))
     point = encode(spec, target)
     both = pd.concat([reach.table, target], join="inner").drop(columns=list(reach.decoder.columns))
-    _, kinds = distinct_rows((cells for _, cells in both.items()), 2)
+    _, kinds = distinct_table_rows(both)
     unlisted_differ = kinds[0] != kinds[1]
     if unlisted_differ or (np.isnan(point) != np.isnan(reach.starts)).any():
         return False

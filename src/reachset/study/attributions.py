@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from reachset.arrays import Bools, Floats, distinct_rows
+from reachset.arrays import Bools, Floats, distinct_rows, distinct_table_rows
 from reachset.binding.bind import Binding, bind
 from reachset.errors import Unconvertible
 from reachset.margins.inputs import require_one_column_each
@@ -63,7 +63,7 @@ def reasons(
 
 def _counts(checked: pd.DataFrame, rows: pd.DataFrame) -> dict[str, Any]:
     shown, responsive = checked["reasons"].map(len).astype(int), checked["responsive"]
-    first, kinds = distinct_rows((rows[name] for name in rows), len(rows))
+    first, kinds = distinct_table_rows(rows)
     presented = shown > 0
     return {
         "denied": len(checked),
@@ -83,7 +83,7 @@ def attribute(library: str, bound: Binding, labels: pd.Index, seed: int) -> pd.D
     rows = table.loc[labels]
     if not len(rows):
         return pd.DataFrame(index=labels, columns=table.columns, dtype=float)
-    first, kinds = distinct_rows((rows[name] for name in bound.read), len(rows))
+    first, kinds = distinct_table_rows(rows[list(bound.read)])
     explain = {"shap": _shap, "lime": _lime}[library]
     values = explain(bound, table, rows.iloc[first], seed)
     return pd.DataFrame(values[kinds], labels, table.columns)[list(bound.read)]
@@ -138,7 +138,7 @@ def _require_same_trees(outputs: Floats, probabilities: Floats) -> None:
 def _lime(bound: Binding, table: pd.DataFrame, rows: pd.DataFrame, seed: int) -> Floats:
     from lime.lime_tabular import LimeTabularExplainer
 
-    distinct = table.iloc[distinct_rows((table[name] for name in table), len(table))[0]]
+    distinct = table.iloc[distinct_table_rows(table)[0]]
     numbers = table.select_dtypes("number").columns.difference(list(bound.learned))
     is_label = ~table.columns.isin(numbers)
     points, score = _as_floats(bound, pd.concat([distinct, rows]), table.columns[is_label])

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from reachset import plugins
-from reachset.arrays import distinct_rows
+from reachset.arrays import distinct_table_rows
 from reachset.auditing.input_checks import AuditInput, CheckedFile, check_file
 from reachset.binding.bind import real_model
 from reachset.binding.cells import match_names
@@ -62,7 +62,7 @@ def adopt(
         if sheet is not None:
             _require_same_reading(X, checked, sheet, source)
         table, bound = checked.X, checked.table.binding
-        first, kinds = distinct_rows((table[name] for name in table), len(X))
+        first, kinds = distinct_table_rows(table)
         rows = bound.table.iloc[first]
         approved, scores = bound.predictor.approves(rows), bound.predictor.scores(rows)
     except ModelError as error:

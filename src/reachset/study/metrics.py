@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
 from reachset import plugins
-from reachset.arrays import Floats, Ints, distinct_rows
+from reachset.arrays import Floats, Ints, distinct_table_rows
 from reachset.errors import ReachsetError
 from reachset.reach.action_set import ActionSet
 from reachset.study import hooks
@@ -143,5 +143,5 @@ def survival(
 
 
 def _distinct(table: pd.DataFrame) -> tuple[pd.DataFrame, Ints]:
-    first, kinds = distinct_rows((cells for _, cells in table.items()), len(table))
+    first, kinds = distinct_table_rows(table)
     return table.iloc[first], kinds

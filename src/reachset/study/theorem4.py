@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from reachset.arrays import Floats, distinct_rows
+from reachset.arrays import Floats, distinct_table_rows
 from reachset.auditing import audit
 from reachset.binding.bind import bind
 from reachset.guarantee import recourse_guarantee
@@ -44,7 +44,7 @@ def sweep(
     """
     positive = np.asarray(is_positive)
     counts = recourse_guarantee(X, positive, actions).to_numpy()
-    first, copy_of = distinct_rows((column for _, column in X.items()), len(X))
+    first, copy_of = distinct_table_rows(X)
     options = {"favorable": favorable, "features": features}
     bound = bind(model, X, actions.spec, **options)
     has_scores = bound.predictor.scale == "probability"

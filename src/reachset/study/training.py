@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from reachset import plugins
-from reachset.arrays import Ints, distinct_rows
+from reachset.arrays import Ints, distinct_rows, distinct_table_rows
 from reachset.errors import ReachsetError, did_you_mean
 from reachset.reach.action_set import ActionSet
 
@@ -127,7 +127,7 @@ def _predict(model: Any, X: pd.DataFrame) -> pd.DataFrame:
 
     For a model that gives no probability, its decision function or its answer stands in.
     """
-    first, kinds = distinct_rows((X[name] for name in X), len(X))
+    first, kinds = distinct_table_rows(X)
     rows = X.iloc[first]
     approved = np.asarray(model.predict(rows)) == 1
     if hasattr(model, "predict_proba"):

@@ -17,7 +17,7 @@ from scipy.stats import gaussian_kde
 
 from reachset.actions import Feature
 from reachset.actions.arithmetic import add_change
-from reachset.arrays import Bools, Floats, distinct_rows
+from reachset.arrays import Bools, Floats, distinct_table_rows
 from reachset.binding.bind import bind
 from reachset.errors import ModelError, SolverError, Unconvertible
 from reachset.margins.inputs import require_one_column_each
@@ -89,7 +89,7 @@ def propose(
     NotApplicable, alike for every shard.
     """
     check_solver(solver)
-    first, copy_of = distinct_rows((column for _, column in rows.items()), len(rows))
+    first, copy_of = distinct_table_rows(rows)
     # With X beside the rows, every column is able to hold every value of its grid.
     table = pd.concat([rows.iloc[first], X[rows.columns]], ignore_index=True)
     binding = bind(model, table, actions.spec, favorable=favorable, features=features)

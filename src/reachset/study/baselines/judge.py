@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions import checker
-from reachset.arrays import Bools, Floats, Ints, distinct_rows
+from reachset.arrays import Bools, Floats, Ints, distinct_table_rows
 from reachset.binding.bind import Binding, bind
 from reachset.binding.encoding import encode, encode_column, locate, origins_of
 from reachset.reach.action_set import ActionSet
@@ -120,7 +120,7 @@ def changes_of(actions: ActionSet, rows: pd.DataFrame, ends: pd.DataFrame) -> In
 
 
 def _approves(bound: Binding, ends: pd.DataFrame) -> Bools:
-    first, copy_of = distinct_rows((cells for _, cells in ends.items()), len(ends))
+    first, copy_of = distinct_table_rows(ends)
     asked = ends.iloc[first].copy()
     # A booster reads a category's codes, so a method's labels must be given the table's.
     for name, cells in bound.table.select_dtypes("category").items():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reachset.arrays import Bools, Floats, Ints, distinct_rows
+from reachset.arrays import Bools, Floats, Ints, distinct_rows, distinct_table_rows
 from reachset.errors import ReachsetError, did_you_mean
 from reachset.reach.action_set import ActionSet
 from reachset.study.baselines.dice.task import Task, make_task, varied_features
@@ -51,7 +51,7 @@ def propose(
     varied = varied_features(X, actions, categorical=categorical)
     proposals = rows.head(0)
     if len(rows):
-        first, copy_of = distinct_rows((column for _, column in rows.items()), len(rows))
+        first, copy_of = distinct_table_rows(rows)
         task = make_task(
             model,
             rows.iloc[first],
