@@ -173,6 +173,18 @@ def test_the_page_is_given_the_options_and_the_gate(reachset, lender):
     assert b"Option 2, at a cost of" in files()["report.html"]
 
 
+def test_check_counts_the_rows_in_which_a_rule_cannot_be_tested(reachset):
+    Path("people.csv").write_text("debt,pay,dti\n2,,1\n2,,\n2,2,1\n2,2,\n")
+    Path("actions.yaml").write_text(
+        "features: {debt: {type: integer, bounds: [0, 9], actionable: true}, pay: {type: real},"
+        " dti: {type: real, formula: debt / pay}}\n"
+        "constraints: [{kind: limit, features: [debt, pay], max: 9}]"
+    )
+    said = reachset("check people.csv --actions actions.yaml").out
+    assert "In 1 row, a missing value or a code keeps the formula of 'dti' from" in said
+    assert "In 2 rows, a missing value or a code keeps constraint 1 (limit on debt, pay)" in said
+
+
 def test_explain_names_a_blank_that_holds_a_feature_still(reachset):
     Path("people.csv").write_text("savings,late\n,0\n5,0\n,9\n")
     Path("actions.yaml").write_text(
