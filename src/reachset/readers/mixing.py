@@ -4,6 +4,7 @@ Such an input's lineage has a `JointSource` with its expression. A later step's 
 for a column like any other, and what it says of the step then becomes one more operation.
 """
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -15,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from reachset.arrays import Bools, Floats, number_dtype
+from reachset.arrays import Floats, number_dtype
 from reachset.errors import ModelError
 from reachset.expressions import (
     Binary,
@@ -210,7 +211,7 @@ class _StepProbe:
             x = Expression(replace(SAME, error=self._blur), (x,))
         blur = 0.0 if is_exact else self._blur
         return [
-            _piecewise(x, lineage, cuts, firsts == lasts, shown[0][:, k], if_missing[k], blur)
+            _piecewise(x, lineage, cuts, shown[0][:, k], if_missing[k], blur)
             for k, lineage in enumerate(followed)
         ]
 
@@ -239,15 +240,15 @@ def _piecewise(
     x: Expression,
     lineage: Lineage,
     cuts: Floats,
-    is_single: Bools,
     values: Floats,
     if_missing: float,
     blur: float,
 ) -> Expression:
-    """The step's own `values` where a piece is flat or one number, and elsewhere the lineage."""
+    """The step's own `values` on pieces that come to one number, and elsewhere the lineage."""
     composition = next(iter(lineage.compositions), ())
-    is_asked = is_single | lineage.is_flat
-    is_line = not (len(cuts) or lineage.is_flat or lineage.is_curved) and np.isnan(if_missing)
+    first, last = (lineages.evaluate(composition, end) for end in lineages.pieces_between(cuts))
+    is_asked = (first == last) | lineage.is_flat
+    is_line = not (len(cuts) or lineage.is_flat or lineage.is_curved) and math.isnan(if_missing)
     if is_line and not composition:
         return x
 

@@ -17,7 +17,8 @@ from reachset.tolerance import EPSILON, TINY, TOLERANCE
 
 MISSING = 2
 
-_MOST_JUMPS_CUT = 10000
+_MOST_JUMPS_CUT = 2
+"""With more inside its range, an expression narrows sooner by cuts along its features."""
 _MOST_STEPS_LISTED = 64
 _MOST_VALUES_LISTED = 4096
 _FLOAT32_STEPS_ERROR = 1e-5
