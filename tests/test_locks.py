@@ -25,7 +25,7 @@ def versions(lines):
     }
 
 
-@pytest.mark.parametrize("extra", ["excel", "gurobi", "parquet", "skops", "test"])
+@pytest.mark.parametrize("extra", ["excel", "gurobi", "onnx", "parquet", "skops", "test"])
 def test_the_oldest_lock_holds_each_lower_bound(extra):
     bounds = versions(PROJECT["dependencies"] + PROJECT["optional-dependencies"][extra])
     oldest = locked("requirements-oldest.lock")
