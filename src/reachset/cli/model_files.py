@@ -110,6 +110,7 @@ def _can_answer(model: Any) -> bool:
 
 def _from_file(path: Path, trusted: Collection[str]) -> Any:
     suffix = path.suffix.lower()
+    plugins.make_importable()  # A saved pipeline only names the user's own steps.
     try:
         if suffix == ".skops":
             return _from_skops(path, trusted)
