@@ -22,10 +22,14 @@ class Family(NamedTuple):
     dtypes: Mapping | None = None
     is_searched: bool = True
     """False for a variant that converts to the same form as another: only its agreement is held."""
+    mixes: bool = False
+    """Some inputs mix columns, so that boxes take over from its engine where those move."""
 
     @property
     def engines(self):
         """One class's probability needs no boxes where it is a plain sum of trees."""
+        if self.mixes:
+            return {self.engine, "boxes"}
         return {self.engine, "trees"} if self.target == "grade" else {self.engine}
 
 

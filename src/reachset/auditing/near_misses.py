@@ -12,7 +12,7 @@ from reachset.auditing.probes import LabelProbe, Probe, Respelling, first_change
 from reachset.errors import DataError
 from reachset.labels import folded
 from reachset.reach.sets import Reach
-from reachset.readers.sklearn_steps import text_learned
+from reachset.readers.libraries import text_learned
 
 
 def refuse_near_misses(probe: Probe) -> None:

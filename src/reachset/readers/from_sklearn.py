@@ -6,6 +6,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -92,14 +93,22 @@ _LINEAR_REGRESSORS = _known(
     n_alphas n_iter n_nonzero_coefs n_subsamples noise_variance normalize precompute quantile
     selection solver_options threshold_lambda""",
 )
+_SUPPORT_VECTORS = _known(
+    "NuSVC NuSVR SVC SVR",
+    f"""{_LINEAR} break_ties cache_size coef0 decision_function_shape degree gamma kernel nu
+    probability shrinking""",
+)
 _GLMS = _known("GammaRegressor PoissonRegressor TweedieRegressor", f"{_LINEAR} link power")
 _TREES = _known(
     "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor",
     f"{_TREE} categorical_features splitter",
 )
+_FOREST = f"{_TREE} bootstrap categorical_features max_samples n_estimators oob_score"
 _FORESTS = _known(
-    "ExtraTreesClassifier ExtraTreesRegressor RandomForestClassifier RandomForestRegressor",
-    f"{_TREE} bootstrap categorical_features max_samples n_estimators oob_score",
+    "ExtraTreesClassifier ExtraTreesRegressor RandomForestClassifier RandomForestRegressor", _FOREST
+)
+_BALANCED_FOREST = Known(
+    "imblearn", "BalancedRandomForestClassifier", f"{_FOREST} replacement sampling_strategy"
 )
 _BOOSTING = _known(
     "GradientBoostingClassifier GradientBoostingRegressor",
@@ -232,6 +241,29 @@ def _is_multinomial(estimator: Any) -> bool:
     # Before version 1.8, it could also fit each class against the rest.
     chosen = getattr(estimator, "multi_class", "multinomial")
     return chosen == "multinomial" or (chosen != "ovr" and estimator.solver != "liblinear")
+
+
+def _support_vectors(estimator: Any, inputs: TracedInputs) -> ModelReading:
+    if estimator.kernel != "linear":
+        raise Unconvertible(f"its kernel is {estimator.kernel!r}, and only 'linear' is converted")
+    if len(estimator.intercept_) > 1:
+        raise Unconvertible("it votes between pairs of classes. Fit a LinearSVC")
+    if hasattr(estimator, "predict_proba"):
+        raise Unconvertible(
+            "libsvm only approximates its probabilities. Fit it without probability, inside a "
+            "CalibratedClassifierCV"
+        )
+    # libsvm adds a term for each support vector. They mostly cancel, but their rounding does not.
+    # Float32's error bound covers that, unless a weight is tiny: it then becomes two that cancel.
+    (weights,), vectors = as_floats(estimator.coef_), estimator.support_vectors_
+    (sizes,) = as_floats(abs(estimator.dual_coef_) @ abs(vectors))
+    least = sizes * sum(vectors.shape) * ROUNDING_64 / ROUNDING_32
+    is_tiny = np.abs(weights) < least
+    twice = list(compress(inputs.lineages, is_tiny))
+    inputs = inputs.extended(lambda values: values[:, is_tiny], twice)
+    weights = np.append(weights + least * is_tiny, -least[is_tiny])
+    raw = linear_score(inputs, weights, float(estimator.intercept_[0]), ROUNDING_32)
+    return TwoClasses(raw, None) if is_classifier(estimator) else Regression(Output(raw))
 
 
 def _forest(estimator: Any, inputs: TracedInputs) -> ModelReading:
@@ -417,8 +449,10 @@ def _network(estimator: Any, inputs: TracedInputs) -> ModelReading:
 _FAMILIES = {
     _LINEAR_CLASSIFIERS: _linear_classifier,
     _LINEAR_REGRESSORS: _linear_regressor,
+    _SUPPORT_VECTORS: _support_vectors,
     _GLMS: _glm,
     _TREES: _forest,
+    _BALANCED_FOREST: _forest,  # Before the class that it extends.
     _FORESTS: _forest,
     _BOOSTING: _boosting,
     _HISTOGRAM_BOOSTING: _histogram_boosting,

@@ -157,7 +157,7 @@ def _defaults(kind: type, library: str) -> dict[str, Any]:
     """The settings of the library's constructor, and of those that it passes keywords on to."""
     defaults: dict[str, Any] = {}
     for base in _library_bases(kind, library):
-        _, *taken = inspect.signature(inspect.getattr_static(base, "__init__")).parameters.values()
+        _, *taken = inspect.signature(base.__init__).parameters.values()  # type: ignore[misc]
         named = [arg for arg in taken if arg.kind not in (arg.VAR_KEYWORD, arg.VAR_POSITIONAL)]
         defaults = {arg.name: arg.default for arg in named} | defaults
         if len(named) == len(taken):  # It passes no other keywords on.

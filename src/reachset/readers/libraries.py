@@ -5,6 +5,7 @@ None of the libraries is imported unless the model is theirs.
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from reachset.errors import Unconvertible
@@ -12,6 +13,7 @@ from reachset.models import Feed
 from reachset.points import PointsTable
 from reachset.readers import (
     from_catboost,
+    from_category_encoders,
     from_feature_engine,
     from_interpret,
     from_lightgbm,
@@ -35,7 +37,7 @@ from reachset.readers.meta_estimators import read_members
 from reachset.readers.outputs import ModelReading
 from reachset.readers.reader import Intake, Reader
 from reachset.readers.steps import Tracer
-from reachset.readers.wrappers import WRAPPERS, FlatPipeline, members_of, unwrap
+from reachset.readers.wrappers import WRAPPERS, FlatPipeline, members_of, parts_of, unwrap
 
 # scikit-learn comes last, since the others' classes extend its own.
 READERS = (
@@ -47,12 +49,15 @@ READERS = (
     from_toad.READER,
     from_statsmodels.READER,
     from_feature_engine.READER,
+    from_category_encoders.READER,
     from_sklearn.READER,
 )
 OWN_READERS: dict[type, Reader] = {}
 """Those that users have registered, by class."""
 
 _STEP_READERS = [step for reader in READERS for step in reader.steps]
+_UNREAD = (Unconvertible, AttributeError, LookupError, TypeError, ValueError)
+"""A step may be unfitted, or stored as another version of its library does."""
 
 
 def read(model: Any, inputs: TracedInputs) -> ModelReading:
@@ -133,7 +138,7 @@ def last_intake(pipeline: FlatPipeline, feed: Feed) -> tuple[Intake, dict[int, H
     *steps, estimator = pipeline.steps
     intake = reader_of(estimator).intake(estimator)
     if intake.categories or intake.unplaced or intake.numbers:
-        with suppress(Unconvertible):
+        with suppress(*_UNREAD):
             lineages = Tracer(_STEP_READERS, feed).through(steps, list(map(Lineage, feed.columns)))
             return intake, {k: item.source for k, item in enumerate(lineages) if item.is_raw}
     return intake, {}
@@ -156,6 +161,16 @@ def labels_learned(
     return learned
 
 
+def text_learned(model: Any) -> set[str]:
+    """The text labels of every encoder in a model, whichever columns reach it."""
+    learned: list[Any] = []
+    for part, reader in product(parts_of(model), _STEP_READERS):
+        if reader.labels and reader.knows.covers(part):
+            with suppress(*_UNREAD):
+                learned += [label for labels in reader.labels(part) for label in labels or ()]
+    return {str(label) for label in learned if isinstance(label, str)}
+
+
 def _encoded_labels(pipeline: FlatPipeline, feed: Feed) -> dict[Hashable, tuple[Any, ...]]:
     """The labels of each column that reaches an encoder unchanged, even beside unknown steps."""
     steps = pipeline.steps[:-1]
@@ -163,6 +178,6 @@ def _encoded_labels(pipeline: FlatPipeline, feed: Feed) -> dict[Hashable, tuple[
     if pipeline.steps and getattr(pipeline.steps[-1], "_preprocessor", None) is not None:
         steps.append(pipeline.steps[-1]._preprocessor)
     tracer = Tracer(_STEP_READERS, feed)
-    with suppress(Unconvertible):
+    with suppress(*_UNREAD):
         tracer.through(steps, list(map(Lineage, feed.columns)))
     return tracer.labels

@@ -66,6 +66,20 @@ class StepReader(NamedTuple):
     """
     compute: Callable[[Any, Any, list[Expression]], list[Expression]] | None = None
     """From a fitted step, a row as it gets it and a variable for each column, to its outputs."""
+    keeps_order: bool = False
+    """With `by_name`: it leaves the columns in the order that they came in."""
+    forgets_labels: bool = False
+    """With `labels`: it keeps only some of those that it saw."""
+    holds: Callable[[Any], tuple[Any, list[str]]] | None = None
+    """With `by_name`: a step inside it, and the columns that it gives to that.
+
+    `follow` then gets the lineages of that step's outputs too, after its own.
+    """
+
+
+def all_columns(step: Any) -> tuple[list[str], list[str]]:
+    """A `by_name` for a step that uses every column that it was fitted on."""
+    return list(step.feature_names_in_), list(step.feature_names_in_)
 
 
 def _itself(estimator: Any) -> Any:

@@ -6,15 +6,14 @@ Each imitates the very operations that the step rounds, since cuts must be right
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial, reduce
 from numbers import Number, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 from scipy.interpolate import PPoly
-from sklearn import preprocessing
 
 from reachset.arrays import Floats
 from reachset.errors import Unconvertible
@@ -23,21 +22,12 @@ from reachset.readers import operations
 from reachset.readers.floats import LARGEST_TAKEN, around, to_float32
 from reachset.readers.known import HOW_IT_RUNS, Known
 from reachset.readers.lineage import Lineage, Rounding
+from reachset.readers.mixing import columns_in
 from reachset.readers.reader import StepReader
-from reachset.readers.wrappers import parts_of
 from reachset.tolerance import EPSILON
 
 _QUANTILE_EDGE = 1e-7
 """For a normal output, scikit-learn keeps ranks this far from 0 and 1."""
-
-_ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
-
-
-def text_learned(model: Any) -> set[str]:
-    """The text labels of every encoder in a model, whichever columns reach it."""
-    encoders = (part for part in parts_of(model) if isinstance(part, _ENCODERS))
-    columns = (labels for encoder in encoders for labels in getattr(encoder, "categories_", ()))
-    return {str(label) for labels in columns for label in labels if isinstance(label, str)}
 
 
 def _labels(step: Any) -> list[tuple[Any, ...]]:
@@ -189,6 +179,35 @@ def _principal_components(step: Any, row: Any, columns: list[Expression]) -> lis
     return [operations.weighted_sum([*columns, *means], line, dtype) for line in weights]
 
 
+def _polynomial(step: Any, row: Any, columns: list[Expression]) -> list[Expression]:
+    if sparse.issparse(row) and step.powers_.sum(axis=1).max() > 2:
+        raise Unconvertible("a sparse matrix's products of three round otherwise. Make it dense")
+    dtype = columns_in(step.transform(row))[0].dtype
+    columns = [operations.cast(column, dtype) for column in columns]
+
+    @cache
+    def term(*factors: int) -> Expression:
+        """It multiplies from the last factor to the first."""
+        if not factors:
+            return operations.constant(dtype.type(1))
+        first, *rest = factors
+        if not rest:
+            return columns[first]
+        if len(rest) > 1 and first == rest[-1]:
+            return operations.elementwise(_power(len(factors), dtype), columns[first], dtype)
+        return operations.apply(np.multiply, term(*rest), columns[first])
+
+    return [term(*np.repeat(range(len(columns)), powers).tolist()) for powers in step.powers_]
+
+
+def _power(exponent: int, dtype: Any) -> Elementwise:
+    return Elementwise(
+        lambda x: reduce(np.multiply, [x.astype(dtype)] * exponent),
+        lambda x: exponent * x ** (exponent - 1),
+        turning_points=[0],
+    )
+
+
 def _quantile_transformed(step: Any, lineages: list[Lineage]) -> list[Lineage]:
     if step.ignore_implicit_zeros or not (np.diff(step.quantiles_, axis=0) >= 0).all():
         raise Unconvertible("the QuantileTransformer skips zeros, or lacks a column's quantiles")
@@ -259,20 +278,19 @@ def yeo_johnson(power: float) -> Elementwise:
 
 
 def _spline_bases(step: Any, lineages: list[Lineage]) -> list[Lineage]:
-    # For degree 1, its linear extrapolation starts at other knots in every column but the first.
-    lowest_degree = 2 if step.extrapolation == "linear" else 1
-    if step.extrapolation == "periodic" or step.degree < lowest_degree:
+    if step.extrapolation == "periodic" or step.degree < 1:
         raise Unconvertible(
             f"splines of degree {step.degree} with {step.extrapolation} extrapolation are not read"
         )
+    kept = slice(None if step.include_bias else -1)
     return [
         lineage.then(base)
-        for lineage, spline in zip(lineages, step.bsplines_, strict=True)
-        for base in list(_bases(spline, step.extrapolation))[: None if step.include_bias else -1]
+        for k, (lineage, spline) in enumerate(zip(lineages, step.bsplines_, strict=True))
+        for base in list(_bases(spline, step.extrapolation, is_first=k == 0))[kept]
     ]
 
 
-def _bases(spline: Any, extrapolation: str) -> Iterator[Elementwise]:
+def _bases(spline: Any, extrapolation: str, is_first: bool) -> Iterator[Elementwise]:
     degree = spline.k
     knots = np.unique(spline.t[degree:-degree])
     if len(knots) < 2:
@@ -283,8 +301,8 @@ def _bases(spline: Any, extrapolation: str) -> Iterator[Elementwise]:
         pieces = PPoly(powers[..., index], knots, extrapolate=extrapolation == "continue")
         peaks, inflections = (pieces.derivative(n).roots(discontinuity=False) for n in (1, 2))
         yield Elementwise(
-            _base(spline, index, extrapolation, 0),
-            _base(spline, index, extrapolation, 1),
+            _base(spline, index, extrapolation, is_first, 0),
+            _base(spline, index, extrapolation, is_first, 1),
             # Where knots coincide, a base may jump.
             turning_points=np.append(around(knots), peaks[np.isfinite(peaks)]),
             inflections=inflections[np.isfinite(inflections)],
@@ -292,12 +310,17 @@ def _bases(spline: Any, extrapolation: str) -> Iterator[Elementwise]:
         )
 
 
-def _base(spline: Any, index: int, extrapolation: str, order: int) -> Callable[[Floats], Floats]:
+def _base(
+    spline: Any, index: int, extrapolation: str, is_first: bool, order: int
+) -> Callable[[Floats], Floats]:
     """One base, or with `order` 1 its slope."""
     degree, count = spline.k, spline.c.shape[1]
-    ends = spline.t[[degree, -degree - 1]]
+    # To draw straight lines it raises a degree of 1 to 2, and leaves it so for later columns.
+    raised = max(degree, 2) if extrapolation == "linear" else degree
+    outer = degree if is_first else raised
+    ends = spline.t[[outer, -outer - 1]]
     # Only the outermost bases go on past the knots.
-    goes_on = np.array([index < degree, index >= count - degree])
+    goes_on = np.array([index < raised, index >= count - raised])
     heights = np.where(goes_on, spline(ends)[:, index], 0.0)
     slopes = np.where(goes_on & (extrapolation == "linear"), spline(ends, nu=1)[:, index], 0.0)
 
@@ -383,6 +406,10 @@ STEPS = (
             power_iteration_normalizer random_state svd_solver tol whiten""",
         ),
         compute=_principal_components,
+    ),
+    StepReader(
+        _known("PolynomialFeatures", "degree include_bias interaction_only order"),
+        compute=_polynomial,
     ),
     StepReader(
         _known(

@@ -97,12 +97,18 @@ class Tracer:
         if reader.by_name:
             fitted, used = reader.by_name(step)
             names = self._names(fitted, lineages, given)
-            if not set(used) <= set(names):
+            if not set(used) <= set(names) or (reader.keeps_order and names != used):
                 raise columns_lost(type(step).__name__)
-            lineages = [lineages[names.index(column)] for column in used]
+            named = dict(zip(names, lineages, strict=True))
+            lineages = [named[column] for column in used]
+            if reader.holds:
+                inner, columns = reader.holds(step)
+                chosen = [named[column] for column in columns]
+                its_own = given and given.behind([_Named(names, columns)], chosen)
+                lineages += self.through([inner], chosen, its_own)
         else:
             _require_width(step, lineages)
-        if reader.labels:
+        if reader.labels and not reader.forgets_labels:
             for lineage, labels in zip(lineages, reader.labels(step), strict=True):
                 if lineage.is_raw and labels is not None:
                     self.labels.setdefault(lineage.source, labels)
@@ -185,6 +191,17 @@ def _computed(
 
 def _weighted(weight: float, row: Any, columns: list[Expression]) -> list[Expression]:
     return [operations.apply(np.multiply, column, weight) for column in columns]
+
+
+@dataclass(frozen=True)
+class _Named:
+    """A step that gives some columns as a DataFrame, also of an array."""
+
+    names: Sequence[Hashable]
+    chosen: Sequence[Hashable]
+
+    def transform(self, data: Any) -> pd.DataFrame:
+        return pd.DataFrame(data, columns=list(self.names))[list(self.chosen)]
 
 
 @dataclass(frozen=True)

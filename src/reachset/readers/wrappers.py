@@ -17,6 +17,7 @@ _known = partial(Known, "sklearn")
 _RESPONSES = ("auto", "predict_proba", "decision_function")
 _PIPELINE = "memory steps transform_input verbose"
 WRAPPERS = (
+    Known("feature_engine", "Pipeline", _PIPELINE),
     Known("imblearn", "Pipeline", _PIPELINE),
     _known("Pipeline", _PIPELINE),
     _known("FrozenEstimator", "estimator"),
