@@ -1,8 +1,11 @@
 """Splits the tests between `make test` and `make test-long`."""
 
+import os
 from collections import Counter
 
 import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before any test imports onnxruntime.
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.

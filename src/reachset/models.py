@@ -30,7 +30,9 @@ _FOR_SCORES = (
     "        return model.predict(table).reshape(len(table), -1)[:, -1] >= 0.5"
 )
 _FOR_TORCH = (
-    "the model is a PyTorch module, which takes tensors. Give a function such as:\n"
+    "the model is a PyTorch module, which takes tensors. To prove lock-outs, export it with "
+    "torch.onnx.export, and give the .onnx file's path and features= (--features). To have it "
+    "asked point by point, give a function such as:\n"
     "    def decide(table):\n"
     "        inputs = torch.tensor(table[columns].to_numpy(), dtype=torch.float32)\n"
     "        with torch.no_grad():\n"

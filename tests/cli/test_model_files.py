@@ -284,3 +284,20 @@ def test_what_init_drafts_fits_a_model_fitted_on_padded_names_and_labels(
     assert verdicts()["verdict"].eq("approved").tolist() == approved
     helped = (POINTS == 3) & (GRID.home == "rent")
     assert verdicts()["verdict"].eq("recourse").tolist() == helped.tolist()
+
+
+@pytest.mark.parametrize(
+    ("description", "said"),
+    [
+        ("flavors:\n  python_function: {}\n  sklearn: {pickled_model: m.pkl}\n", "is run/m.pkl"),
+        ("flavors:\n  onnx: {data: model.onnx}\n", "is run/model.onnx"),
+        ("flavors:\n  pytorch: {model_data: data}\n", "pytorch, which only MLflow loads"),
+        ("flavors: [", "it is a folder. Give a .joblib"),
+        (None, "it is a folder. Give a .joblib"),
+    ],
+)
+def test_an_mlflow_folder_is_told_the_file_to_give(reachset, no_model, description, said):
+    Path("run").mkdir()
+    if description:
+        Path("run/MLmodel").write_text(description)
+    assert said in " ".join(reachset(f"audit {no_model} --model run --out out", code=2).err.split())

@@ -16,8 +16,9 @@ from reachset.study.audits import reach
 from reachset.study.cases import Case
 from reachset.study.catalog import BASELINES
 from reachset.study.datasets import DataFile, prepare
-from reachset.study.fitted_models import adopt
+from reachset.study.fitted_models import adopt, files_of
 from reachset.study.methods import Method, baseline, cross_check
+from tests.onnx_graphs import exported, torch_like
 from tests.shorthand import action_set, free
 
 RNG = np.random.default_rng(0)
@@ -35,6 +36,8 @@ def adopted(tmp_path):
         features, y, _ = prepare(source, data, ACTIONS)
         if isinstance(model, XGBClassifier):
             model.get_booster().save_model(file := str(tmp_path / "model.json"))
+        elif hasattr(model, "graph"):
+            pytest.importorskip("onnx").save(model, file := str(tmp_path / "model.onnx"))
         else:
             joblib.dump(model, file := str(tmp_path / "model.joblib"))
         options = {"entry": entry, "source": source, "balance": False, "split_seed": 0}
@@ -70,6 +73,20 @@ def test_a_label_that_could_mean_either_is_asked_for(adopted, labels, outcome, g
     meant = labels[GOOD].tolist()[0]
     case = adopted(model, outcome, good, favorable=meant)
     assert locked_out(case) == np.flatnonzero(model.predict(X.assign(savings=5)) != meant).tolist()
+
+
+def test_an_onnx_file(adopted):
+    model = LogisticRegression().fit(X, WORDS)
+    case = adopted(exported(model, X.to_numpy("float32")), features=list(X))
+    expected = np.flatnonzero(model.predict(X.assign(savings=5)) != "repaid")
+    assert locked_out(case) == expected.tolist()
+
+
+def test_an_onnx_files_weights_are_among_the_inputs_of_its_job(tmp_path):
+    network, file = torch_like(X.to_numpy("float32"), GOOD), str(tmp_path / "m.onnx")
+    apart = {"save_as_external_data": True, "location": "m.data", "size_threshold": 0}
+    pytest.importorskip("onnx").save(network, file, **apart)
+    assert files_of(file) == [file, str(tmp_path / "m.data")]
 
 
 def test_booleans_and_the_datasets_own_word_need_no_label(adopted):

@@ -5,7 +5,7 @@ from pathlib import Path
 from reachset import ActionSet
 from reachset.study.cases import shard_names
 from reachset.study.fields import for_dataset
-from reachset.study.fitted_models import modules_of
+from reachset.study.fitted_models import files_of, modules_of
 from reachset.study.training import REPAIR, takes_actions
 
 ACTIONS = {name: ActionSet.from_yaml(entry.actions) for name, entry in STUDY.chosen.items()}
@@ -57,7 +57,7 @@ def training_memory(wildcards, threads):
 
 def fitted_file(wildcards):
     file = STUDY.model_table[wildcards.model].file
-    return [for_dataset(file, wildcards.dataset)] if file else []
+    return files_of(for_dataset(file, wildcards.dataset)) if file else []
 
 
 def model_inputs(wildcards):
@@ -88,7 +88,7 @@ def model_code(script):
             return code(script, entry.estimator, REPAIR)
         if entry.estimator:
             return code(script, entry.estimator)
-        return code("adopt", *modules_of(*fitted_file(wildcards)))
+        return code("adopt", *modules_of(fitted_file(wildcards)[0]))
 
     return digest
 

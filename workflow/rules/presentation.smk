@@ -46,7 +46,7 @@ rule report:
             *dict.fromkeys(map(str, RAW.values())),
             *STUDY.action_files,
             *([REPAIRED_FLAGS] if PUBLISHED_HELOC else []),
-            *STUDY.model_files,
+            *(path for file in STUDY.model_files for path in files_of(file)),
             *STUDY.model_inputs,
         ],
     output:

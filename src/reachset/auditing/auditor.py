@@ -47,7 +47,8 @@ def audit(
 
     Args:
         model: An object with a `predict` method, or a function that labels a DataFrame. With a
-            list of them, a point is approved when every one approves it.
+            list of them, a point is approved when every one approves it. An ONNX model is its
+            file's path, an `onnx.ModelProto` or an `InferenceSession`.
         X: The people, as the model takes them: a pandas, Polars or PyArrow table, or an array
             whose columns `features` names. Columns that `actions` omits are fixed.
         actions: What people can do.

@@ -8,14 +8,15 @@ import pandas as pd
 from reachset.binding.bind import Binding
 from reachset.binding.columns import ModelColumns
 from reachset.errors import DataError, ModelError
-from reachset.models import JointPredictor, about_model
+from reachset.models import JointPredictor, about_model, for_each_model
+from reachset.readers.from_onnx import as_askable
 
 
 def as_models(model: Any) -> Sequence[Any]:
     models = model if type(model) in (list, tuple) else [model]  # A named tuple may be a model.
     if not models:
         raise ModelError("the list of models is empty. Give at least one.")
-    return models
+    return for_each_model(models, as_askable)
 
 
 def shared_reading(

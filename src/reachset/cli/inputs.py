@@ -20,7 +20,7 @@ from reachset.binding.cells import as_typed
 from reachset.binding.several import by_model, shared_reading
 from reachset.binding.typed_sheet import favorable_meant, name_columns, typed_for_model
 from reachset.cli import terminal
-from reachset.cli.model_files import is_xgboosts, load_model
+from reachset.cli.model_files import data_files, is_xgboosts, load_model
 from reachset.cli.options import Request
 from reachset.cli.outcomes import Outcome, read_outcome
 from reachset.cli.provenance import own_modules, with_its_module
@@ -144,7 +144,7 @@ def load(request: Request) -> Inputs:
         features,
         None if ids is None else ids.set_axis(table.index),
         grouped,
-        _sources(request, actions, files, code),
+        _sources(request, actions, models, files, code),
         code,
         [*doubts, *(note.replace(str(sheet.path), sheet.path.name) for note in notes)],
         sheet,
@@ -177,13 +177,19 @@ def _ask_for_marker(code: str) -> str:
 
 
 def _sources(
-    request: Request, actions: ActionSet, files: Sequence[Path | None], code: list[Any]
+    request: Request,
+    actions: ActionSet,
+    loaded: Sequence[Any],
+    files: Sequence[Path | None],
+    code: list[Any],
 ) -> dict[str, Source]:
     actions_hash = hashlib.sha256(actions.file_content or b"").hexdigest()
     models = {}
     for number, (spec, file) in enumerate(zip(request.models, files, strict=True), start=1):
         role = f"model {number}" if len(files) > 1 else "model"
         models[role] = Source(Path(spec).name, sha256(file) if file else None)
+        for name, path in data_files(loaded[number - 1]).items():
+            models[f"weights of {role} in {name}"] = Source(name, sha256(path))
     return {
         "data": Source(request.data.name, sha256(request.data)),
         **models,

@@ -11,20 +11,27 @@ from typing import Any
 
 import joblib
 import sklearn
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from sklearn.exceptions import InconsistentVersionWarning
 
 from reachset import plugins
 from reachset.cli import terminal
-from reachset.errors import ModelError, ReachsetError
+from reachset.errors import ModelError, ReachsetError, listing
 from reachset.points import PointsTable
+from reachset.readers.from_onnx import OnnxModel, as_askable
 from reachset.readers.from_sklearn import refuse_unusable
 
 _XGBOOST_STARTS = (b"{", b"binf")
 _PICKLES = {".joblib", ".pkl", ".pickle"}
 _FORMATS = (
-    "a .joblib, .pkl or .skops file, xgboost's .json, LightGBM's .txt, CatBoost's .cbm, a "
-    "points table's .csv, or module:function"
+    "a .joblib, .pkl, .skops or .onnx file, xgboost's .json, LightGBM's .txt, CatBoost's .cbm, "
+    "a points table's .csv, or module:function"
 )
+_MLFLOW_FILES = {
+    "sklearn": "pickled_model",
+    **dict.fromkeys(["catboost", "lightgbm", "onnx", "xgboost"], "data"),
+}
 _LABEL_OBJECTIVES = ("binary:logistic", "binary:hinge", "multi:softprob", "multi:softmax")
 
 
@@ -47,8 +54,13 @@ def load_model(spec: str, trusted: Collection[str] = ()) -> tuple[Any, Path | No
     return model, source, list(dict.fromkeys(doubts))
 
 
+def data_files(model: Any) -> dict[str, Path]:
+    """Those that hold a model's weights apart from its own file, by the names that it gives."""
+    return model.data_files if isinstance(model, OnnxModel) else {}
+
+
 def is_for_predicting_only(spec: str) -> bool:
-    """A booster's own file, or a points table, holds no estimator with its settings."""
+    """A booster's own file, an ONNX file or a points table holds no estimator with its settings."""
     path = Path(spec)
     return path.is_file() and not {*_PICKLES, ".skops"}.intersection(map(str.lower, path.suffixes))
 
@@ -56,7 +68,7 @@ def is_for_predicting_only(spec: str) -> bool:
 def is_xgboosts(path: Path) -> bool:
     """Both xgboost and LightGBM are commonly saved as .model."""
     if path.suffix.lower() != ".model":
-        return path.suffix.lower() in (".json", ".ubj")
+        return path.suffix.lower() in (".json", ".ubj", ".xgb")
     with path.open("rb") as file:
         return file.read(100).lstrip().startswith(_XGBOOST_STARTS)
 
@@ -92,6 +104,8 @@ def _load(spec: str, trusted: Collection[str]) -> tuple[Any, Path | None]:
     source: Path | None
     if path.is_file():
         model, source = _from_file(path, trusted), path
+    elif path.is_dir():
+        raise ModelError(f"{spec}: it is a folder. {_what_to_give_for(path)}")
     elif re.fullmatch(plugins.REFERENCE, spec):
         model, source = _from_module(spec)
     else:
@@ -102,6 +116,21 @@ def _load(spec: str, trusted: Collection[str]) -> tuple[Any, Path | None]:
             "Save the fitted model or Pipeline itself."
         )
     return model, source
+
+
+def _what_to_give_for(folder: Path) -> str:
+    """MLflow's description of a folder names the model's file, under one of its flavors."""
+    try:
+        flavors = YAML(typ="safe").load(folder / "MLmodel")["flavors"]
+        named = [(flavors.get(flavor) or {}).get(key) for flavor, key in _MLFLOW_FILES.items()]
+    except (AttributeError, LookupError, OSError, TypeError, YAMLError):
+        return f"Give {_FORMATS}."
+    if name := next(filter(None, named), None):
+        return f"Its MLmodel says that the model is {folder / str(name)}. Give that file."
+    return (
+        f"Its MLmodel has the flavors {listing(map(str, flavors))}, which only MLflow loads. "
+        "Export the model to ONNX, or give module:function for a function that asks it."
+    )
 
 
 def _can_answer(model: Any) -> bool:
@@ -118,7 +147,9 @@ def _from_file(path: Path, trusted: Collection[str]) -> Any:
             return _from_xgboost(path)
         if suffix in (".csv", ".tsv", ".xlsx"):
             return PointsTable.from_csv(path)
-        if suffix == ".cbm":
+        if suffix == ".onnx":
+            return as_askable(path)
+        if suffix in (".cbm", ".cb"):
             return _from_catboost(path)
         if _PICKLES.intersection(map(str.lower, path.suffixes)):
             terminal.note(f"A joblib file runs code when loaded; use {path} only if you trust it.")

@@ -130,8 +130,8 @@ class Subject(Reading):
             MODEL,
             "--model",
             "FILE",
-            "A joblib, skops or booster's file, a points table, or module:function. An "
-            "audit takes several, which must all approve.",
+            "A joblib, skops, ONNX or booster's file, a points table, or module:function. "
+            "An audit takes several, which must all approve.",
         ),
     ]
     favorable: Annotated[

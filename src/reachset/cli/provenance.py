@@ -22,7 +22,17 @@ from reachset.plugins import module_name
 
 _PACKAGE = "reachset"
 _ALWAYS = ("highspy", "joblib", "numba", "numpy", "pandas", "scikit-learn", "scipy")
-_IF_USED = ("catboost", "gurobipy", "lightgbm", "openpyxl", "pyarrow", "skops", "xgboost")
+_IF_USED = (
+    "catboost",
+    "gurobipy",
+    "lightgbm",
+    "onnx",
+    "onnxruntime",
+    "openpyxl",
+    "pyarrow",
+    "skops",
+    "xgboost",
+)
 
 
 def library_versions(*models: Any) -> dict[str, str]:

@@ -153,7 +153,10 @@ class TracedInputs:
         # NumPy's functions compute in the narrowest float that holds the column.
         dtypes = (np.result_type(stored_as(self.example[name]), np.float16) for name in columns)
         error = _MONOTONICITY_ERROR_IN_LAST_PLACES * max(map(last_place, dtypes))
-        return max(error, _LEAST_MONOTONICITY_ERROR)
+        # Or in a narrower one, to which a step has cast it.
+        steps = (step for one in self.lineages for chain in one.compositions for step in chain)
+        narrowed = 4 * max(getattr(step, "error", 0.0) for step in steps)
+        return max(error, narrowed, _LEAST_MONOTONICITY_ERROR)
 
     @property
     def monotonicity_errors(self) -> Floats:

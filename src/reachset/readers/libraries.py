@@ -17,6 +17,7 @@ from reachset.readers import (
     from_feature_engine,
     from_interpret,
     from_lightgbm,
+    from_onnx,
     from_optbinning,
     from_points,
     from_sklearn,
@@ -97,6 +98,8 @@ def reader_of(part: Any) -> Reader:
         return OWN_READERS[type(part)]
     if isinstance(part, PointsTable):
         return from_points.READER
+    if isinstance(part, from_onnx.OnnxModel):
+        return from_onnx.READER
     packages = {package_of(kind) for kind in type(part).__mro__}
     return next((reader for reader in READERS if reader.library in packages), Reader("unknown"))
 

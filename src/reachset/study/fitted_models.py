@@ -17,7 +17,7 @@ from reachset.binding.cells import match_names
 from reachset.binding.columns import intake_of, model_columns
 from reachset.binding.rule_names import labels_given
 from reachset.binding.typed_sheet import typed_for_model
-from reachset.cli.model_files import is_xgboosts, load_model
+from reachset.cli.model_files import data_files, is_xgboosts, load_model
 from reachset.cli.provenance import modules_behind
 from reachset.errors import DataError, ModelError
 from reachset.labels import Vocabulary, bit_of, folded, value_of
@@ -33,6 +33,13 @@ def modules_of(file: str) -> list[str]:
     """Where the classes and functions of a saved model come from. Their code is not in the file."""
     plugins.make_importable()
     return modules_behind(load_model(file)[0])
+
+
+@cache
+def files_of(file: str) -> list[str]:
+    """A model's file, and any that hold its weights."""
+    has_others = Path(file).suffix.lower() == ".onnx" and Path(file).is_file()
+    return [file, *map(str, data_files(load_model(file)[0]).values() if has_others else ())]
 
 
 def adopt(

@@ -47,7 +47,9 @@ def _check_model(study: Config, name: str, actions: ActionSet) -> None:
     entry = study.model_table[name]
     with _in_config("custom", "models", name):
         for dataset, pattern in product(study.chosen, filter(None, [entry.file, *entry.inputs])):
-            if not Path(file := for_dataset(pattern, dataset)).is_file():
+            path = Path(file := for_dataset(pattern, dataset))
+            # Loading says what to give in place of a folder.
+            if not (path.exists() if pattern == entry.file else path.is_file()):
                 raise ReachsetError(f"{file}: no such file. Paths start from {Path.cwd()}.")
             if pattern == entry.file:
                 modules_of(file)
