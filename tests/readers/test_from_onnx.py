@@ -165,8 +165,12 @@ def test_two_classes_are_labelled_as_onnxruntime_does_or_declined(classes, weigh
     }
     rest |= {"classlabels_int64s": [0, 1], "base_values": bases, "post_transform": link}
     proto = graph([stump("TreeEnsembleClassifier", "label y", **rest)], TWO_COLUMNS, "label y")
-    labels, _ = session_of(proto).run(None, {"x": PAIR.to_numpy(np.float32)})
-    if len(bases or ()) < {(0,): 2, (1,): 0, (0, 1): 1}[tuple(classes)]:
+    labels, chances = session_of(proto).run(None, {"x": PAIR.to_numpy(np.float32)})
+    if link == "LOGISTIC" and not bases and np.allclose(chances[0], [0.8, 0.2]):
+        # Old versions leave the link out where no weight is negative.
+        with pytest.raises(Unconvertible, match="differs from the real one"):
+            converted(as_askable(proto), PAIR, features=["a", "b"])
+    elif len(bases or ()) < {(0,): 2, (1,): 0, (0, 1): 1}[tuple(classes)]:
         _, margin = converted(as_askable(proto), PAIR, features=["a", "b"])
         assert np.array_equal(margin.margins(PAIR) > 0, labels == 1)
     else:
