@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from reachset.margins.bounds import Boxes
+from reachset.margins.inputs import JointSource
 from reachset.margins.margin import BoundedModel
 from reachset.margins.trees import TreeModel
 from reachset.search.plan import engine_for
@@ -46,10 +47,12 @@ def numbers_in(table, model):
         for member in getattr(model.inputs, "members", [model.inputs])
         for k in getattr(member, "categorical", ())
     }
+    # An input that mixes columns has no breakpoints in them.
+    mixed = {k for one in model.inputs.sources if isinstance(one, JointSource) for k in one.columns}
     return [
         name
         for name in NUMBERS
-        if name in table and table[name].dtype.kind in "if" and name not in labelled
+        if name in table and table[name].dtype.kind in "if" and name not in labelled | mixed
     ]
 
 

@@ -1,9 +1,13 @@
+import pickle
+import re
+from functools import partial
+
 import numpy as np
 import pytest
 
-from reachset.errors import DataError, ModelError
-from tests.readers.agreement import people
-from tests.shorthand import predictor_of
+from reachset.errors import DataError, ModelError, Unconvertible
+from tests.readers.agreement import assert_exact, converted, people
+from tests.shorthand import action_set, audit, predictor_of
 
 sm = pytest.importorskip("statsmodels.api")
 
@@ -63,3 +67,83 @@ def test_a_term_that_predict_would_leave_out_stops_the_audit(name):
     results = sm.Poisson(Y, X, **{name: TABLE.age / 50}).fit(disp=0)
     with pytest.raises(ModelError, match=f"fitted with an {name}"):
         scores(results, SHUFFLED)
+
+
+# Converted
+
+LINKS = sm.families.links
+KINDS = "GLS Logit NegativeBinomialP OLS Poisson Probit QuantReg RLM WLS"
+REGRESSIONS = {
+    **{kind: getattr(sm, kind) for kind in KINDS.split()},
+    "gaussian": sm.GLM,
+    "counts": partial(sm.GLM, family=sm.families.Poisson()),
+    **{
+        f"{link} link": partial(sm.GLM, family=sm.families.Binomial(getattr(LINKS, link)()))
+        for link in ("Logit", "Probit", "CLogLog")
+    },
+}
+HALF = {"approve": "score >= 0.5"}
+DATA = TABLE.assign(y=Y, **{"per month": TABLE.income / 12})
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", REGRESSIONS)
+def test_each_regression_is_read_with_its_link(name):
+    results = REGRESSIONS[name](Y, X.assign(Intercept=2.0)[["debt", "Intercept", "age"]]).fit()
+    assert_exact(*converted(results, SHUFFLED, **HALF), SHUFFLED, list(X))
+
+
+@pytest.fixture(params=["patsy", "formulaic"])
+def logit(request):
+    pytest.importorskip(request.param)
+    options = pytest.importorskip("statsmodels.formula").options
+    before, options.formula_engine = options.formula_engine, request.param
+    yield lambda formula: sm.GLM.from_formula(formula, DATA, family=sm.families.Binomial()).fit()
+    options.formula_engine = before
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("formula", "engine"),
+    [
+        ("y ~ np.log(income) + debt + I(debt**2) + C(visits) + home + I(age > 40)", "linear"),
+        ("y ~ 0 + C(home, Treatment('own')) * debt + np.sqrt(Q('per month')) + income", "boxes"),
+        ("y ~ C(home, Sum):C(age > 40):debt + I(income / age) + C(debt > 0.2)", "boxes"),
+    ],
+)
+def test_a_formula_gives_the_verdicts_of_exhaustive_search(logit, formula, engine):
+    results, rows = logit(formula), DATA.drop(columns="y")[:30]
+    moving = {"type": "real", "actionable": True}
+    actions = action_set(
+        debt={**moving, "step": 0.125, "max_decrease": 0.5, "max_increase": 0.25},
+        income={**moving, "step": 100, "direction": "up", "max_increase": 200},
+        visits={"type": "category", "values": [0, 1, 2, 3, 5, 40], "actionable": False},
+    )
+    fast, slow = (
+        audit(results, rows, actions, engine=name, threads=1, **HALF)
+        for name in ("auto", "exhaustive")
+    )
+    assert engine in set(fast.verdicts.engine), fast.notes
+    assert fast.verdicts.verdict.tolist() == slow.verdicts.verdict.tolist()
+    assert {"recourse", "no_recourse"} <= set(slow.verdicts.verdict)
+
+
+def test_numbers_that_are_levels_each_get_a_piece_also_after_pickling(logit):
+    results = pickle.loads(pickle.dumps(logit("y ~ C(visits) + debt")))
+    cuts = converted(results, TABLE, **HALF)[1].breakpoints("visits")
+    assert len(set(cuts.searchsorted([0, 1, 2, 3, 4, 5, 40]))) == 7
+
+
+@pytest.mark.parametrize("term", ["I(debt - debt.mean())", "center(debt)", "bs(debt, df=4)"])
+def test_a_term_that_is_not_traced_is_named(logit, term):
+    with pytest.raises(Unconvertible, match=re.escape(term)):
+        converted(logit(f"y ~ age + {term}"), TABLE, **HALF)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_another_link_or_model_is_declined():
+    cauchy = sm.GLM(Y, X, family=sm.families.Binomial(LINKS.Cauchy())).fit()
+    with pytest.raises(Unconvertible, match="link 'cauchy'"):
+        converted(cauchy, TABLE, **HALF)
+    with pytest.raises(Unconvertible, match="GeneralizedPoisson"):
+        converted(sm.GeneralizedPoisson(Y, X).fit(disp=0), TABLE, **HALF)

@@ -1,15 +1,43 @@
-"""Asks statsmodels' fitted models, which read any table by position. They are not converted."""
+"""Reads statsmodels' regressions. Without a formula, its models take any table by position."""
 
 import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from reachset.errors import ModelError
-from reachset.readers.reader import Intake, Reader, RegressorAdapter
+from reachset.readers.design_matrices import behind_formula
+from reachset.readers.inputs import TracedInputs
+from reachset.readers.known import (
+    columns_lost,
+    package_of,
+    require_known,
+    require_unaltered,
+    unknown_family,
+)
+from reachset.readers.links import LINK_ERROR, Curve, Identity, Link, Probability, exponential
+from reachset.readers.outputs import ModelReading, Output, Regression
+from reachset.readers.reader import Intake, Reader, RegressorAdapter, linear_score
 
 _CONSTANTS = ("const", "constant", "intercept")
+_LINKS: dict[str, Link] = {
+    "identity": Identity(),
+    "log": exponential(),
+    "logit": Probability(logistic=True),
+    "probit": Curve(special.ndtr, special.ndtri, floor=LINK_ERROR),
+    "cloglog": Curve(
+        lambda raw: -np.expm1(-np.exp(raw)), lambda y: np.log(-np.log1p(-y)), floor=LINK_ERROR
+    ),
+}
+_MODELS = {
+    **dict.fromkeys(["GLS", "OLS", "QuantReg", "RLM", "WLS"], "identity"),
+    **dict.fromkeys(["NegativeBinomialP", "Poisson"], "log"),
+    "Logit": "logit",
+    "Probit": "probit",
+}
+"""The link of each. A GLM names its own."""
 
 
 def _takes_a_matrix(results: Any) -> bool:
@@ -64,9 +92,38 @@ def _as_estimator(results: Any) -> Any:
 def _predictions(results: Any, data: Any) -> Any:
     matrix, constant = np.asarray(data, dtype=np.float64), _constant(results)
     if constant is not None:
-        fitted_on = results.model.exog
-        matrix = np.insert(matrix, constant, 1 if fitted_on is None else fitted_on[0, constant], 1)
+        matrix = np.insert(matrix, constant, _constant_value(results), axis=1)
     return results.predict(matrix)
 
 
-READER = Reader("statsmodels", _intake, as_estimator=_as_estimator)
+def _constant_value(results: Any) -> float:
+    fitted_on = results.model.exog
+    return 1.0 if fitted_on is None else float(fitted_on[0, _constant(results)])
+
+
+def _read(results: Any, inputs: TracedInputs) -> ModelReading:
+    link = _link(results.model)
+    weights, intercept = np.array(results.params, dtype=np.float64)[: _width(results)], 0.0
+    if not _takes_a_matrix(results):
+        inputs = behind_formula(results, inputs)
+    elif (constant := _constant(results)) is not None:
+        intercept = weights[constant] * _constant_value(results)
+        weights = np.delete(weights, constant)
+    if len(weights) != len(inputs.lineages):
+        raise columns_lost("the regression")
+    return Regression(Output(linear_score(inputs, weights, intercept), link))
+
+
+def _link(model: Any) -> Link:
+    kind = type(model).__name__
+    parts = [model, model.family, model.family.link] if kind == "GLM" else [model]
+    for part in parts:
+        if package_of(type(part)) != "statsmodels" or kind not in ("GLM", *_MODELS):
+            raise unknown_family(part)
+        require_unaltered(part, "statsmodels")
+    name = _MODELS.get(kind) or type(model.family.link).__name__.lower()
+    require_known("the GLM's link", [name], _LINKS)
+    return _LINKS[name]
+
+
+READER = Reader("statsmodels", _intake, _read, _as_estimator)

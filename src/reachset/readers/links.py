@@ -116,8 +116,8 @@ class Curve:
             low, middle, high = self.inverse(around)
         if not (usable := np.isfinite(low) & np.isfinite(high)).all():
             raise Unconvertible(
-                f"its predictions are positive, so a cut-off of {cutoffs[~usable][0]:g} leaves "
-                "nothing to search for. Give a positive one"
+                f"its predictions never cross a cut-off of {cutoffs[~usable][0]:g}, which leaves "
+                "nothing to search for. Give one within their range"
             )
         return _with_error(low, middle, high)
 

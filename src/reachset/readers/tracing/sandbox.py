@@ -28,8 +28,8 @@ from reachset.readers.tracing.stand_ins import Refusal, Sealed, StandIn, recorde
 from reachset.readers.tracing.tables import Table, nested, rearranged
 from reachset.readers.tracing.vocabulary import FUNCTIONS
 
-_PACKAGES = """catboost category_encoders feature_engine imblearn interpret lightgbm numpy
-optbinning pandas scipy sklearn statsmodels toad xgboost"""
+_PACKAGES = """catboost category_encoders feature_engine formulaic imblearn interpret lightgbm numpy
+optbinning pandas patsy scipy sklearn statsmodels toad xgboost"""
 LIBRARIES = sys.stdlib_module_names.union(_PACKAGES.split())
 """Packages whose code is never traced."""
 
