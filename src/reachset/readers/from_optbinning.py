@@ -192,6 +192,7 @@ class _Scorecard(ModelReading):
 
 
 def _read(card: Any, inputs: TracedInputs) -> ModelReading:
+    require_understood(card.binning_process_, _PROCESS)
     tracer = Tracer([], inputs.feed)
     lineages = tracer.follow(_BINNING_PROCESS, card.binning_process_, [*inputs.lineages], inputs)
     return _Scorecard(card, inputs.read_by(inputs.read, lineages))
