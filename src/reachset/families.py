@@ -1,7 +1,7 @@
-"""The hook for a family of models that this package does not know. See docs/models.md."""
+"""Hooks for models and steps that this package does not know. See docs/models.md."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -26,6 +26,7 @@ from reachset.readers.outputs import (
     TwoClasses,
 )
 from reachset.readers.reader import Reader
+from reachset.readers.steps import DECLARED_STEPS, Declaration
 from reachset.tolerance import TINY
 
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "lowest",
     "read",
     "register_reader",
+    "register_step",
     "summed",
 ]
 
@@ -68,6 +70,41 @@ def register_reader(kind: type, reader: Callable[[Any, TracedInputs], ModelReadi
         return reading
 
     OWN_READERS[kind] = Reader(package_of(kind), read=checked)
+
+
+def register_step(
+    kind: Callable[..., Any],
+    *,
+    same_as: Callable[..., Any] | None = None,
+    breakpoints: Callable[[Any], Mapping[Hashable, Iterable[Any]]] | None = None,
+) -> None:
+    """Declare what a step does that cannot be traced, in one of two ways.
+
+    Args:
+        kind: The step's exact class, or the function of a FunctionTransformer.
+        same_as: What to trace in place of that class's `transform`, or of that function. It takes
+            the same arguments, and gives the same numbers.
+        breakpoints: For a step that gives one column for each that it gets. From the fitted step,
+            it maps each column that is changed to its labels, or to the numbers between which the
+            result is constant. An array's columns go by position.
+    """
+    given = [one for one in (same_as, breakpoints) if one is not None]
+    if not callable(kind) or len(given) != 1 or not callable(given[0]):
+        raise ModelError(
+            "register_step takes a step's class or a FunctionTransformer's function, and one more "
+            "function: either same_as= or breakpoints=."
+        )
+
+    def checked(step: Any) -> dict[Hashable, tuple[Any, ...]]:
+        try:
+            return {column: tuple(values) for column, values in given[0](step).items()}
+        except Exception as error:
+            raise Unconvertible(
+                f"the breakpoints declared for {type(step).__name__} are not a list for each of "
+                f"some columns ({error!r})"
+            ) from error
+
+    DECLARED_STEPS[kind] = Declaration(same_as, breakpoints and checked)
 
 
 def bounded(

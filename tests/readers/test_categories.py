@@ -80,7 +80,7 @@ def test_a_category_is_rebuilt_behind_steps_and_wrappers(booster, labels):
 @keeps_labels
 def test_a_category_that_cannot_be_followed_to_xgboost_stops_the_audit():
     table, y = loans((2, 1, 0))
-    model = make_pipeline(FunctionTransformer(lambda rows: rows.iloc[:, ::-1]), xgb()).fit(table, y)
+    model = make_pipeline(FunctionTransformer(lambda rows: rows[: len(rows)]), xgb()).fit(table, y)
     assert verdicts(model, table) == by_listing(model, table)
     with pytest.raises(DataError, match="'months' does not reach the booster as the pandas"):
         verdicts(model, plain(table))

@@ -169,7 +169,7 @@ def test_trees_may_approve_only_what_a_logarithm_leaves_missing():
     ("step", "dtype", "words"),
     [
         (apply(np.reciprocal), int, "truncates on integers"),
-        (apply(np.log, kw_args={"dtype": np.float16}), float, "not known"),
+        (apply(np.log, kw_args={"dtype": np.float16}), float, "without options"),
         (spline(extrapolation="periodic"), float, "periodic"),
     ],
 )

@@ -52,7 +52,7 @@ def model_columns(
         feed = _by_position(intake.width, table, features)
     else:
         feed = _by_name(intake, table, features)
-    labels = labels_learned(member_pipelines(model), feed)
+    labels = labels_learned(member_pipelines(model), feed, table)
     # A subclass may read what its library would drop.
     parts = (
         part for route in member_pipelines(model) for part in (*route.wrappers, *route.steps[:1])
@@ -143,7 +143,7 @@ def rebuilt_categories(
     """
     table = table.copy(deep=False)
     for route in member_pipelines(model):
-        intake, columns = last_intake(route, feed)
+        intake, columns = last_intake(route, feed, table)
         cells = {place: table[column] for place, column in columns.items() if column in table}
         categories = intake.categories
         if intake.unplaced:

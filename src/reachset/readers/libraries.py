@@ -8,7 +8,9 @@ from contextlib import suppress
 from itertools import product
 from typing import Any
 
-from reachset.errors import Unconvertible
+import pandas as pd
+
+from reachset.errors import ModelError, Unconvertible
 from reachset.models import Feed
 from reachset.points import PointsTable
 from reachset.readers import (
@@ -134,32 +136,34 @@ def _vagueness(intake: Intake) -> tuple[bool, bool, bool]:
     return intake.names is None, intake.width is None, intake.space != " "
 
 
-def last_intake(pipeline: FlatPipeline, feed: Feed) -> tuple[Intake, dict[int, Hashable]]:
+def last_intake(
+    pipeline: FlatPipeline, feed: Feed, table: pd.DataFrame
+) -> tuple[Intake, dict[int, Hashable]]:
     """What the estimator takes, and for a booster, which inputs are columns of the table."""
     if not pipeline.steps:
         return Intake(), {}
     *steps, estimator = pipeline.steps
     intake = reader_of(estimator).intake(estimator)
     if intake.categories or intake.unplaced or intake.numbers:
-        with suppress(*_UNREAD):
-            lineages = Tracer(_STEP_READERS, feed).through(steps, list(map(Lineage, feed.columns)))
+        _, lineages = _followed(steps, feed, table)
+        if intake.width in (None, len(lineages)):
             return intake, {k: item.source for k, item in enumerate(lineages) if item.is_raw}
     return intake, {}
 
 
 def labels_learned(
-    pipelines: Sequence[FlatPipeline], feed: Feed
+    pipelines: Sequence[FlatPipeline], feed: Feed, table: pd.DataFrame
 ) -> dict[Hashable, tuple[Any, ...]]:
     """For each column, the labels of any encoder or booster. A fold may have missed a rare one."""
     learned: dict[Hashable, tuple[Any, ...]] = {}
     for pipeline in pipelines:
-        intake, columns = last_intake(pipeline, feed)
+        intake, columns = last_intake(pipeline, feed, table)
         of_booster = {
             columns[k]: labels.tolist()
             for k, labels in intake.categories.items()
             if k in columns and labels is not None
         }
-        for column, labels in (_encoded_labels(pipeline, feed) | of_booster).items():
+        for column, labels in (_encoded_labels(pipeline, feed, table) | of_booster).items():
             learned[column] = tuple(dict.fromkeys([*learned.get(column, ()), *labels]))
     return learned
 
@@ -174,13 +178,28 @@ def text_learned(model: Any) -> set[str]:
     return {str(label) for label in learned if isinstance(label, str)}
 
 
-def _encoded_labels(pipeline: FlatPipeline, feed: Feed) -> dict[Hashable, tuple[Any, ...]]:
+def _encoded_labels(
+    pipeline: FlatPipeline, feed: Feed, table: pd.DataFrame
+) -> dict[Hashable, tuple[Any, ...]]:
     """The labels of each column that reaches an encoder unchanged, even beside unknown steps."""
     steps = pipeline.steps[:-1]
     # Some of scikit-learn's trees carry their own encoder.
     if pipeline.steps and getattr(pipeline.steps[-1], "_preprocessor", None) is not None:
         steps.append(pipeline.steps[-1]._preprocessor)
-    tracer = Tracer(_STEP_READERS, feed)
+    tracer, _ = _followed(steps, feed, table)
+    unchanged = set(feed.columns) - tracer.recast
+    return {column: labels for column, labels in tracer.labels.items() if column in unchanged}
+
+
+def _followed(
+    steps: Sequence[Any], feed: Feed, table: pd.DataFrame
+) -> tuple[Tracer, list[Lineage]]:
+    """As far as they can be. The table is not bound yet, so the steps may refuse its rows."""
+    tracer, columns = Tracer(_STEP_READERS, feed), list(map(Lineage, feed.columns))
+    lineages: list[Lineage] = []
     with suppress(*_UNREAD):
-        tracer.through(steps, list(map(Lineage, feed.columns)))
-    return tracer.labels
+        lineages = tracer.through(steps, columns)
+    if tracer.lacked_a_row:
+        with suppress(ModelError, *_UNREAD):
+            lineages = tracer.through(steps, columns, TracedInputs.of(feed, table))
+    return tracer, lineages

@@ -1,15 +1,18 @@
 """Follows each column through the preprocessing steps of a pipeline.
 
-A ColumnTransformer is opened here. Every other step is left to its library's `StepReader`.
+A ColumnTransformer or FeatureUnion is opened here, and the user's own code is traced. Every other
+step is left to its library's `StepReader`.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from reachset.errors import Unconvertible
 from reachset.expressions import Expression
@@ -29,6 +32,22 @@ COLUMN_TRANSFORMER = Known(
     f"""{HOW_IT_RUNS} force_int_remainder_cols remainder sparse_threshold transformer_weights
     transformers verbose_feature_names_out""",
 )
+FEATURE_UNION = Known(
+    "sklearn",
+    "FeatureUnion",
+    f"{HOW_IT_RUNS} transformer_list transformer_weights verbose_feature_names_out",
+)
+
+
+class Declaration(NamedTuple):
+    """One of these, as `families.register_step` takes them."""
+
+    same_as: Callable[..., Any] | None = None
+    breakpoints: Callable[[Any], Mapping[Hashable, Iterable[Any]]] | None = None
+
+
+DECLARED_STEPS: dict[Any, Declaration] = {}
+"""By the step's class, or by a FunctionTransformer's function."""
 
 
 class Tracer:
@@ -38,6 +57,12 @@ class Tracer:
         self._step_readers = step_readers
         self.labels: dict[Hashable, tuple[Any, ...]] = {}
         """For each column that reached an encoder unchanged."""
+        self.recast: set[Hashable] = set()
+        """Columns to which the user's code gave another dtype, and so other labels: 1 for True."""
+        self.lacked_a_row = False
+        """Whether some step could have been followed further with one."""
+        self._shares_its_table = False
+        """Within a FeatureUnion, whose branches all get the same object."""
         self._model_names: dict[Hashable, Hashable] = {}
         """What the model calls the table's columns."""
         if not feed.as_array:
@@ -54,6 +79,8 @@ class Tracer:
         for step in steps:
             if COLUMN_TRANSFORMER.covers(step):
                 lineages = self._column_transformer(step, lineages, given)
+            elif FEATURE_UNION.covers(step):
+                lineages = self._feature_union(step, lineages, given)
             else:
                 lineages = self._step(step, lineages, given)
             given = given and given.behind([step], lineages)
@@ -64,30 +91,71 @@ class Tracer:
     ) -> list[Lineage]:
         name = type(step).__name__
         reader = next((reader for reader in self._step_readers if reader.knows.covers(step)), None)
-        if reader is None:
-            return self._traced(step, lineages, given)
+        if reader is None or type(step) in DECLARED_STEPS:
+            return self._own_step(step, lineages, given)
+        if self._shares_its_table and getattr(step, "copy", True) is False:
+            raise _alters_shared_table(name)
         require_understood(step, reader.knows)
         if reader.compute:
-            return _computed(partial(reader.compute, step), given, name)
+            return _computed(partial(reader.compute, step), self._with_a_row(given), name)
         followed = self.follow(reader, step, lineages, given)
         return carried_through(step.transform, given, followed) if given else followed
 
-    def _traced(
+    def _own_step(
         self, step: Any, lineages: list[Lineage], given: TracedInputs | None
     ) -> list[Lineage]:
-        name = type(step).__name__
-        if tracing.FUNCTION_TRANSFORMER.covers(step):
+        name, kind = type(step).__name__, type(step)
+        if kind not in DECLARED_STEPS and tracing.FUNCTION_TRANSFORMER.covers(step):
             require_understood(step, tracing.FUNCTION_TRANSFORMER)
-            if step.func is None:
+            if (kind := step.func) is None:
                 return lineages
-        elif not tracing.is_own(step):
+        elif kind not in DECLARED_STEPS and not tracing.is_own(step):
             raise Unconvertible(f"the step {name} is not one that reachset knows")
+        declared = next((one for key, one in DECLARED_STEPS.items() if key is kind), Declaration())
+        given = self._with_a_row(given)
+        if declared.breakpoints:
+            return self._declared(step, declared.breakpoints(step), lineages, given)
         is_derived = [not one.is_raw or isinstance(one.source, JointSource) for one in lineages]
+        row = given.preprocessed_example()
+        function = None if kind is type(step) else kind
+        trace = tracing.trace(step, row, columns_in(row), is_derived, function, declared.same_as)
+        if trace.alters_input and self._shares_its_table:
+            raise _alters_shared_table(name)
+        _require_outputs(step, len(trace.outputs), given)
+        followed = lineages_of(trace.outputs, given, name)
+        pairs = zip(followed, trace.outputs, strict=True)
+        self.recast.update(one.source for one, output in pairs if one.is_raw and output.operation)
+        return followed
 
-        def compute(row: Any, columns: list[Expression]) -> list[Expression]:
-            return tracing.trace(step, row, columns, is_derived).outputs
+    def _declared(
+        self,
+        step: Any,
+        breakpoints: Mapping[Hashable, Iterable[Any]],
+        lineages: list[Lineage],
+        given: TracedInputs,
+    ) -> list[Lineage]:
+        """Each of these columns is constant between its breakpoints, and the rest are unchanged."""
+        names = list(getattr(given.preprocessed_example(), "columns", range(len(lineages))))
+        followed = list(lineages)
+        for column, listed in breakpoints.items():
+            if column not in names:
+                raise Unconvertible(
+                    f"breakpoints are declared for {column!r}, but the step "
+                    f"{type(step).__name__} is given the columns {names}"
+                )
+            values, lineage = tuple(listed), lineages[names.index(column)]
+            numbers = [value for value in values if isinstance(value, Real)]
+            if lineage.is_raw and len(numbers) < len(values):
+                self.labels.setdefault(lineage.source, values)
+            followed[names.index(column)] = lineage.cut_around(numbers).flat()
+        _require_outputs(step, len(followed), given)
+        return carried_through(step.transform, given, followed)
 
-        return _computed(compute, given, name)
+    def _with_a_row(self, given: TracedInputs | None) -> TracedInputs:
+        if given is None:
+            self.lacked_a_row = True
+            raise Unconvertible("a step cannot be followed without a row")
+        return given
 
     def follow(
         self, reader: StepReader, step: Any, lineages: list[Lineage], given: TracedInputs | None
@@ -125,33 +193,53 @@ class Tracer:
             lineages = [named.get(column, Lineage(column)) for column in fitted]
         _require_width(step, lineages)
         joined: list[Lineage] = []
-        for name, branch, _ in step.transformers_:
+        for name, branch, key in step.transformers_:
             positions = step._transformer_to_input_indices[name]
             chosen = [lineages[k] for k in positions]
             if branch != "drop" and chosen:
+                place = step.output_indices_[name]
                 its_own = given and given.behind([_Chosen(step, positions)], chosen)
-                joined += self._branch(step, name, branch, chosen, its_own)
+                try:
+                    if np.isscalar(key):
+                        raise Unconvertible(
+                            f"{name!r} gets no table. List its column, as [{key!r}]"
+                        )
+                    followed = self._branch(step, name, branch, chosen, its_own)
+                    if len(followed) != place.stop - place.start:
+                        raise Unconvertible(f"the columns of {name!r} could not be followed")
+                except Unconvertible as refusal:
+                    # Whatever a branch does, it reads only its own columns.
+                    followed = [tabulated(chosen, str(refusal))] * (place.stop - place.start)
+                joined += followed
         # A sparse matrix leaves zeros out, and xgboost reads what is left out as missing.
         return [lineage.cut_around(0) for lineage in joined] if step.sparse_output_ else joined
+
+    def _feature_union(
+        self, step: Any, lineages: list[Lineage], given: TracedInputs | None
+    ) -> list[Lineage]:
+        require_understood(step, FEATURE_UNION)
+        given, joined = self._with_a_row(given), list[Lineage]()
+        before, self._shares_its_table = self._shares_its_table, True
+        try:
+            for name, branch in step.transformer_list:
+                if branch != "drop":
+                    joined += self._branch(step, name, branch, lineages, given)
+        finally:
+            self._shares_its_table = before
+        is_sparse = sparse.issparse(_require_outputs(step, len(joined), given))
+        return [lineage.cut_around(0) for lineage in joined] if is_sparse else joined
 
     def _branch(
         self, step: Any, name: str, branch: Any, lineages: list[Lineage], given: TracedInputs | None
     ) -> list[Lineage]:
-        """Whatever a branch does, it reads only its own columns, so it can be tabulated."""
-        pipeline, place = unwrap(branch), step.output_indices_[name]
-        width, weight = place.stop - place.start, (step.transformer_weights or {}).get(name)
-        try:
-            followed = self.through(pipeline.steps, lineages, given)
-            for wrapper in pipeline.wrappers:
-                require_understood(wrapper, *WRAPPERS)
-            if weight is not None:
-                given = given and given.behind(pipeline.steps, followed)
-                followed = _computed(partial(_weighted, weight), given, "a weight")
-            if len(followed) != width:
-                raise Unconvertible(f"the columns of {name!r} could not be followed")
-        except Unconvertible as refusal:
-            return [tabulated(lineages, str(refusal))] * width
-        return followed
+        pipeline, weight = unwrap(branch), (step.transformer_weights or {}).get(name)
+        followed = self.through(pipeline.steps, lineages, given)
+        for wrapper in pipeline.wrappers:
+            require_understood(wrapper, *WRAPPERS)
+        if weight is None:
+            return followed
+        given = self._with_a_row(given).behind(pipeline.steps, followed)
+        return _computed(partial(_weighted, weight), given, "a weight")
 
     def _names(
         self, fitted: list[str], lineages: list[Lineage], given: TracedInputs | None
@@ -178,13 +266,27 @@ def _require_width(step: Any, lineages: list[Lineage]) -> None:
         raise columns_lost(type(step).__name__)
 
 
+def _require_outputs(step: Any, count: int, given: TracedInputs) -> Any:
+    """The row that the real step gives, which has this many columns."""
+    row = given.behind([step], ()).preprocessed_example()
+    if np.shape(row) != (1, count):
+        raise Unconvertible(
+            f"the step {type(step).__name__} was read as giving {count} columns, but for one row "
+            f"it gives the shape {np.shape(row)}"
+        )
+    return row
+
+
+def _alters_shared_table(name: str) -> Unconvertible:
+    return Unconvertible(
+        f"the step {name} writes to a table that the other branches of a FeatureUnion get too. "
+        "Have it work on a copy"
+    )
+
+
 def _computed(
-    compute: Callable[[Any, list[Expression]], list[Expression]],
-    given: TracedInputs | None,
-    name: str,
+    compute: Callable[[Any, list[Expression]], list[Expression]], given: TracedInputs, name: str
 ) -> list[Lineage]:
-    if given is None:
-        raise Unconvertible(f"{name} cannot be followed without a row")
     row = given.preprocessed_example()
     return lineages_of(compute(row, columns_in(row)), given, name)
 

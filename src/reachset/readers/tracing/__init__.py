@@ -43,20 +43,24 @@ def trace(
     row: Any,
     variables: Sequence[Expression],
     is_derived: Sequence[bool],
-    same_as: Callable[[Any, Any], Any] | None = None,
+    function: Callable[..., Any] | None,
+    same_as: Callable[..., Any] | None = None,
 ) -> Trace:
-    """What a step makes of the variables, one for each column of the row.
+    """What a step makes of the variables.
 
-    `is_derived` says which columns an earlier step worked out. `same_as(step, X)` is traced in
-    place of the step's own code.
+    Args:
+        step: It is fitted.
+        row: As the step gets it.
+        variables: One for each column of the row.
+        is_derived: For each column, whether an earlier step worked it out.
+        function: A FunctionTransformer's. Any other step is read by its `transform`.
+        same_as: What to trace in place of that function or method.
     """
-    function, leading, options = same_as, [step], dict[str, Any]()
-    is_function = same_as is None and FUNCTION_TRANSFORMER.covers(step)
-    if is_function:
-        function, leading, options = step.func, [], step.kw_args or {}
-    elif same_as is None:
-        function = _transform_of(step)
-    name = getattr(function, "__name__", "its function") if is_function else type(step).__name__
+    if is_function := function is not None:
+        name, leading, options = getattr(function, "__name__", "function"), [], step.kw_args or {}
+    else:
+        name, leading, options = type(step).__name__, [step], {}
+    function = same_as or function or _transform_of(step)
     sandbox = Sandbox()
     try:
         if sparse.issparse(row) and not isinstance(function, np.ufunc):
@@ -79,7 +83,9 @@ def trace(
         raise Unconvertible(
             f"the step {name} could not be traced{place_of(error, function)}: {reason}"
         ) from error
-    return Trace(outputs, table.layout is not layout or any(one.is_overwritten for one in columns))
+    return Trace(
+        outputs, table.layout is not layout or any(one.memory.is_overwritten for one in columns)
+    )
 
 
 def _transform_of(step: Any) -> Any:

@@ -1,7 +1,7 @@
 """A traced column, and what pandas and NumPy do to one: its expression, and its dtype."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -18,14 +18,21 @@ ROWS = 3
 
 
 @dataclass(eq=False)
-class Column:
-    """Tables that may share a column's memory share this object."""
+class Memory:
+    """Columns that may be views of one another have the same."""
 
+    is_overwritten: bool = False
+    arrays: list["Memory"] = field(default_factory=list)
+    """Taken from this or a copy of it. pandas 3 copies lazily, and forgets about such arrays."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
     _expression: Expression
     sample: "pd.Series[Any]"
     is_loose: bool = False
     """It is traced as float64, but pandas makes it int64 in a batch where that loses nothing."""
-    is_overwritten: bool = False
+    memory: Memory = field(default_factory=Memory)
 
     @classmethod
     def of(cls, expression: Expression, is_loose: bool = False) -> "Column":
@@ -34,7 +41,7 @@ class Column:
 
     @property
     def expression(self) -> Expression:
-        if self.is_overwritten:
+        if self.memory.is_overwritten:
             raise Unconvertible(
                 "a column is read after a write to what may be a view of it. Write to a copy(), or "
                 "assign the result"
@@ -46,7 +53,11 @@ class Column:
         return self._expression.dtype.kind not in "biuf"
 
     def copy(self) -> "Column":
-        return replace(self, _expression=self.expression)
+        return replace(self, _expression=self.expression).in_place_of(self)
+
+    def in_place_of(self, source: "Column") -> "Column":
+        """As the result of a method that may have had nothing to change."""
+        return replace(self, memory=Memory(arrays=source.memory.arrays))
 
 
 def is_plain(dtype: Any) -> bool:
@@ -78,8 +89,8 @@ def computed(build: Callable[..., Expression], *operands: Any, **options: Any) -
 
 def converted(column: Column, dtype: Any) -> Column:
     """As `astype`, which may give the very same memory."""
-    if column.sample.dtype == dtype and not column.is_loose:
-        return column
+    if column.sample.dtype == dtype:
+        return replace(column, is_loose=False)
     if column.holds_labels and dtype != np.dtype(object):
         return relabelled(column, lambda cells: cells.astype(dtype), dtype)
     if dtype == np.dtype(object):
@@ -102,8 +113,7 @@ def chosen(condition: Any, other: Any, column: Column) -> Column:
             f"a column of {dtype} takes another dtype for some rows. Apply astype(float) first"
         )
     result = computed(operations.where, condition, other, column, dtype=dtype)
-    result.is_loose = column.is_loose or dtype != x.dtype
-    return result
+    return replace(result, is_loose=column.is_loose or dtype != x.dtype).in_place_of(column)
 
 
 def looked_up(column: Column, function: Callable[[Any], Any], keys: Any, dtype: Any) -> Column:
@@ -111,7 +121,7 @@ def looked_up(column: Column, function: Callable[[Any], Any], keys: Any, dtype: 
 
     A float64 result is loose.
     """
-    x, cuts = column.expression, [float(key) for key in keys if is_number(key) and key == key]
+    x, cuts = column.expression, [float(key) for key in keys if is_number(key) and pd.notna(key)]
     sample = function(column.sample)
     if column.holds_labels or not is_plain(dtype):
         found = operations.of_labels(function, x, dtype, cuts)

@@ -8,9 +8,11 @@ import builtins
 import dis
 import inspect
 import linecache
+import logging
 import sys
 import warnings
 from collections.abc import Callable
+from copy import copy
 from enum import Enum
 from functools import partial
 from itertools import pairwise
@@ -22,11 +24,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import validation
 
-from reachset.readers.tracing.stand_ins import Refusal, Sealed, StandIn, recorded, unsealed
-from reachset.readers.tracing.tables import Table, nested, rearranged
-from reachset.readers.tracing.vocabulary import FUNCTIONS
+from reachset.readers.tracing.stand_ins import Index, Refusal, Sealed, StandIn, recorded
+from reachset.readers.tracing.tables import nested, rearranged
+from reachset.readers.tracing.vocabulary import FUNCTIONS, as_array
 
 _PACKAGES = """catboost category_encoders feature_engine formulaic imblearn interpret lightgbm numpy
 optbinning pandas patsy scipy sklearn statsmodels toad xgboost"""
@@ -44,7 +46,8 @@ _IMMUTABLE = (
     *(type(None), type(...), type(pd.NA), Number, str, slice, range, frozenset, Enum),
     *(np.generic, np.dtype, np.ufunc, pd.Index, pd.CategoricalDtype),
 )
-_QUESTIONS = (isinstance, hasattr, check_is_fitted, pd.api.types.is_numeric_dtype)
+_MESSAGES = (print, warnings.warn, logging.Logger.debug, logging.Logger.info)
+_QUESTIONS = (isinstance, hasattr, validation.check_is_fitted, pd.api.types.is_numeric_dtype)
 """They are asked of the real object, or of a sample of the same type."""
 
 
@@ -70,12 +73,10 @@ class Sandbox:
             return value
         if kind in (list, tuple, set, dict):
             pairs = value.items() if kind is dict else ()
-            copy = {k: self.admit(v) for k, v in pairs} or kind(map(self.admit, value))
-            contents = _contents(copy)
-            self._is_unchanged.append(
-                lambda: list(map(id, contents)) == list(map(id, _contents(copy)))
-            )
-            return copy
+            own = {key: self.admit(item) for key, item in pairs} or kind(map(self.admit, value))
+            before = _contents(own)
+            self._is_unchanged.append(lambda: _contents(own).keys() == before.keys())
+            return own
         if kind is np.ndarray:
             array = value.copy()
             array.flags.writeable = False
@@ -95,15 +96,17 @@ class Sandbox:
     def call(self, function: Any, /, *args: Any, **options: Any) -> Any:
         if is_users(function):
             return self._rebound(function)(*args, **options)
-        if function is print:
+        if any(getattr(function, "__func__", function) is known for known in _MESSAGES):
             return None
+        if function is getattr(validation, "validate_data", object()):  # Old versions lack it.
+            return recorded(as_array, partial(function, copy(_real(args[0]))), *args[1:], **options)
         if any(function is question for question in _QUESTIONS):
             return function(*nested(_real, args), **nested(_real, options))
         if any(function is known for known in FUNCTIONS):
             seen: list[Any] = []
-            nested(seen.append, unsealed((args, options)))
-            is_new_table = function is pd.DataFrame and not args and "data" not in options
-            if is_new_table or any(isinstance(item, Table) for item in seen):
+            nested(seen.append, (args, options))
+            is_blank = function is pd.DataFrame and not seen
+            if is_blank or any(isinstance(item, StandIn | Index) for item in seen):
                 return recorded(FUNCTIONS[function], *args, **options)
             return function(*args, **options)
         if is_users(method := inspect.getattr_static(type(function), "__call__", None)):
@@ -116,9 +119,9 @@ class Sandbox:
             CellType(self.admit(cell.cell_contents)) for cell in function.__closure__ or ()
         )
         names, defaults = _Globals(function, self), self.admit(function.__defaults__)
-        copy = FunctionType(function.__code__, names, None, defaults, cells)
-        copy.__kwdefaults__ = self.admit(function.__kwdefaults__)
-        return copy
+        rebound = FunctionType(function.__code__, names, None, defaults, cells)
+        rebound.__kwdefaults__ = self.admit(function.__kwdefaults__)
+        return rebound
 
 
 def is_users(function: Any) -> bool:
@@ -128,14 +131,16 @@ def is_users(function: Any) -> bool:
 
 
 def _is_harmless(value: Any) -> bool:
-    if isinstance(value, type) and issubclass(value, np.generic | Exception):
+    if isinstance(value, type) and issubclass(value, np.number | np.bool_ | Exception):
         return True
     is_math = inspect.isbuiltin(value) and value.__module__ == "math"
     return is_math or any(value is harmless for harmless in _HARMLESS)
 
 
-def _contents(container: Any) -> list[Any]:
-    return [*container, *(container.values() if isinstance(container, dict) else ())]
+def _contents(container: Any) -> dict[tuple[int, int], Any]:
+    """By place and identity."""
+    items = [*container, *(container.values() if isinstance(container, dict) else ())]
+    return {(place, id(item)): item for place, item in enumerate(items)}
 
 
 def _real(value: Any) -> Any:

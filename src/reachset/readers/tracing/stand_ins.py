@@ -37,18 +37,19 @@ for _name in [*_REVEALING.split(), *OPERATORS, *(f"r{name}" for name in OPERATOR
 
 
 def unsealed(value: Any) -> Any:
-    """The tables and the index in some arguments, as the vocabulary takes them."""
-
-    def opened(item: Any) -> Any:
-        is_index = type(item) is Sealed and item._held is not None
-        return item._held if is_index or type(item) is StandIn else item
-
-    return nested(opened, value)
+    """With its table in place of each stand-in."""
+    return nested(lambda item: item._held if isinstance(item, StandIn) else item, value)
 
 
 def recorded(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    if isinstance(index := options.get("index"), Index):
+        options["index"] = index._held
     result = function(*unsealed(args), **unsealed(options))
     return StandIn(result) if isinstance(result, Table) else result
+
+
+class Index(Sealed):
+    """A table's index, which may only be given to another table."""
 
 
 class StandIn(Sealed):
@@ -70,7 +71,7 @@ class StandIn(Sealed):
             case "dtype" | "dtypes" if not any(column.is_loose for column in table.columns):
                 return getattr(table.sample(), name)
             case "index":
-                return Sealed(layout.index)
+                return Sealed(None) if table.mask else Index(layout.index)
             case "shape":
                 return Sealed(None), *layout.shape[1:]
             case "loc" | "iloc":
@@ -81,6 +82,8 @@ class StandIn(Sealed):
                 return lambda function, *args, **options: function(self, *args, **options)
             case _ if name in METHODS:
                 return partial(self._call, name)
+            case "dtype" | "dtypes":
+                raise Refusal("it asks for a dtype that depends on the rows")
         raise Refusal(f"{name} is not among the methods that are traced, which work row by row")
 
     def _call(self, name: str, /, *args: Any, inplace: bool = False, **options: Any) -> Any:

@@ -5,6 +5,7 @@ pandas and NumPy do the rearranging themselves, on tables whose cells are number
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,11 @@ class Table:
     def is_frame(self) -> bool:
         return isinstance(self.layout, pd.DataFrame)
 
-    def sample(self) -> Any:
+    def sample(self, loose_as: Any = np.float64) -> Any:
         """A real object with its dtypes too."""
-        samples = [column.sample for column in self.columns]
+        samples = [
+            one.sample.astype(loose_as) if one.is_loose else one.sample for one in self.columns
+        ]
         if self.is_array or not samples:
             return self._holding(np.array(samples).T)
         if not self.is_frame:
@@ -93,7 +96,9 @@ class Table:
     def overwrite(self, columns: Mapping[int, Column]) -> None:
         """In place. Whether a view sees that depends on pandas' version and on how data lies."""
         for position, column in {k: column.copy() for k, column in columns.items()}.items():
-            self.columns[position].is_overwritten = True
+            written = self.columns[position].memory
+            for memory in [written, *(() if self.is_array else written.arrays)]:
+                memory.is_overwritten = True
             self.columns[position] = column
 
     def rearrange(self, change: Callable[..., Any], *args: Any) -> None:
@@ -116,9 +121,8 @@ def nested(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
-def on_samples(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    args, options = nested(lambda x: x.sample() if isinstance(x, Table) else x, (args, options))
-    return function(*args, **options)
+def on_samples(function: Callable[..., Any], *args: Any, loose_as: Any = np.float64) -> Any:
+    return function(*nested(lambda x: x.sample(loose_as) if isinstance(x, Table) else x, args))
 
 
 def dtypes_of(real: Any) -> list[Any]:
@@ -139,12 +143,14 @@ def rearranged(function: Callable[..., Any], *args: Any, **options: Any) -> Tabl
         masks.add(value.mask)
         return value.numbered(len(pool) - len(value.columns))
 
+    if "out" in options:
+        raise Unconvertible("a result is written to `out`")
     layout = function(*nested(numbered, args), **nested(numbered, options))
     if len(masks) > 1:
         raise Unconvertible(ACROSS_ROWS)
     table = Table(layout, [pool[k] for k in _positions(layout)], next(iter(masks), None))
-    if table.is_array and len({column.sample.dtype for column in pool}) > 1:
-        return with_dtypes(table, on_samples(function, *args, **options))
+    if table.is_array and ("dtype" in options or len({one.sample.dtype for one in pool}) > 1):
+        return in_array(table, partial(function, **options), *args)
     return table
 
 
@@ -160,10 +166,15 @@ def _positions(numbered: Any) -> list[int]:
     raise Unconvertible(ACROSS_ROWS)
 
 
-def with_dtypes(table: Table, real: Any) -> Table:
-    """The same columns, held as in this real object. Loose ones stay so."""
-    pairs = zip(table.columns, dtypes_of(real), strict=True)
-    columns = [one if one.sample.dtype == dtype else converted(one, dtype) for one, dtype in pairs]
+def in_array(table: Table, convert: Callable[..., Any], *args: Any) -> Table:
+    """The same columns in one dtype, which is that of the array that this call makes."""
+    real, other = (on_samples(convert, *args, loose_as=kind) for kind in (np.float64, np.int64))
+    if not isinstance(real, np.ndarray) or real.shape != table.layout.shape:
+        raise Unconvertible("the result is not a NumPy array like its input. Apply to_numpy()")
+    is_loose = real.dtype != other.dtype
+    columns = [replace(converted(one, real.dtype), is_loose=is_loose) for one in table.columns]
+    for column in columns:
+        column.memory.arrays.append(column.memory)
     return Table(real, columns, table.mask)
 
 
@@ -175,7 +186,8 @@ def _parse(table: Table, indexer: str, key: Any) -> tuple[Table | None, Callable
     if table.is_frame and not indexer and not isinstance(key, Table | slice):
         return None, lambda real: real[key]
     if not isinstance(rows, Table):
-        if rows is not ... and not (isinstance(rows, slice) and rows == _ALL):
+        is_dots = rows is ... and len(rest) < table.layout.ndim
+        if not (is_dots or (isinstance(rows, slice) and rows == _ALL)):
             raise Unconvertible(ACROSS_ROWS)
         return None, lambda real: (getattr(real, indexer) if indexer else real)[key]
     if table.mask or any(number(column).dtype != np.bool_ for column in rows.columns):

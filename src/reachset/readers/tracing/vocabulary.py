@@ -13,11 +13,13 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
+from reachset.arrays import number_dtype
 from reachset.errors import Unconvertible
 from reachset.expressions import Expression
 from reachset.readers import operations
 from reachset.readers.operations import apply
 from reachset.readers.tracing.columns import (
+    ROWS,
     Column,
     chosen,
     computed,
@@ -32,10 +34,10 @@ from reachset.readers.tracing.tables import (
     ACROSS_ROWS,
     Table,
     dtypes_of,
+    in_array,
     on_samples,
     rearranged,
     set_item,
-    with_dtypes,
 )
 
 OPERATORS = {
@@ -60,6 +62,7 @@ OPERATORS = {
     "abs": np.abs,
     "invert": np.invert,
 }
+_ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide)
 _ALONG_A_ROW = (1, -1, "columns")
 
 # Arithmetic
@@ -88,9 +91,27 @@ def ufunc(function: Any, *operands: Any, real: Any = None, axis: Any = None) -> 
             if columns[0].holds_labels:
                 test = operator.eq if function is np.equal else operator.ne
                 return looked_up(columns[0], lambda cells: test(cells, label), [label], dtype)
+        if _is_nullable(dtype) and (function.nin == 1 or function in _ARITHMETIC):
+            return _nullable(function, items, dtype)
         return computed(partial(apply, function), *items, dtype=dtype if is_plain(dtype) else None)
 
     return _broadcast(real or function, build, *operands, axis=axis)
+
+
+def _is_nullable(dtype: Any) -> bool:
+    return str(dtype).startswith(("Int", "UInt", "Float"))
+
+
+def _nullable(function: Any, items: Any, dtype: Any) -> Column:
+    """In arithmetic pandas' NA acts as NaN does. In tests it does not, so they are declined."""
+    operands = (
+        one.expression
+        if isinstance(one, Column) and _is_nullable(one.sample.dtype)
+        else number(one)
+        for one in items
+    )
+    result = Column.of(apply(function, *operands, dtype=number_dtype(dtype)))
+    return replace(result, sample=result.sample.astype(dtype))
 
 
 def operate(name: str, *operands: Any) -> Table:
@@ -105,10 +126,11 @@ def _operator_method(name: str, x: Table, other: Any, axis: Any = "columns") -> 
 
 
 def _round(x: Table, decimals: int = 0) -> Table:
-    return x.each(partial(computed, operations.rounded, decimals=operator.index(decimals)))
+    rounded = partial(computed, operations.rounded, decimals=operator.index(decimals))
+    return x.each(lambda column: rounded(column).in_place_of(column))
 
 
-def _along_row(name: str, x: Table, axis: Any = 0, skipna: Any = None) -> Table:
+def _along_row(name: str, x: Table, axis: Any = 0, *, skipna: Any = None) -> Table:
     """pandas passes over missing values, and NumPy does not."""
     if axis not in _ALONG_A_ROW or x.layout.ndim != 2:
         raise Unconvertible(ACROSS_ROWS)
@@ -175,13 +197,16 @@ def _clip(x: Table, lower: Any = None, upper: Any = None, *, axis: Any = None) -
     if is_number(lower) and is_number(upper) and lower > upper:
         lower, upper = upper, lower
 
-    def clipped(is_beyond: Any, column: Column, limit: Any) -> Column:
-        if limit is None or (is_number(limit) and np.isnan(limit)):
-            return column.copy()
-        return chosen(computed(partial(apply, is_beyond), column, limit), limit, column)
+    def clipped(column: Column, low: Any, high: Any) -> Column:
+        result, is_ordered = column.copy(), is_number(low) and is_number(high) and low <= high
+        for is_beyond, limit in ((np.less, low), (np.greater, high)):
+            if isinstance(limit, Column) or pd.notna(limit):
+                # pandas tests the column as it came, which tells only where the limits cross.
+                tested = result if is_ordered else column
+                result = chosen(computed(partial(apply, is_beyond), tested, limit), limit, result)
+        return result
 
-    raised = x.each(partial(clipped, np.less), lower, axis=axis)
-    return raised.each(partial(clipped, np.greater), upper, axis=axis)
+    return x.each(clipped, lower, upper, axis=axis)
 
 
 def _np_clip(a: Table, a_min: Any = None, a_max: Any = None) -> Table:
@@ -214,13 +239,13 @@ def _fillna(x: Table, value: Any) -> Table:
     return x.each(filled, value)
 
 
-def _replace(x: Table, to_replace: Any, *given: Any, **named: Any) -> Table:
-    if values := [*given, *(named.pop("value") for _ in range("value" in named))]:
+def _replace(x: Table, to_replace: Any, value: Any = ...) -> Table:
+    if value is not ...:
         olds = to_replace if isinstance(to_replace, list | tuple) else [to_replace]
-        news = values[0] if isinstance(values[0], list | tuple) else values * len(olds)
+        news = value if isinstance(value, list | tuple) else [value] * len(olds)
         to_replace = dict(zip(olds, news, strict=True))
     pairs = list(to_replace.items())
-    if named or not all(pd.api.types.is_scalar(item) for pair in pairs for item in pair):
+    if not all(pd.api.types.is_scalar(item) for pair in pairs for item in pair):
         raise Unconvertible("replace is traced only from single values to single values")
 
     def replaced(column: Column) -> Column:
@@ -238,6 +263,18 @@ def _replace(x: Table, to_replace: Any, *given: Any, **named: Any) -> Table:
         return result
 
     return x.each(replaced)
+
+
+def _nan_to_num(x: Table, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Table:
+    x = as_array(np.asarray, x).copy()
+    if (dtype := x.layout.dtype).kind == "f":
+        high, low = np.finfo(dtype).max, np.finfo(dtype).min
+        ends = {
+            np.inf: high if posinf is None else posinf,
+            -np.inf: low if neginf is None else neginf,
+        }
+        return _replace(x, {old: dtype.type(new) for old, new in (ends | {np.nan: nan}).items()})
+    return x.each(lambda column: computed(lambda same: same, column))
 
 
 def _between(x: Table, left: Any, right: Any, inclusive: str = "both") -> Table:
@@ -295,24 +332,32 @@ def _astype(x: Table, dtype: Any, copy: Any = None) -> Table:
             return relabelled(column, lambda cells: cells.astype(dtype))
         return converted(column, pd.api.types.pandas_dtype(dtype))
 
-    return replace(x, columns=list(map(held_as, x.columns, asked)))
+    result = replace(x, columns=list(map(held_as, x.columns, asked)))
+    return result if copy is False else result.copy()
 
 
 def as_array(convert: Callable[..., Any], x: Any, *args: Any, **options: Any) -> Table:
     """By a function that keeps the shape, and chooses one dtype."""
     if not isinstance(x, Table) or "na_value" in options:
         raise Unconvertible("it makes an array in a way that is not traced")
-    real = on_samples(convert, x, *args, **options)
-    if real.shape != x.layout.shape:
-        raise Unconvertible(ACROSS_ROWS)
-    array = with_dtypes(x, real)
-    return _astype(array, real.dtype) if args or options.get("dtype") else array
+    return in_array(x, partial(convert, **options), x, *args)
 
 
-def _constructed(kind: type, *args: Any, dtype: Any = None, **options: Any) -> Table:
-    if len(args) > 3 - (kind is pd.Series):
-        raise Unconvertible("a dtype is given by position")
-    return _astype(rearranged(kind, *args, **options), dtype)
+def _np_array(x: Any, *args: Any, **options: Any) -> Table:
+    array = as_array(np.array, x, *args, **options)
+    return array if "copy" in options else array.copy()
+
+
+def _constructed(kind: type, data: Any = None, *, dtype: Any = None, **names: Any) -> Table:
+    if kind is pd.Series and is_number(data):
+        data = Table(np.zeros(ROWS), [computed(operations.constant, data)])
+    return _astype(rearranged(kind, data, **names), dtype, copy=False)
+
+
+def _to_numeric(arg: Table, errors: str = "raise") -> Table:
+    """It is traced only where it has nothing to do."""
+    number(*arg.columns)
+    return replace(arg, columns=list(arg.columns))
 
 
 def _on_columns(name: str, x: Table, *args: Any, **options: Any) -> Table:
@@ -330,7 +375,7 @@ def _moved(name: str, x: Table, *args: Any, **options: Any) -> Table:
 
 
 def _assign(x: Table, /, **values: Any) -> Table:
-    x = replace(x, columns=list(x.columns))
+    x = x.copy()
     for name, value in values.items():
         set_item(x, name, value(x) if callable(value) else value)
     return x
@@ -347,8 +392,8 @@ def _insert(x: Table, loc: int, column: Any, value: Table) -> None:
 
 
 def _select_dtypes(x: Table, *args: Any, **options: Any) -> Table:
-    loose = {name: np.int64 for name, one in zip(x.layout, x.columns, strict=True) if one.is_loose}
-    names, others = (x.sample().astype(to).select_dtypes(*args, **options) for to in ({}, loose))
+    samples = (x.sample(loose_as) for loose_as in (np.float64, np.int64))
+    names, others = (sample.select_dtypes(*args, **options) for sample in samples)
     if not names.columns.equals(others.columns):
         raise Unconvertible("it asks for a dtype that depends on the rows")
     return _moved("__getitem__", x, names.columns)
@@ -396,9 +441,11 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{function: partial(rearranged, function) for function in _JOINS},
     **{getattr(np, name): partial(_along_row, name) for name in _REDUCTIONS},
     **{kind: partial(_constructed, kind) for kind in (pd.DataFrame, pd.Series)},
-    **{function: partial(as_array, function) for function in (np.array, np.asarray, check_array)},
+    **{function: partial(as_array, function) for function in (np.asarray, check_array)},
+    np.array: _np_array,
     np.clip: _np_clip,
-    np.copy: lambda a: as_array(np.asarray, a).copy(),
+    np.copy: _np_array,
+    np.nan_to_num: _nan_to_num,
     np.nansum: partial(_along_row, "sum", skipna=True),
     np.round: _round,
     np.select: _np_select,
@@ -406,4 +453,5 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     pd.cut: _cut,
     pd.isna: _isna,
     pd.notna: _notna,
+    pd.to_numeric: _to_numeric,
 }
