@@ -48,7 +48,12 @@ FAMILIES = [
         missing=True,
         columns=(*NUMBERS, "home"),
     ),
-    Family("a function with a ratio", behind(FunctionTransformer(with_ratio), boosted()), "boxes"),
+    Family(
+        "a function with a ratio",
+        behind(FunctionTransformer(with_ratio), boosted()),
+        "trees",
+        mixes=True,
+    ),
     *variants(
         Family("a transformer", behind(Caps(), StandardScaler(), LogisticRegression()), "linear"),
         Family("a union", behind(make_union(Caps(), StandardScaler()), boosted()), "trees"),

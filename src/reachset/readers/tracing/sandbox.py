@@ -46,6 +46,7 @@ _IMMUTABLE = (
     *(type(None), type(...), type(pd.NA), Number, str, slice, range, frozenset, Enum),
     *(np.generic, np.dtype, np.ufunc, pd.Index, pd.CategoricalDtype),
 )
+_VALIDATE_DATA: Any = getattr(validation, "validate_data", object())  # Old versions lack it.
 _MESSAGES = (print, warnings.warn, logging.Logger.debug, logging.Logger.info)
 _QUESTIONS = (isinstance, hasattr, validation.check_is_fitted, pd.api.types.is_numeric_dtype)
 """They are asked of the real object, or of a sample of the same type."""
@@ -98,7 +99,7 @@ class Sandbox:
             return self._rebound(function)(*args, **options)
         if any(getattr(function, "__func__", function) is known for known in _MESSAGES):
             return None
-        if function is getattr(validation, "validate_data", object()):  # Old versions lack it.
+        if function is _VALIDATE_DATA:
             return recorded(as_array, partial(function, copy(_real(args[0]))), *args[1:], **options)
         if any(function is question for question in _QUESTIONS):
             return function(*nested(_real, args), **nested(_real, options))
