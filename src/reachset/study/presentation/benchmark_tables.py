@@ -117,7 +117,7 @@ def loopholes(run: StudyRun) -> Table:
             *under("By the first rule broken", (reason.heading for reason in REASONS.values())),
             "Works if followed",
         ],
-        lambda line: line[["loophole", *REASONS, "works_if_followed"]],
+        lambda line: [line[name] for name in ("loophole", *REASONS, "works_if_followed")],
         [
             f"Loopholes may {kinds}.",
             "One works if followed when its changes to the actionable features, with their side "
@@ -155,7 +155,7 @@ def _metrics(run: StudyRun, table: pd.DataFrame, caption: str, *, has_extra: boo
             *under("Mean over the valid", labels.values()),
             *[("Median", "Extra cost")] * has_extra,
         ],
-        lambda line: [line["denied"], line["valid"], *map(_number, line[numbers])],
+        lambda line: [line["denied"], line["valid"], *(_number(line[name]) for name in numbers)],
         [" ".join(notes), *(extra_cost_notes(run) if has_extra else [])],
     )
 
@@ -192,10 +192,11 @@ def _by_method(
     named = pd.DataFrame(labels)
     # So that the methods of one group stand together.
     order = named.groupby(list(labels)[:-1], sort=False).ngroup().sort_values(kind="stable").index
+    names, found = named.to_numpy().tolist(), finding.to_dict("records")
     return Table(
         caption + (", under the main seed" if run.study.further_seeds else ""),
         [*labels, *columns],
-        [[*named.loc[at], *values(finding.loc[at])] for at in order],
+        [[*names[at], *values(found[at])] for at in order],
         labels=len(labels),
         notes=[*notes, *run.sample_notes(counts)],
     )

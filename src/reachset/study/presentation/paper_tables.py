@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -137,7 +138,9 @@ def _outcomes(
 ) -> Table:
     """`text` is given a cell's share under each seed, and the cell's key."""
     counts = run[finding][run[finding]["dataset"] == dataset]
-    shares = dict(list(percentages(counts).groupby(_KEYS)))
+    shares: dict[tuple[str, ...], list[Any]] = defaultdict(list)
+    for line in lines(percentages(counts).reset_index()):
+        shares[line.model, line.action_set, line.method].append(line)
     ran = set(counts.loc[counts["action"].notna(), _KEYS].itertuples(index=False, name=None))
     sampled = {(line.model, line.action_set, line.method) for line in samples(counts)}
     columns = [(name, method) for name in run.action_sets for method in run.methods]
@@ -145,7 +148,8 @@ def _outcomes(
     def shown(metric: str, *cell: str) -> str:
         if cell not in ran:
             return "NA"
-        known = [share for share in shares[cell][metric] if not math.isnan(share)]
+        by_seed = (getattr(line, metric) for line in shares[cell])
+        known = [share for share in by_seed if not math.isnan(share)]
         if not known or (metric == "certified" and cell[-1] != "reach"):
             return BLANK
         return text(known, (dataset, *cell, metric)) + (SAMPLED if cell in sampled else "")
