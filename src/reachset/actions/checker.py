@@ -39,14 +39,31 @@ _NO_CAPS: Caps = MappingProxyType({})
 _SIGNS = {"up": (0, None), "down": (None, 0), None: (None, None)}
 
 
+class Subject(NamedTuple):
+    """The column or constraint that a rule is about."""
+
+    words: str
+    """As a sentence names it."""
+    reads: tuple[str, ...] = ()
+    """The listed features that the rule reads."""
+    constraint: Constraint | None = None
+
+    @classmethod
+    def feature(cls, spec: Spec, column: int, *inputs: int) -> "Subject":
+        return cls(repr(spec.names[column]), tuple(spec.names[k] for k in (column, *inputs)))
+
+    @classmethod
+    def numbered(cls, number: int, rule: Constraint) -> "Subject":
+        return cls(constraint_name(number, rule), tuple(rule.names), rule)
+
+
 class Check(NamedTuple):
     """One rule, tested on many moves."""
 
     kind: Kind
-    subject: str
-    """The feature or constraint, as a sentence names it."""
+    subject: Subject
     fault: str
-    """The rest of that sentence, for a move that breaks the rule."""
+    """The rest of a sentence about that, for a move that breaks the rule."""
     holds: Bools
 
 
@@ -83,7 +100,7 @@ def first_faults(rules: Iterable[Check], count: int) -> np.ndarray[Any, Any]:
     with np.errstate(invalid="ignore"):
         for rule in rules:
             if not rule.holds.all():
-                faults[unbroken & ~rule.holds] = f"{rule.subject} {rule.fault}"
+                faults[unbroken & ~rule.holds] = f"{rule.subject.words} {rule.fault}"
                 unbroken &= rule.holds
     return faults
 
@@ -105,7 +122,7 @@ def checks(spec: Spec, start: Floats, end: Floats, caps: Caps) -> Iterator[Check
     missing = np.isnan(start)
     yield from _blank_checks(spec, moves)
     for k, (name, feature) in enumerate(spec.features.items()):
-        it, exempt = repr(name), missing[:, k]
+        it, exempt = Subject.feature(spec, k), missing[:, k]
         yield Check("fixed", it, "cannot go missing or appear", exempt == np.isnan(end[:, k]))
         if feature.special:
             coded, lands = feature.is_special(start[:, k]), feature.is_special(end[:, k])
@@ -122,14 +139,14 @@ def checks(spec: Spec, start: Floats, end: Floats, caps: Caps) -> Iterator[Check
             yield Check("range", it, "passes this row's limit", is_within)
     for bound, fits in zip(spec.formulas, fit_formulas(spec, start), strict=True):
         k, follows = bound.column, _follows(bound, spec, moves)
-        it, fault = repr(spec.names[k]), "disagrees with its formula"
+        it, fault = Subject.feature(spec, k, *bound.inputs), "disagrees with its formula"
         # To write a wrong value is to act on the feature. To leave the old one is to forget it.
         yield Check("fixed", it, fault, follows | _equal(end[:, k], start[:, k], roundings[k]))
         yield Check("side_effect", it, fault, fits & follows)
     for number, rule in enumerate(spec.constraints, start=1):
         untestable = missing[:, [spec.column[name] for name in rule.names]].any(axis=1)
         holds = _holds(rule, spec, moves) | untestable
-        yield Check("constraint", constraint_name(number, rule), "does not hold", holds)
+        yield Check("constraint", Subject.numbered(number, rule), "does not hold", holds)
 
 
 def _within(
@@ -156,7 +173,8 @@ def _blank_checks(spec: Spec, moves: _Moves) -> Iterator[Check]:
 
     for bound in spec.formulas:
         if (untested := _reads_blank(bound, spec, start) & ~_is_kept(bound, spec, start)).any():
-            it, alone = repr(spec.names[bound.column]), are_zero(end - start, bound.inputs)
+            it = Subject.feature(spec, bound.column, *bound.inputs)
+            alone = are_zero(end - start, bound.inputs)
             fault = "reads a missing value or a special code, so its formula's inputs must stay"
             yield Check("fixed", it, fault, ~untested | alone)
     for number, rule in enumerate(spec.constraints, start=1):
@@ -167,7 +185,7 @@ def _blank_checks(spec: Spec, moves: _Moves) -> Iterator[Check]:
             if isinstance(rule, Joint) and rule.binds == "own":
                 alone &= are_zero(own, columns)
             fault = "reads a missing value, so its features must stay"
-            yield Check("constraint", constraint_name(number, rule), fault, ~untested | alone)
+            yield Check("constraint", Subject.numbered(number, rule), fault, ~untested | alone)
 
 
 # Features

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from reachset.actions.checker import Subject
 from reachset.approval import KnockOut
 from reachset.arrays import Bools, Floats, Ints
 from reachset.auditing import alternatives, causes, reason_codes, responsiveness, summary
@@ -81,6 +82,10 @@ class AuditResult:
     def reasons(self) -> "pd.Series[Any]":
         """The `Reason` that each searched row's note begins with, or None."""
         return pd.Series(self._run.verdicts.reason[self._run.entry], self.table.index, object)
+
+    def broken_rule(self, row: int) -> Subject | None:
+        """The feature or constraint that the row at this position breaks by itself, if any."""
+        return self._run.problem.reach.broken_rule(row)
 
     @property
     def knockouts(self) -> tuple[KnockOut, ...]:

@@ -32,7 +32,8 @@ def checks_of(spec: Spec, starts: pd.DataFrame, ends: pd.DataFrame) -> Iterator[
     for column in (column for column in unlisted if column in ends.columns):
         codes = value_codes(pd.concat([starts[column], ends[column]]))
         stays = codes[: len(starts)] == codes[len(starts) :]
-        yield checker.Check("fixed", repr(column), "is not listed, so it cannot change", stays)
+        it = checker.Subject(repr(column))
+        yield checker.Check("fixed", it, "is not listed, so it cannot change", stays)
 
 
 def reaches(spec: Spec, starts: pd.DataFrame, ends: pd.DataFrame) -> Bools:

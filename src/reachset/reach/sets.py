@@ -199,6 +199,13 @@ class Reach:
         rules = checker.checks(self.spec, self.starts, self.starts, self.caps)
         return checker.first_faults(rules, len(self))
 
+    def broken_rule(self, row: int) -> checker.Subject | None:
+        """What the row's entry in `violations` is about."""
+        start, caps = self.starts[[row]], {name: cap[[row]] for name, cap in self.caps.items()}
+        rules = checker.checks(self.spec, start, start, caps)
+        with np.errstate(invalid="ignore"):
+            return next((rule.subject for rule in rules if not rule.holds.all()), None)
+
     @cached_property
     def valid(self) -> Bools:
         return np.asarray(self.violations == "")

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from reachset.actions.blanks import hindering_blanks
-from reachset.actions.constraints import constraint_name
 from reachset.arrays import rows_by_pattern
 from reachset.auditing import AuditResult
 from reachset.binding.encoding import encode, locate
@@ -31,7 +30,7 @@ def obstacles(result: AuditResult) -> np.ndarray[Any, Any]:
         rows, (verdict, note) = alike.index.to_numpy(), alike.iloc[0]
         table, reason = result.table.iloc[rows], reasons.iloc[rows[0]]
         if verdict == "invalid":
-            columns, rule = _broken_rule(result, note)
+            columns, rule = _broken_rule(result, rows[0])
             words[rows] = [
                 sentences(own, rule, _IF_INVALID) for own in _values(result, table, columns)
             ]
@@ -49,17 +48,13 @@ def obstacles(result: AuditResult) -> np.ndarray[Any, Any]:
     return words
 
 
-def _broken_rule(result: AuditResult, note: str) -> tuple[list[Hashable], str]:
-    """The columns that the note's subject reads and, if that is a constraint, what it says."""
-    spec = result.actions.spec
+def _broken_rule(result: AuditResult, row: int) -> tuple[list[Hashable], str]:
+    """The columns that the row's first broken rule reads and, of a constraint, what it says."""
+    spec, subject = result.actions.spec, result.broken_rule(row)
+    assert subject is not None
     columns = locate(spec, result.table)
-    for number, rule in enumerate(spec.constraints, start=1):
-        if note.startswith(constraint_name(number, rule)):
-            read = [columns[spec.column[name]] for name in rule.names]
-            return read, describe_constraint(rule, spec.features)
-    at = next(k for k, name in enumerate(spec.names) if note.startswith(f"{name!r} "))
-    inputs = [k for bound in spec.formulas if bound.column == at for k in bound.inputs]
-    return [columns[k] for k in (at, *inputs)], ""
+    words = describe_constraint(subject.constraint, spec.features) if subject.constraint else ""
+    return [columns[spec.column[name]] for name in subject.reads], words
 
 
 def _blanks(result: AuditResult, table: pd.DataFrame) -> list[str]:

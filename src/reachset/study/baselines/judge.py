@@ -170,8 +170,8 @@ def _gravest(actions: ActionSet, rows: pd.DataFrame, ends: pd.DataFrame) -> dict
     places: dict[str, Ints] = defaultdict(lambda: np.full(len(rows), len(REASONS)))
     for kind, subject, _, holds in checks_of(actions.spec, rows, ends):
         if not holds.all():
-            so_far = places[subject]
-            places[subject] = np.where(holds, so_far, np.minimum(so_far, REASONS.index(kind)))
+            so_far = places[subject.words]
+            places[subject.words] = np.where(holds, so_far, np.minimum(so_far, REASONS.index(kind)))
     return places
 
 
