@@ -104,6 +104,7 @@ def test_columns_in_another_order_than_at_training(kind, engine):
 
 @on_every_engine
 @pytest.mark.parametrize("cheapest", [False, True])
+@pytest.mark.sampled(every=5)
 def test_shuffled_rows_keep_their_verdicts_and_actions(kind, engine, cheapest):
     # Saving one more and owing one less are equally good, so most rows have several best actions.
     actions = actions_of(savings=SAVINGS | {"max_increase": 2}, debts=SAVINGS)
@@ -143,6 +144,7 @@ def test_the_threshold_decides(kind, engine):
     ("labels", "dtype"),
     [(["rent", "own", "free"], "str"), ([30, 10, 20], "int16"), (["x", "z", "y"], "category")],
 )
+@pytest.mark.sampled(every=5)
 def test_a_pipeline_that_encodes_the_raw_table(kind, engine, labels, dtype):
     rows = list(itertools.product(labels, [0, 1]))
     table = pd.DataFrame(rows, columns=["home", "job"]).astype({"home": dtype, "job": "int8"})
@@ -159,6 +161,7 @@ def test_a_pipeline_that_encodes_the_raw_table(kind, engine, labels, dtype):
 
 @on_every_engine
 @pytest.mark.parametrize("listed", [{}, {"debts": {"type": "integer"}}])
+@pytest.mark.sampled(every=3)
 def test_missing_values_in_a_fixed_column(kind, engine, listed):
     table = GRID.assign(debts=GRID["debts"].mask(GRID["debts"] == 3))
     if kind == "linear":
@@ -273,6 +276,7 @@ except SolverError as error:
 """
 
 
+@pytest.mark.long
 def test_only_the_gurobi_adapter_needs_gurobi():
     line = [sys.executable, "-c", WITHOUT_GUROBI]
     done = subprocess.run(line, capture_output=True, text=True, check=True)

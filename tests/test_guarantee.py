@@ -27,6 +27,7 @@ ACTIONS = ActionSet.from_dict(
 
 
 @pytest.mark.parametrize("cells", [1 << 20, 7_000])
+@pytest.mark.sampled(every=2)
 def test_counts_equal_those_in_the_listed_sets(monkeypatch, cells):
     monkeypatch.setattr(guarantee, "_CELLS_AT_ONCE", cells)
     rng = np.random.default_rng(0)

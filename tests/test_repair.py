@@ -9,7 +9,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
+from sklearn.decomposition import KernelPCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import GradientBoostingClassifier, VotingClassifier
 from sklearn.impute import SimpleImputer
@@ -113,6 +113,7 @@ def test_the_choice_keeps_within_the_loss_of_auc(fitted):
     )
 
 
+@pytest.mark.long
 def test_the_estimator_unpickles_without_reachset(fitted):
     repaired, X, _ = fitted
     script = """
@@ -142,10 +143,11 @@ def test_clones_pickles_and_grid_searches_are_audited_at_the_new_cutoff():
     ("labels", "favorable", "sparse"),
     [
         (["bad", "good"], "good", 1),
-        pytest.param([1, 0], 0, 0, marks=pytest.mark.long),
-        pytest.param([0, 1], True, 0, marks=pytest.mark.long),
+        ([1, 0], 0, 0),
+        ([0, 1], True, 0),
     ],
 )
+@pytest.mark.long
 def test_a_nested_pipeline_on_an_untidy_table(labels, favorable, sparse):
     X, y = people(job=0.5)
     X["job"] = np.where(X["job"] > 0, "full", "part")
@@ -194,7 +196,8 @@ def xgboost():
     return kind(n_estimators=20, max_depth=2, n_jobs=1, enable_categorical=True, tree_method="hist")
 
 
-@pytest.mark.parametrize("booster", [lightgbm, pytest.param(xgboost, marks=pytest.mark.long)])
+@pytest.mark.parametrize("booster", [lightgbm, xgboost])
+@pytest.mark.long
 def test_a_booster_with_a_pandas_category(booster):
     X, y = people(job=0.5)
     X["job"] = pd.Categorical(np.where(X["job"] > 0, "full", "part"))
@@ -308,7 +311,7 @@ def no_fitting(monkeypatch):
         (CalibratedClassifierCV(LinearDiscriminantAnalysis()), "takes no sample_weight"),
         (VotingClassifier([("a", make_pipeline(LogisticRegression()))]), "through this Pipeline"),
         (make_pipeline(StandardScaler(), GaussianNB()), "GaussianNB is not of a known family"),
-        (make_pipeline(make_pipeline(PCA()), LogisticRegression()), "step PCA"),
+        (make_pipeline(make_pipeline(KernelPCA()), LogisticRegression()), "step KernelPCA"),
         (LinearSVC(), "gives no probabilities"),
         (LogisticRegression, "cannot be fitted again"),
         (len, "cannot be fitted again"),

@@ -176,6 +176,7 @@ def calls_to_audit_a_chain(length, step, dtype):
 
 
 @pytest.mark.parametrize(("step", "dtype"), [(1, "int64"), (None, "float64")])
+@pytest.mark.sampled(every=2)
 def test_work_grows_in_line_with_formulas_that_each_read_the_last(step, dtype):
     short, longer, longest = (calls_to_audit_a_chain(length, step, dtype) for length in (4, 8, 12))
     assert 0 < longest - longer <= 1.02 * (longer - short)

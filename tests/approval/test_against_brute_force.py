@@ -96,7 +96,7 @@ KINDS = ["logistic", "tied forest", "whole weights", "xgboost"]
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.sampled(every=3)
+@pytest.mark.sampled(every=8)
 def test_verdicts_and_least_costs(seed):
     world, reachable = world_of(seed)
     kind = KINDS[(seed + seed // 4) % 4]
@@ -119,6 +119,7 @@ def test_blocks_without_a_diagram(seed, monkeypatch):
 
 
 @pytest.mark.parametrize(("seed", "engine"), [(0, "auto"), (3, "auto"), (4, "exhaustive")])
+@pytest.mark.sampled(every=3)
 def test_explanations(seed, engine):
     world, reachable = world_of(seed)
     model = fitted(KINDS[seed % 4], world, seed)

@@ -36,7 +36,7 @@ FAST = [
 @pytest.mark.parametrize(("model", "engine"), FAST)
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("step", [None, 0.001])
-@pytest.mark.sampled(every=5)
+@pytest.mark.sampled(every=2)
 def test_least_costs_over_long_ranges_with_a_limit_for_each_row(model, engine, dtype, step):
     """x must end above 2 and within its cap, and y below 3.3 but not at 3.1."""
     X = pd.DataFrame(
@@ -69,6 +69,7 @@ def test_least_costs_over_long_ranges_with_a_limit_for_each_row(model, engine, d
 @pytest.mark.parametrize(
     ("rule", "expected"), [("x <= 0.3", "ra"), ("x == 0.3", "ra"), ("x < 0.3", "nn")]
 )
+@pytest.mark.sampled(every=5)
 def test_a_column_is_compared_as_it_prints(rule, expected, dtype, engine):
     X = pd.DataFrame({"x": [0.1, 0.3]}, dtype=dtype)
     actions = action_set(x=free("real", 1, step=0.1))

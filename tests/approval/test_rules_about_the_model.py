@@ -36,6 +36,7 @@ def verdicts(model, approve, **options):
         ("label in [bad]", "aaaaaarnnn"),
     ],
 )
+@pytest.mark.sampled(every=2)
 def test_each_operator_on_and_beside_its_cut_off(rule, expected, engine):
     model = POINTS if rule.startswith("score") else WORDS
     assert verdicts(model, rule, engine=engine) == expected

@@ -74,7 +74,7 @@ def readings(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(21))
-@pytest.mark.sampled(every=8)
+@pytest.mark.long
 def test_single_rows_of_every_dtype_against_brute_force(seed):
     world = StoredWorld(seed)
     model = fitted(world, seed)
@@ -87,7 +87,7 @@ def test_single_rows_of_every_dtype_against_brute_force(seed):
 
 
 @pytest.mark.parametrize("seed", range(16))
-@pytest.mark.sampled(every=5)
+@pytest.mark.sampled(every=16)
 def test_least_costs_under_constraints_against_brute_force(seed):
     world = World(seed)
     encoder = make_column_transformer((OneHotEncoder(), ["g"]), remainder="passthrough")
@@ -106,6 +106,7 @@ def test_least_costs_under_constraints_against_brute_force(seed):
 
 
 @pytest.mark.parametrize("kind", ["linear", "trees"])
+@pytest.mark.sampled(every=2)
 def test_values_dtypes_and_cutoffs_that_the_population_never_had(kind):
     model, rule = lender(kind), "P(True) >= cutoff"
     auditor, rows = Auditor(model, people(5), ACTIONS, approve=rule), people(12, seed=1)
@@ -253,6 +254,7 @@ def switching_often():
 
 
 @pytest.mark.parametrize("kind", ["linear", "trees"])
+@pytest.mark.sampled(every=2)
 def test_threads_share_one(kind, readings, switching_often):
     model, rows, rule = lender(kind), people(32, seed=2), "P(True) >= cutoff"
     link = {"kind": "linkage", "source": "loans", "targets": {"age": -1}}

@@ -45,6 +45,7 @@ def one_rule_fewer(actions):
 
 
 @pytest.mark.parametrize(("seed", "engine"), SCENES)
+@pytest.mark.sampled(every=3)
 def test_causes_equal_brute_force(seed, engine):
     it = scene(seed, engine)
     wins = it.world.points[it.approved]

@@ -39,6 +39,7 @@ def audited(model, X, actions, rule, cutoffs, others=(), **options):
         (6, "network", ">", "auto"),
     ],
 )
+@pytest.mark.sampled(every=4)
 def test_cutoffs_that_tie_with_best_scores_equal_brute_force(seed, kind, sign, engine):
     world, reachable = world_of(seed)
     model = fitted(kind, world, seed)
@@ -104,6 +105,7 @@ def test_a_best_point_that_is_a_hair_short_locks_nobody_out(way, rule, monkeypat
 
 
 @pytest.mark.parametrize("seed", [1, 2, 4])
+@pytest.mark.sampled(every=3)
 def test_a_continuous_constraint_leaves_nobody_open_whom_an_audit_decides(seed):
     model, X, actions = tied(seed)
     cutoffs = [0.95, 0.3, 0.65]

@@ -33,6 +33,7 @@ def fitting(table, phrases):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.sampled(every=4)
 def test_the_description_is_the_best_of_all(seed):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(rng.integers(0, 4, (300, 3)), columns=list("abc")).astype(float)

@@ -18,6 +18,7 @@ def audited(people=PEOPLE):
 
 
 @pytest.mark.parametrize(("seed", "engine"), SCENES)
+@pytest.mark.sampled(every=4)
 def test_reasons_equal_a_plain_sort(seed, engine):
     it, rng = scene(seed, engine), np.random.default_rng(seed)
     X = it.X.set_axis([f"person {number}" for number in range(len(it.X))])

@@ -8,6 +8,7 @@ from tests.shorthand import action_set, audit, free, linear
 
 
 @pytest.mark.parametrize(("seed", "engine"), SCENES)
+@pytest.mark.sampled(every=2)
 def test_shares_equal_brute_force(seed, engine):
     it = scene(seed, engine)
     actions, grid = it.world.actions, it.world.grid

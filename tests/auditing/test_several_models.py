@@ -72,7 +72,7 @@ def lowest_chance(models, table):
 
 @pytest.mark.parametrize("has_budget", [False, True])
 @pytest.mark.parametrize("seed", range(2 * len(MIXTURES)))
-@pytest.mark.sampled(every=5)
+@pytest.mark.sampled(every=10)
 def test_verdicts_and_least_costs_equal_brute_force(seed, has_budget):
     kinds, (world, reachable) = MIXTURES[seed % len(MIXTURES)], scene(seed % 9, has_budget)
     models = list(members_of(kinds, world, seed))
@@ -87,6 +87,7 @@ def test_verdicts_and_least_costs_equal_brute_force(seed, has_budget):
 
 
 @pytest.mark.parametrize("has_budget", [False, True])
+@pytest.mark.sampled(every=2)
 def test_a_scorecard_and_trees_under_a_rule_about_the_score(tmp_path, has_budget):
     world, reachable = scene(3, has_budget)
     lines = "e,,1,,0\ne,1,,,3\nh,,1,,1\nh,1,,,0\na,,1,,2\na,1,,,0\ng,,,low|mid,0\ng,,,high,2\n"
@@ -101,6 +102,7 @@ def test_a_scorecard_and_trees_under_a_rule_about_the_score(tmp_path, has_budget
     assert best["best_score"].tolist() == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.long
 def test_explanations_are_about_the_least_favorable_model():
     world, reachable = world_of(1)
     models = list(members_of(["logistic", "extra trees"], world, 1))

@@ -49,6 +49,7 @@ def test_what_was_not_checked_in_time_is_not_proved(time, calls):  # noqa: F811
 @pytest.mark.parametrize(
     ("module", "name"), [(axes, "_Column"), (population, "marks_of"), (population, "_ends")]
 )
+@pytest.mark.sampled(every=3)
 def test_regions_are_laid_out_no_further(time, calls, module, name):  # noqa: F811
     result = audited()
     columns = calls(module, name, then=lambda: time.passes(11))

@@ -8,6 +8,7 @@ from tests.shorthand import audit
 @pytest.mark.parametrize(
     ("name", "points"), [("wide_block", 10**8), ("long_range", 10**7), ("many_features", 10**18)]
 )
+@pytest.mark.long
 def test_each_shape_is_huge_and_locks_people_out(name, points):
     shape = shapes.SHAPES[name]()
     assert shape.X.equals(shapes.SHAPES[name]().X)

@@ -54,7 +54,7 @@ def assert_actions_work(result, model, world):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(28))
-@pytest.mark.sampled(every=5)
+@pytest.mark.sampled(every=15)
 def test_sets_and_verdicts_with_steps(seed):
     world = StoredWorld(seed)
     model = fitted(world, seed)
@@ -76,7 +76,7 @@ def test_sets_and_verdicts_with_steps(seed):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(100, 114))
 @pytest.mark.parametrize("engine", ["auto", "boxes"])
-@pytest.mark.sampled(every=5)
+@pytest.mark.sampled(every=15)
 def test_no_point_of_a_grid_refutes_a_continuous_lock_out(seed, engine):
     world = StoredWorld(seed, continuous=True)
     model = fitted(world, seed)

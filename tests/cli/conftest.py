@@ -1,30 +1,7 @@
-import shlex
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-
-from reachset.cli import main
-
-
-@pytest.fixture
-def reachset(tmp_path, monkeypatch, capsys):
-    """Run a command line in a scratch folder, and check its exit code."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-
-    def run(line, code=0):
-        monkeypatch.setattr(sys, "argv", ["reachset", *shlex.split(line)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        assert (stop.value.code or 0) == code, out + err
-        return SimpleNamespace(out=out, err=err)
-
-    yield run
-    sys.modules.pop("lender", None)
 
 
 @pytest.fixture

@@ -54,6 +54,7 @@ def saved(write, target="label"):
 
 @pytest.mark.parametrize("target", RULES)
 @pytest.mark.parametrize("write", [from_catboost, from_lightgbm, from_xgboost])
+@pytest.mark.sampled(every=4)
 def test_a_file_gives_its_models_verdicts(reachset, verdicts, write, target):
     model, name, table = saved(write, target)
     expected = audit(model, table, ActionSet.from_yaml("actions.yaml"), approve=RULES[target])
@@ -111,6 +112,7 @@ def test_an_early_stopped_xgboost_file_must_say_which_rounds_decide(reachset, ve
 
 
 @pytest.mark.parametrize("name", ["xgboost.ubj", "xgboost.model", "lightgbm.model"])
+@pytest.mark.sampled(every=3)
 def test_a_softmax_over_two_classes_under_any_name(reachset, verdicts, name):
     table, y = numbers()
     if name.startswith("xgboost"):

@@ -37,6 +37,7 @@ def test_from_a_raw_table_and_a_pipeline_to_a_report(reachset, verdicts, monkeyp
 
 
 @pytest.mark.parametrize(("name", "engine"), [("logistic", "linear"), ("boosted", "trees")])
+@pytest.mark.long
 def test_raw_german_on_the_fast_engines(reachset, verdicts, monkeypatch, name, engine):
     run_example(monkeypatch, "german.py", raw_file("german"))
     model = f"german_{name}.joblib"

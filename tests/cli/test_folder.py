@@ -104,6 +104,7 @@ def test_the_copy_replaces_an_earlier_copy_and_never_a_users_file(reachset, lend
 
 
 @pytest.mark.parametrize("model", ["model.joblib", "lender:model"])
+@pytest.mark.sampled(every=2)
 def test_the_record_names_an_edited_module_and_another_library(
     reachset, no_model, monkeypatch, model
 ):

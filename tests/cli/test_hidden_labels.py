@@ -38,6 +38,7 @@ SPELLINGS += [
 
 @pytest.mark.parametrize("is_listed", [True, False])
 @pytest.mark.parametrize(("cells", "listed", "known"), SPELLINGS)
+@pytest.mark.sampled(every=5)
 def test_the_model_gets_the_spelling_that_it_knows(
     reachset, verdicts, cells, listed, known, is_listed
 ):
@@ -60,6 +61,7 @@ def test_the_model_gets_the_spelling_that_it_knows(
         (["A", "E"], "", "t.c <= 'C'"),
     ],
 )
+@pytest.mark.sampled(every=3)
 def test_words_that_reading_may_change(reachset, verdicts, cells, listed, known):
     write(cells, listed, known)
     reachset(f"{AUDIT} lender:decide")
@@ -67,6 +69,7 @@ def test_words_that_reading_may_change(reachset, verdicts, cells, listed, known)
 
 
 @pytest.mark.parametrize(("cell", "known"), [("False", "'True'"), ("no", "'yes'"), ("no", "1")])
+@pytest.mark.sampled(every=3)
 def test_a_label_that_no_row_has_yet(reachset, verdicts, cell, known):
     write([cell], "type: binary, actionable: true", f"t.c == {known}")
     reachset(f"{AUDIT} lender:decide")
@@ -123,6 +126,7 @@ def test_a_column_that_is_not_read_stops_nothing(reachset, verdicts):
     ("fitted", "written"),
     [(["True", "False"],) * 2, ([12, 36], ["12.0", "36.0"]), (["12.0", "36.0"],) * 2],
 )
+@pytest.mark.sampled(every=6)
 def test_catboost_with_two_such_columns(reachset, verdicts, fitted, written, dtype):
     catboost = pytest.importorskip("catboost")
     levels = pd.DataFrame(np.random.default_rng(0).integers(2, size=(200, 2)), columns=["a", "b"])

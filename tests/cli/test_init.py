@@ -108,7 +108,7 @@ ODD_CELLS = [
 
 
 @pytest.mark.parametrize("seed", range(40))
-@pytest.mark.sampled(every=3)
+@pytest.mark.sampled(every=15)
 def test_whatever_is_drafted_is_accepted(reachset, lender, verdicts, seed):
     rng = random.Random(seed)
     pools = dict(zip(rng.sample(ODD_NAMES, 4), rng.sample(ODD_CELLS, 4), strict=True))

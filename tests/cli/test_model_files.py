@@ -55,6 +55,7 @@ def expected():
         GRID.assign(car=(GRID.car == "yes") * 1, zone="0" + GRID.zone.astype(str)),
     ],
 )
+@pytest.mark.sampled(every=4)
 def test_an_encoder_gets_the_labels_that_it_learned(reachset, pipeline, verdicts, table):
     table.to_csv("people.csv", index=False)
     shown = reachset(f"{LINE} model.joblib --favorable yes")
@@ -134,6 +135,7 @@ def test_a_function_is_not_given_a_spelling_that_no_cell_has(reachset, pipeline,
     assert verdicts()["verdict"].eq("approved").tolist() == GRID.home.eq("own").tolist()
 
 
+@pytest.mark.long
 def test_a_hidden_encoder_gets_the_spelling_that_it_learned(reachset, pipeline, verdicts):
     hidden = make_pipeline(FunctionTransformer(pd.DataFrame), clone(pipeline))
     approved = refit(hidden, GRID.assign(home=" " + GRID.home))

@@ -65,6 +65,7 @@ def test_outcomes_that_are_known_only_for_the_approved(audit):
         (">=90", "None", ">=90"),
     ],
 )
+@pytest.mark.sampled(every=3)
 def test_the_value_is_read_as_cells_are(audit, bad, good, typed):
     write_people([good] * 8 + [bad, "NULL"])
     shown = audit(6, f"--outcome 'status={typed}' --no-why --out out").out

@@ -57,9 +57,7 @@ def chosen_line():
 
 
 @needs_threshold_class
-def test_the_file_needs_no_reachset_and_its_audit_agrees_with_the_frontier(
-    reachset, people, verdicts
-):
+def test_an_audit_of_the_file_agrees_with_the_frontier(reachset, people, verdicts):
     shown = reachset(f"{REPAIR} --model saved.joblib --out out").out
     line, frontier = chosen_line()
     assert line["no_recourse"] < frontier["no_recourse"][0]
@@ -80,6 +78,12 @@ def test_the_file_needs_no_reachset_and_its_audit_agrees_with_the_frontier(
     found = verdicts().iloc[held["row"] - 1]["verdict"]
     assert (found != "approved").sum() == line["denied"]
     assert (found == "no_recourse").sum() == line["no_recourse"]
+
+
+@needs_threshold_class
+@pytest.mark.long
+def test_the_file_needs_no_reachset_and_leaves_an_audit_beside_it_alone(reachset, people):
+    reachset(f"audit {FILES} --model saved.joblib --no-why --out out")
     reachset(f"{REPAIR} --model saved.joblib --out out")
     assert Path("out/action_set.yaml").exists()
 
@@ -89,6 +93,7 @@ def test_the_file_needs_no_reachset_and_its_audit_agrees_with_the_frontier(
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+@pytest.mark.long
 def test_without_the_class_for_a_cutoff_it_is_printed(reachset, people, monkeypatch):
     monkeypatch.delattr(model_selection, "FixedThresholdClassifier", raising=False)
     shown = reachset(f"{REPAIR} --model saved.joblib --out out").out
@@ -99,6 +104,7 @@ def test_without_the_class_for_a_cutoff_it_is_printed(reachset, people, monkeypa
 
 @needs_threshold_class
 @pytest.mark.parametrize(("label", "cutoff"), [(1, 0.7), (0, 0.3)])
+@pytest.mark.long
 def test_a_saved_cutoff_and_searched_settings_are_kept(reachset, people, label, cutoff):
     search = model_selection.GridSearchCV(LogisticRegression(), {"C": [0.25]}, cv=2)
     fixed = model_selection.FixedThresholdClassifier(search, threshold=cutoff, pos_label=label)
@@ -110,6 +116,7 @@ def test_a_saved_cutoff_and_searched_settings_are_kept(reachset, people, label, 
     assert "Moving the cut-off from 70% to" in shown
 
 
+@pytest.mark.long
 def test_labels_in_other_words_and_blanks(reachset, people):
     words = people["repaid"].map({0: "No", 1: "yes "}).mask(people.index < 100)
     people.assign(repaid=words).to_csv("people.csv", index=False)
@@ -134,6 +141,7 @@ def test_labels_that_do_not_fit(reachset, people, labels, message):
     assert not Path("out").exists()
 
 
+@pytest.mark.long
 def test_what_cannot_be_refitted_is_refused_and_no_report_suggests_it(reachset, people):
     xgboost = pytest.importorskip("xgboost")
     booster = xgboost.XGBClassifier(n_estimators=5, max_depth=2, n_jobs=1)
@@ -178,6 +186,7 @@ def test_the_input_is_never_replaced_or_read_as_the_label(reachset, people):
     assert "the model reads column 'history'" in refusal
 
 
+@pytest.mark.long
 def test_the_page_in_a_browser(reachset, people, tmp_path):
     people.rename(columns={"repaid": MARKUP}).to_csv("people.csv", index=False)
     reachset(f"{REPAIR} --label '{MARKUP}' --model saved.joblib --out out")

@@ -56,6 +56,7 @@ def test_models_that_read_the_file_in_two_ways_are_refused(reachset, saved):
 
 
 @pytest.mark.parametrize("order", [("edge", "coded"), ("coded", "edge")])
+@pytest.mark.sampled(every=2)
 def test_a_model_that_takes_codes_does_not_hide_that_float32_decides(reachset, saved, order):
     Path("people.csv").write_text("age,years,car,branch,rate\n50,3,1,7,0.1\n")
     Path("lender.py").write_text(

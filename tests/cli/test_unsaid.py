@@ -35,6 +35,7 @@ def test_a_dtype_that_decides_at_a_row_or_in_reach(reachset, verdicts, x, narrow
         assert json.loads(Path("out/summary.json").read_text())["settings"]["dtype"] == dtype
 
 
+@pytest.mark.long
 def test_a_tree_that_splits_the_dtypes_differently_away_from_the_row(reachset, verdicts):
     xgboost = pytest.importorskip("xgboost")
     stops = 0

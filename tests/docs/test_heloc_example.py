@@ -12,6 +12,7 @@ BURDEN, CARDS = "NetFractionRevolvingBurden", "NumRevolvingTradesWBalance"
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.long
 def test_its_verdicts_and_costs_are_those_of_brute_force():
     example = runpy.run_path(ROOT / "examples/heloc.py")
     card, X, result = example["audited"](raw_file("heloc"))

@@ -45,6 +45,7 @@ def test_enumerated_sets_equal_the_plain_checkers(cases, solver):
 
 
 @on_every_solver
+@pytest.mark.sampled(every=2)
 def test_find_action_goes_in_order_of_norm(cases, solver):
     for world, row, reachable in cases[:6]:
         found = []
@@ -60,6 +61,7 @@ def test_find_action_goes_in_order_of_norm(cases, solver):
 
 
 @on_every_solver
+@pytest.mark.sampled(every=2)
 def test_is_reachable_inside_and_just_outside(cases, solver):
     rng = np.random.default_rng(0)
     for world, row, reachable in cases:

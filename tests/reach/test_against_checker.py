@@ -9,6 +9,7 @@ def as_set(frame):
 
 
 @pytest.mark.parametrize("seed", range(120))
+@pytest.mark.sampled(every=4)
 def test_whole_sets_equal_the_plain_checkers(seed):
     world = World(seed, rows=5)
     sets = world.actions.reachable_sets(world.X)
@@ -21,6 +22,7 @@ def test_whole_sets_equal_the_plain_checkers(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.sampled(every=5)
 def test_membership_agrees_with_the_listed_points(seed):
     world = World(seed)
     points = world.actions.reachable_set(world.X.iloc[0])

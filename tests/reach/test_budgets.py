@@ -58,6 +58,7 @@ def test_continuous_samples_keep_to_it():
     assert (drawn != 0).sum(axis=1).max() == 2 and 2.5 < drawn.sum(axis=1).max() <= 3
 
 
+@pytest.mark.long
 def test_many_features_and_a_missing_value():
     rng, names = np.random.default_rng(0), [f"f{k}" for k in range(60)]
     X = pd.DataFrame(rng.integers(2, size=(300, 60)), columns=names)

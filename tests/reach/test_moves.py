@@ -27,7 +27,7 @@ def way_to(actions, X, ends):
     return actions.own_actions(X, ends).assign(**labels)
 
 
-@pytest.mark.sampled(every=3)
+@pytest.mark.sampled(every=4)
 @pytest.mark.parametrize("seed", range(30))
 def test_every_point_can_be_gone_to_and_only_the_unreachable_have_a_fault(seed):
     world = World(seed)
@@ -38,7 +38,7 @@ def test_every_point_can_be_gone_to_and_only_the_unreachable_have_a_fault(seed):
     assert (faultless == actions.allows(X, world.grid)).all()
 
 
-@pytest.mark.sampled(every=5)
+@pytest.mark.sampled(every=15)
 @pytest.mark.parametrize("seed", range(24))
 def test_the_faultless_ends_of_all_own_actions_are_the_reachable_set(seed):
     world = PersonalWorld(seed)
@@ -52,6 +52,7 @@ def test_the_faultless_ends_of_all_own_actions_are_the_reachable_set(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.sampled(every=5)
 def test_reachable_ends_come_back_as_the_table_stores_them(seed):
     world = StoredWorld(seed, rows=6)
     for label in world.X.index[:3]:

@@ -70,6 +70,7 @@ def behind_steps(booster):
 
 @pytest.mark.parametrize("labels", [(6, 24, 48), (2, 1, 0), ("short", "usual", "long")])
 @pytest.mark.parametrize("booster", [lgb, pytest.param(xgb, marks=keeps_labels)])
+@pytest.mark.sampled(every=5)
 def test_a_category_is_rebuilt_behind_steps_and_wrappers(booster, labels):
     table, y = loans(labels)
     for model in (behind_steps(booster()), CalibratedClassifierCV(behind_steps(booster()), cv=2)):
@@ -143,6 +144,7 @@ def test_codes_that_were_declared_to_xgboost_stay_numbers(number):
 
 @pytest.mark.parametrize("declared", ["auto", ["office"], ["office", "months"]])
 @pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.sampled(every=3)
 def test_lightgbms_labels_find_their_column(ordered, declared):
     table, y = loans(ordered=ordered)
     model = lgb().fit(table, y, categorical_feature=declared)

@@ -67,12 +67,12 @@ def test_it_agrees_on_both_sides_of_every_breakpoint(case):
     assert_agreement(*case)
 
 
-@pytest.mark.sampled(every=3)
+@pytest.mark.sampled(every=9)
 def test_its_variants_agree_too(variant):
     assert_agreement(*variant)
 
 
-@pytest.mark.sampled(every=3)
+@pytest.mark.sampled(every=9)
 def test_its_bounds_hold_at_random_points_in_random_boxes(case):
     """Each row's box is its reachable set. A lock-out and a best score both bound all of it."""
     family, real, table = case
@@ -109,7 +109,7 @@ def test_its_bounds_hold_at_random_points_in_random_boxes(case):
         assert np.all((highest <= model.ceilings(low, high) + model.error_bound)[whole])
 
 
-@pytest.mark.sampled(every=5)
+@pytest.mark.sampled(every=15)
 def test_its_verdicts_and_least_costs_are_those_of_exhaustive_search(case):
     family, real, table = case
     features = {

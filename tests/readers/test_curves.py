@@ -73,6 +73,7 @@ def grids(cuts):
 
 
 @pytest.mark.parametrize("name", CURVES)
+@pytest.mark.sampled(every=3)
 def test_the_real_score_and_every_input_are_monotone_between_breakpoints(name):
     table, y = humps()
     real = beside_x(CURVES[name], ESTIMATORS["linear"], table, y)
@@ -92,6 +93,7 @@ def test_the_real_score_and_every_input_are_monotone_between_breakpoints(name):
         *((name, "float64", "f4") for name in ("log", "normal", "yeo-johnson", "spline")),
     ],
 )
+@pytest.mark.sampled(every=5)
 def test_real_trees_are_constant_between_breakpoints(name, kind, dtype):
     table, y = humps(dtype)
     front = make_column_transformer((make_pipeline(*CURVES[name]), ["x"]), ("passthrough", ["z"]))
@@ -135,6 +137,7 @@ def test_a_narrow_window_round_a_peak_is_found(feature):
 
 
 @pytest.mark.parametrize("engine", ["auto", "mip"])
+@pytest.mark.sampled(every=2)
 def test_no_engine_takes_a_curve_for_a_line(engine):
     """A chord of the logarithm lies below it, and would overstate what approval costs."""
     real, _ = peaked()

@@ -36,6 +36,7 @@ def classifier(**settings):
     ],
     ids=str,
 )
+@pytest.mark.sampled(every=3)
 def test_trees_agree_on_both_sides_of_every_threshold(settings, missing):
     table, y = people(missing=missing)
     fitted = classifier(**settings).fit(table[NUMBERS], y)

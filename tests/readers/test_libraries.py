@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 AUDITS = """
 import sys
 import pandas as pd
@@ -26,6 +28,7 @@ print(imported())
 """
 
 
+@pytest.mark.long
 def test_an_optional_library_is_imported_only_if_the_model_is_its_own():
     shown = subprocess.run([sys.executable, "-c", AUDITS], check=True, capture_output=True)
     assert shown.stdout.decode().splitlines() == ["[]", "['catboost']"]

@@ -28,6 +28,7 @@ MEMBERS = {
 @pytest.mark.parametrize("target", ["label", "grade"])
 @pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
 @pytest.mark.parametrize("member", MEMBERS.values(), ids=MEMBERS)
+@pytest.mark.sampled(every=5)
 def test_the_probability_is_bounded_out_to_where_it_rounds_to_0_and_1(member, method, target):
     if method == "temperature" and not hasattr(calibration, "_TemperatureScaling"):
         pytest.skip("new in 1.8")

@@ -47,6 +47,7 @@ NUMERIC_STEPS = [
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 @pytest.mark.parametrize("chain", NUMERIC_STEPS, ids=str)
+@pytest.mark.sampled(every=7)
 def test_cuts_are_exact_behind_numeric_steps(chain, kind):
     table, y = people()
     fitted = make_pipeline(*chain, ESTIMATORS[kind]()).fit(table[NUMBERS], y)
@@ -67,6 +68,7 @@ def test_cuts_are_exact_behind_numeric_steps(chain, kind):
     ],
     ids=str,
 )
+@pytest.mark.sampled(every=7)
 def test_a_column_transformer_on_a_raw_table(encoder, kind, output):
     table, y = people(missing=True)
     table = table.assign(empty=np.nan, label=y)
@@ -149,6 +151,7 @@ def test_other_steps_are_refused_but_labels_are_still_found(step, name):
     ],
     ids=["keeps names", "drops names", "array", "pandas"],
 )
+@pytest.mark.sampled(every=3)
 def test_binning_reads_a_dataframe_by_name_and_an_array_by_place(front, in_branch):
     table, y = people()
     columns = ["income", "visits", "age"]
@@ -199,6 +202,7 @@ def test_an_estimator_that_reads_by_name_is_not_traced_by_place():
     ],
     ids=str,
 )
+@pytest.mark.sampled(every=3)
 def test_integers_that_wrap_round_in_their_own_type(step, weight, dtype):
     lowest = max(-128, int(np.iinfo(dtype).min))
     table = pd.DataFrame({"x": np.arange(lowest, 128).astype(dtype)})

@@ -53,6 +53,7 @@ def high_cutoff(scores, reach):
 
 
 @pytest.mark.parametrize("seed", seeds(*range(6)))
+@pytest.mark.sampled(every=4)
 def test_everyone_inside_is_locked_out(seed):
     world, valid, reach = listed(seed)
     kind = KINDS[seed % len(KINDS)]
@@ -72,6 +73,7 @@ def test_everyone_inside_is_locked_out(seed):
 
 
 @pytest.mark.parametrize("seed", seeds(0, 4))
+@pytest.mark.sampled(every=2)
 def test_no_condition_can_be_dropped(seed):
     world, valid, reach = listed(seed, whole=True)
     model = fitted(KINDS[seed % 3], world, seed)
@@ -89,6 +91,7 @@ def test_no_condition_can_be_dropped(seed):
 
 
 @pytest.mark.parametrize("seed", seeds(1, 3))
+@pytest.mark.sampled(every=2)
 def test_knockouts_and_cutoffs_from_a_column(seed):
     world, valid, reach = listed(seed)
     model = fitted([*KINDS[:3], "network"][seed % 4], world, seed)
@@ -108,6 +111,7 @@ def test_knockouts_and_cutoffs_from_a_column(seed):
 
 
 @pytest.mark.parametrize("seed", seeds(0, 3))
+@pytest.mark.sampled(every=2)
 def test_blocks_too_large_to_list(seed, monkeypatch):
     """Cells are merged and constraints dropped, which may cost regions but not their truth."""
     world, valid, reach = listed(seed)
@@ -121,6 +125,7 @@ def test_blocks_too_large_to_list(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", seeds(0, 2, 7))
+@pytest.mark.sampled(every=3)
 def test_codes_starts_limits_formulas_and_budgets(seed):
     world = PersonalWorld(seed)
     estimator = [
@@ -155,6 +160,7 @@ def test_codes_starts_limits_formulas_and_budgets(seed):
 
 @pytest.mark.parametrize("kind", ["integer", "binary", "real"])
 @pytest.mark.parametrize("sets_a_limit", [False, True])
+@pytest.mark.sampled(every=5)
 def test_a_formula_of_any_type(kind, sets_a_limit):
     """`spare` follows `pay` and `debt`, and may also be the most that `saved` can rise by."""
     most = 1 if kind == "binary" else 4

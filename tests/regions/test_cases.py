@@ -203,6 +203,7 @@ def test_constraints_on_continuous_features():
 
 @pytest.mark.parametrize("budget", [{"max_changes": 2}, {"max_cost": 2.5}])
 @pytest.mark.parametrize("kind", ["linear", "trees", "boxes"])
+@pytest.mark.sampled(every=3)
 def test_a_budget_spans_blocks(budget, kind):
     X = grid(a=[0, 1], b=[0, 1], c=[0, 1])
     model = linear(-2.5, a=1, b=1, c=1)
@@ -233,6 +234,7 @@ def test_a_band_of_scores_may_lie_between_two_marks():
 
 
 @pytest.mark.parametrize("seed", seeds(0, 2, 3))
+@pytest.mark.sampled(every=3)
 def test_dtypes_and_magnitudes(seed):
     """Every row of the world's grid, though the audit saw only some."""
     world = StoredWorld(seed, continuous=seed % 3 == 0)

@@ -210,6 +210,7 @@ def test_the_list_pages_searches_and_filters(seen):
     assert seen["filtered"]["rows"][0][3].startswith(f"{MARKUP} 5 → ")
 
 
+@pytest.mark.long
 def test_filters_count_what_the_tables_count_and_paging_keeps_its_place(mixed, tmp_path):
     summary, page = mixed
     seen = reported(f"{page}<script>{VIEW}{CHOOSER}</script>", tmp_path)
@@ -237,6 +238,7 @@ def test_nothing_is_cut_on_a_phone_a_desk_or_a_sheet_of_a4(mixed, tmp_path):
     assert reported(f'<meta charset="utf-8">{"".join(frames)}{MEASURE}', tmp_path) == [[]] * 3
 
 
+@pytest.mark.long
 def test_a_printed_list_names_its_filter_and_holds_all_of_it(mixed, tmp_path):
     summary, page = mixed
     choose = 'set("filter", "no_recourse", "change"); set("search", "under 25", "input");'
@@ -249,6 +251,7 @@ def test_a_printed_list_names_its_filter_and_holds_all_of_it(mixed, tmp_path):
     assert "gate failed" not in text.lower()
 
 
+@pytest.mark.long
 def test_names_in_a_search_mean_just_that_and_profiles_have_a_filter(lender, tmp_path):
     result, why, page = lender
     table, locked = result.table, result.verdicts["verdict"] == "no_recourse"
@@ -268,6 +271,7 @@ def test_names_in_a_search_mean_just_that_and_profiles_have_a_filter(lender, tmp
     assert seen == {query: table.index[rows].tolist() for query, rows in expected.items()}
 
 
+@pytest.mark.long
 def test_one_person_prints_on_one_sheet_with_all_their_options(lender, tmp_path):
     result, _, page = lender
     ways = describe_options(result, result.options(3))["action"]
@@ -285,6 +289,7 @@ def test_options_cannot_be_matched_by_an_index_that_repeats():
         html_report(result, options=result.options())
 
 
+@pytest.mark.long
 def test_a_failed_gate_comes_first_and_heads_every_sheet(lender, tmp_path):
     script = """const banner = document.querySelector("[role=alert]");
     const isFirst = banner === document.querySelector("header").firstElementChild;
@@ -297,6 +302,7 @@ def test_a_failed_gate_comes_first_and_heads_every_sheet(lender, tmp_path):
     assert all("RELEASE GATE FAILED" in sheet for sheet in sheets)
 
 
+@pytest.mark.long
 def test_all_groups_have_one_scale_and_a_gap_has_a_direction(lender, tmp_path):
     result, _, page = lender
     script = """const rows = [...document.querySelectorAll(".rates tbody tr")];
@@ -311,6 +317,7 @@ def test_all_groups_have_one_scale_and_a_gap_has_a_direction(lender, tmp_path):
     assert gaps[-2:] in (("reference", "higher"), ("lower", "reference"))
 
 
+@pytest.mark.long
 def test_after_next_on_a_phone_the_focus_and_the_first_person_are_in_view(lender, tmp_path):
     frame = f'<iframe width="390" height="700" srcdoc="{html.escape(lender[2])}"></iframe>'
     assert reported(f'<meta charset="utf-8">{frame}{PAGER}', tmp_path) == ["next", True, True]
@@ -360,6 +367,7 @@ def test_who_and_why_as_a_reader_sees_them(tmp_path):
     assert any(line[0].startswith("saved is missing") for line in seen["facts"])
 
 
+@pytest.mark.long
 def test_a_wide_action_set_is_not_lifted_rule_by_rule_and_the_page_says_so():
     names = [f"x{k}" for k in range(80)]
     X = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (20, 80)), columns=names)

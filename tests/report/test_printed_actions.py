@@ -64,7 +64,7 @@ def people_and_actions(rng, size, dtype, joined):
         (1e3, "float32", False),
     ],
 )
-@pytest.mark.sampled(every=5)
+@pytest.mark.sampled(every=15)
 def test_words_counterfactuals_and_costs_are_one_good_point(size, dtype, joined, kind, cheapest):
     rng = np.random.default_rng(0)
     X, actions = people_and_actions(rng, size, dtype, joined)
@@ -107,6 +107,7 @@ def test_rounding_is_short_and_spends_little(way, cheapest, share):
         (4.0, 3.5, "4 → 3"),
     ],
 )
+@pytest.mark.sampled(every=3)
 def test_actions_options_and_closest_points_are_round(start, split, words):
     seen = pd.DataFrame({"debt": split + np.array([-2e-4, 1e-4] * 2), "late": [0, 0, 1, 1]})
     model = DecisionTreeClassifier().fit(seen.loc[[0, 0, 1, 2, 2, 3]], [1, 1, 0, 0, 1, 0])

@@ -92,7 +92,7 @@ def assert_right(result, world, reachable, approved, cheapest):
     ("kind", "seed"),
     [(kind, (4 * at + turn) % 9) for at, kind in enumerate(ESTIMATORS) for turn in range(3)],
 )
-@pytest.mark.sampled(every=5)
+@pytest.mark.sampled(every=15)
 def test_verdicts_actions_and_least_costs(kind, seed):
     world, reachable = world_of(seed)
     model = fitted(kind, world, seed)
@@ -114,6 +114,7 @@ def test_verdicts_actions_and_least_costs(kind, seed):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", ["logistic", "extra trees", "xgboost"])
+@pytest.mark.sampled(every=5)
 def test_best_scores_of_the_locked_out(kind, seed):
     world, reachable = world_of(seed)
     model = fitted(kind, world, seed)

@@ -49,7 +49,7 @@ def ratio(table, decimals):
         ("network", "float64", None, True, {"max_changes": 2, "max_cost": 4}, []),
     ],
 )
-@pytest.mark.sampled(every=3)
+@pytest.mark.sampled(every=9)
 def test_no_grid_point_refutes_a_verdict_or_a_least_cost(
     family, dtype, decimals, follows, budget, rules
 ):

@@ -93,6 +93,7 @@ def test_a_label_that_nobody_has(misread):
     [(1, 4.0005, 5.001), (-1, 6.0, np.nextafter(5.0, 0))],
     ids=["a wrong threshold", "the wrong side of a split"],
 )
+@pytest.mark.sampled(every=3)
 def test_one_split_that_one_row_can_just_pass(misread, way, start, read_as, keys):
     real = split_at(5.0, way > 0)
     misread(split_at(read_as, way > 0))

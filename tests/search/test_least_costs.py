@@ -60,6 +60,7 @@ def case(kind, seed):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", ["forest", "tied forest", "xgboost"])
+@pytest.mark.sampled(every=5)
 def test_trees_prove_the_least_cost(kind, seed, monkeypatch):
     monkeypatch.setattr("reachset.search.trees.priced._FEW_NODES", 20 * (seed < 2))
     model, rows, actions, least = case(kind, seed)
@@ -80,6 +81,7 @@ def test_trees_prove_the_least_cost(kind, seed, monkeypatch):
         ("forest", "exhaustive", (1500,)),
     ],
 )
+@pytest.mark.sampled(every=4)
 def test_a_search_cut_short_gives_a_true_and_useful_bound(kind, engine, budgets):
     beyond_one_step = 0
     for seed, budget in itertools.product(range(2), budgets):
@@ -130,6 +132,7 @@ def test_a_block_held_by_a_missing_value_proves_no_bound():
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.sampled(every=8)
 def test_bounds_hold_under_budgets_formulas_and_codes(seed):
     world, model, _, wins = personal_case(seed)
     least = pd.Series({label: ends["cost"].min() for label, ends in wins.items()})

@@ -58,6 +58,7 @@ def least_costs(model, rows, step):
     "pay", [{"type": "integer"}, {"type": "real", "step": 7.5}, {"type": "real"}], ids=str
 )
 @pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.sampled(every=4)
 def test_verdicts_and_least_costs_equal_those_on_a_grid(kind, pay):
     if kind == "forest":
         skip_unless_it_takes_missing(MODELS[kind]())

@@ -102,11 +102,13 @@ def check_every_engine(seed, query, **approval):
 
 
 @every_world
+@pytest.mark.sampled(every=16)
 def test_verdicts_and_least_costs(seed):
     check_every_engine(seed, "chance > 0.5")
 
 
 @every_world
+@pytest.mark.sampled(every=16)
 def test_knock_outs(seed):
     rules = ["r <= 0.5 or r == -9", "b >= 2 or b in [2, 9]", "b not in [-7, 0]", "d != 3"]
     query = " and ".join(f"({rule})" for rule in ["chance > 0.2", "d == d", *rules])
@@ -114,6 +116,7 @@ def test_knock_outs(seed):
 
 
 @pytest.mark.parametrize("seed", [2, 3, 6, 7, 10, 11])
+@pytest.mark.long
 def test_budgets_that_are_too_large_for_a_graph(seed, monkeypatch):
     monkeypatch.setattr("reachset.search.chains._GROWTH", 0)
     monkeypatch.setattr("reachset.search.chains._FEW_EDGES", 1)

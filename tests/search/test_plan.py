@@ -26,6 +26,7 @@ def alone(search, problem, rows):
 
 @pytest.mark.parametrize("search", TREE_SEARCHES)
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.sampled(every=7)
 def test_each_search_of_trees_decides_every_row(search, seed):
     world, reachable = world_of(seed)
     model = fitted(["tied forest", "xgboost", "extra trees"][seed % 3], world, seed)
@@ -96,6 +97,7 @@ def test_a_crowd_of_ties_that_uses_up_the_linear_budget_goes_to_the_mip():
 
 @pytest.mark.parametrize("goal", Goal)
 @pytest.mark.parametrize("kind", ["logistic", "xgboost", "network"])
+@pytest.mark.sampled(every=4)
 def test_only_the_real_model_is_asked_without_a_conversion(kind, goal):
     world, _ = world_of(0)
     problem = audit(fitted(kind, world, 0), world.X, world.actions)._run.problem

@@ -40,6 +40,7 @@ def tied(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.sampled(every=8)
 def test_verdicts_equal_those_of_the_mip(seed):
     model, rows, actions = tied(seed)
     ours, theirs = (audit(model, rows, actions, engine=one).verdicts for one in ("auto", "mip"))
@@ -53,6 +54,7 @@ def test_verdicts_equal_those_of_the_mip(seed):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.sampled(every=2)
 def test_least_costs_equal_those_of_the_mip(seed):
     model, rows, actions = tied(seed)
     rows = rows[:5]
@@ -80,6 +82,7 @@ def test_a_cap_on_the_cost_frees_those_whose_least_cost_is_under_it(seed):
 
 
 @pytest.mark.parametrize("kind", ["whole weights", "tied forest"])
+@pytest.mark.long
 def test_every_kind_of_constraint_against_brute_force(kind, monkeypatch):
     monkeypatch.setattr("reachset.reach.blocks.MAX_EDGES", 0)
     monkeypatch.setattr("reachset.reach.blocks._QUICK_EDGES", 0)

@@ -60,6 +60,7 @@ def lavish(kind, dtype="float64"):
 
 
 @pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.sampled(every=2)
 def test_nothing_can_be_left_out(kind):
     model, rows, problem, ends = lavish(kind)
     points = trim(Editor(problem, Problem.approves_quickly, np.arange(len(rows)), ends))
@@ -76,6 +77,7 @@ def test_nothing_can_be_left_out(kind):
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.sampled(every=4)
 def test_looking_ahead_changes_no_action(kind, dtype):
     _, rows, problem, ends = lavish(kind, dtype)
     found = []

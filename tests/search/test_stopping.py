@@ -34,6 +34,7 @@ def study():
 
 @pytest.mark.parametrize("engine", ["trees", "exhaustive"])
 @pytest.mark.parametrize("budget", [1, 2, 5, 12])
+@pytest.mark.sampled(every=3)
 def test_a_small_budget_gives_unknown_and_never_a_wrong_verdict(study, engine, budget):
     model, rows, truth = study
     verdicts = audit(model, rows, ACTIONS, engine=engine, budget=budget).verdicts

@@ -84,12 +84,13 @@ def assert_as_exhaustive(real, rows, actions, engine):
 
 @pytest.mark.parametrize("engine", ["linear", "trees"])
 @pytest.mark.parametrize("name", BRANCHES)
-@pytest.mark.sampled(every=5)
+@pytest.mark.sampled(every=10)
 def test_verdicts_and_least_costs_are_those_of_exhaustive_search(name, engine):
     actions = actions_of(LINKED if name in ("one column", "overlapping") else ())
     assert_as_exhaustive(*lender(BRANCHES[name], engine), actions, engine)
 
 
+@pytest.mark.long
 def test_rows_are_tabulated_a_few_at_a_time(monkeypatch):
     monkeypatch.setattr(chains, "_EDGES_AT_ONCE", 700)
     assert_as_exhaustive(*lender(BRANCHES["overlapping"], "linear"), actions_of(), "linear")

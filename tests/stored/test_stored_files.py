@@ -5,9 +5,7 @@ Each folder is one release's. Its action set and config use every key that the r
 """
 
 import pickle
-import shlex
-import subprocess
-import sys
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -26,23 +24,16 @@ MODELS = {
 each_release = pytest.mark.parametrize("release", MODELS)
 
 
-def reachset(folder, *arguments):
-    line = [sys.executable, "-B", "-m", "reachset", *arguments]
-    ran = subprocess.run(line, cwd=folder, capture_output=True, encoding="utf-8")
-    assert ran.returncode == 0, ran.stderr
-    return ran.stdout
-
-
 @each_release
-def test_an_action_set_a_points_table_and_an_audit_folder(release, tmp_path):
-    folder = HERE / release
+def test_an_action_set_a_points_table_and_an_audit_folder(reachset, release):
+    shutil.copytree(HERE / release, ".", dirs_exist_ok=True)
     line = f"audit people.csv --actions actions.yaml {MODELS[release]} --id name --cheapest"
-    reachset(folder, *shlex.split(line), "--dtype", "float64", "--no-why", "--out", tmp_path)
-    then, now = (pd.read_csv(at / "verdicts.csv") for at in (folder / "audit", tmp_path))
+    reachset(f"{line} --dtype float64 --no-why --out today")
+    then, now = (pd.read_csv(f"{folder}/verdicts.csv") for folder in ("audit", "today"))
     same = ["row", "name", "verdict", "cost", "reachable"]
     pd.testing.assert_frame_equal(now[same], then[same])
 
-    shown = reachset(folder, "compare", "audit", tmp_path, "--fail-above", "0")
+    shown = reachset("compare audit today --fail-above 0").out
     assert f"{len(then)} people matched by name" in shown
     assert f"Locked out in both: {(then['verdict'] == 'no_recourse').sum()}\n" in shown
     assert "audit records no libraries or own modules" in shown

@@ -66,6 +66,7 @@ def log_odds(model):
 
 
 @pytest.mark.parametrize("name", SMALL)
+@pytest.mark.sampled(every=4)
 def test_shap_is_of_the_raw_columns(name, capsys):
     model, X = trained(catalog.MODELS[name].for_jobs(), SMALL[name])
     found = attributions.attribute("shap", bound(model, X), X.index[:6], 0)

@@ -107,6 +107,7 @@ def test_a_busy_index_is_asked_again(index, tmp_path):
         (FILE, (200, "text/html", b"Sign in"), f"downloaded {download.ARCHIVE} has SHA-256"),
     ],
 )
+@pytest.mark.sampled(every=4)
 def test_a_bad_answer_ends_with_the_remedy(index, tmp_path, path, answer, cause):
     index.answers[path] = [answer]
     assert cause in refusal(tmp_path)

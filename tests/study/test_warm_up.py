@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 # In a process of its own, where no other test has called a kernel.
 SCRIPT = """
 import gc
@@ -14,6 +16,7 @@ for kernel in gc.get_objects():
 """
 
 
+@pytest.mark.long
 def test_every_engine_gets_as_far_as_its_search():
     ran = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, check=True)
     compiled = dict(line.split() for line in ran.stdout.splitlines())

@@ -307,6 +307,7 @@ def test_a_subfolders_code_stays_as_written(tmp_path):
         ("ImportError('needs NumPy 2')", "is installed but cannot be imported (needs NumPy 2)"),
     ],
 )
+@pytest.mark.long
 def test_only_parquet_needs_pyarrow(tmp_path, raised, fault):
     (tmp_path / "pyarrow.py").write_text(f"raise {raised}")
     (tmp_path / "people.csv").write_text(SAME["spaced thousands"], encoding="utf-8")

@@ -8,6 +8,7 @@ import pytest
 from tests.study.project import ROOT, raw_file
 from tests.workflow.checkout import Checkout
 
+pytestmark = pytest.mark.long
 QUICK = ["--cores", "2", "--configfile", "config.quick.yaml"]
 QUICK += ["--config", "models=[lr,xgb]", "mip_sample=3", "dice_sample=1"]
 

@@ -1,4 +1,4 @@
-"""The workflow on a machine with no network, and on a cluster."""
+"""The workflow as planned, on a machine with no network, and on a cluster."""
 
 import re
 import shutil
@@ -37,6 +37,12 @@ def test_with_no_network_the_error_comes_first_and_its_remedy_works(monkeypatch,
     assert (tmp_path / "results/quick/features/german.parquet").exists()
 
 
+def test_the_quick_study_is_planned_from_its_download_to_its_report(tmp_path):
+    jobs = re.findall(r"(?m)^(?:local)?rule (\w+):", Checkout(tmp_path).run("--dry-run", *QUICK))
+    assert {"download", "report"} <= set(jobs)
+
+
+@pytest.mark.long
 def test_slurm_jobs_have_room_for_the_two_snakemake_processes(tmp_path):
     checkout = Checkout(tmp_path)
     (tmp_path / "Snakefile").write_text(checkout.text("Snakefile") + PRINT_MEMORY)

@@ -48,6 +48,7 @@ def check_world(seed, kind, engine):
 
 @pytest.mark.parametrize("engine", ["mip", "auto"])
 @pytest.mark.parametrize("kind", ["whole weights", "tied forest"])
+@pytest.mark.sampled(every=4)
 def test_blocks_without_a_diagram_equal_brute_force(kind, engine, monkeypatch):
     monkeypatch.setattr(blocks, "MAX_EDGES", 0)
     seen = set().union(*(check_world(seed, kind, engine) for seed in SEEDS))

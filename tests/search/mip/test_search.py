@@ -74,6 +74,7 @@ def fitted(kind, world, seed):
 
 @on_every_solver
 @pytest.mark.parametrize(("kind", "seed"), SEEDS.items())
+@pytest.mark.sampled(every=5)
 def test_verdicts_and_least_costs_equal_brute_force(kind, seed, solver):
     world = World(seed, rows=6)
     model = fitted(kind, world, seed)
@@ -208,6 +209,7 @@ def check_continuous(seed, solver):
 
 
 @on_every_solver
+@pytest.mark.sampled(every=2)
 def test_continuous_joint_constraints_never_lose_to_a_fine_grid(solver):
     outcomes = np.concatenate([check_continuous(seed, solver) for seed in range(3)])
     assert set(outcomes) == {FOUND, NONE}
@@ -300,6 +302,7 @@ def test_a_licence_limit_is_undecided():
 
 
 @on_every_solver
+@pytest.mark.sampled(every=2)
 def test_threads_and_row_order_change_nothing(solver):
     world = World(6, rows=16)
     model = fitted("boosted", world, 5)

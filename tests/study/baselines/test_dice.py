@@ -70,6 +70,7 @@ def split(model, X, denied, actions, options=OPTIONS):
         ("unconvertible", {"risk": YEARS["years"] | {"max_decrease": 1}}, True),
     ],
 )
+@pytest.mark.sampled(every=4)
 def test_batched_gives_the_answers_of_dice_ml(data, kind, features, categorical):
     options = OPTIONS | {"categorical": categorical}
     model, X, denied, actions = case(data, kind, features)
@@ -142,6 +143,7 @@ def test_a_rows_answer_ignores_order_shards_and_copies(data):
         make_pipeline(SimpleImputer(), LogisticRegression()),
     ],
 )
+@pytest.mark.sampled(every=3)
 def test_screening_gives_the_answers_of_asking_the_real_model(model, missing, monkeypatch):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(0, 2, (600, 12))).add_prefix("x").assign(risk=rng.random(600))
@@ -160,6 +162,7 @@ def test_screening_gives_the_answers_of_asking_the_real_model(model, missing, mo
 
 
 @pytest.mark.parametrize("kind", ["linear", "forest"])
+@pytest.mark.long
 def test_batched_gives_the_answers_of_dice_ml_on_ordinary_data(kind):
     model, X, denied, actions = applicants.case(MODELS[kind])
     found, missed = split(model, X, denied, actions)
@@ -170,6 +173,7 @@ def test_batched_gives_the_answers_of_dice_ml_on_ordinary_data(kind):
 
 
 @pytest.mark.parametrize("method", dice.METHODS)
+@pytest.mark.sampled(every=3)
 def test_every_method_keeps_to_ranges_steps_labels_and_missing_values(method):
     model, X, denied, actions = applicants.case(LogisticRegression())
     nearest = denied.iloc[np.argsort(-model.predict_proba(denied)[:, 1])]

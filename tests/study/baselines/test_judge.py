@@ -172,7 +172,7 @@ def by_hand(world, start, end, reachable):
     return min(broken, key=judge.REASONS.index), point if is_allowed else None
 
 
-@pytest.mark.sampled(every=2)
+@pytest.mark.sampled(every=10)
 @pytest.mark.parametrize("seed", range(40))
 def test_reasons_and_followed_advice_agree_with_brute_force(seed):
     world, rng = World(seed), np.random.default_rng(seed)

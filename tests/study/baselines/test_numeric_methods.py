@@ -60,6 +60,7 @@ def applicants(request):
 
 
 @pytest.mark.parametrize("name", METHODS)
+@pytest.mark.sampled(every=6)
 def test_actions_are_valid_and_the_same_in_any_shard(name, applicants):
     model, X, rows, actions, possible = applicants
     ends = run(name, model, X, rows, actions)
@@ -150,6 +151,7 @@ def test_face_ends_where_brute_force_finds_the_shortest_path(confidence, density
 
 
 @pytest.mark.parametrize("optimization", ["sparsity", "proximity", "none"])
+@pytest.mark.sampled(every=3)
 def test_nice_is_the_library_itself_where_everything_may_move(optimization):
     from nice import NICE
 

@@ -10,6 +10,7 @@ from reachset.auditing.summary import summarise
 from reachset.study.baselines.judge import REASONS
 from reachset.study.comparison import compare, configured_as_published, departures
 from reachset.study.config import check
+from reachset.study.presentation.outputs import tables
 from reachset.study.presentation.run import StudyRun
 from tests.study.project import ROOT, default_config
 
@@ -24,6 +25,10 @@ OWN = {
     "action_set": "W" * 40,
 }
 SAMPLE, DENIED, ROWS = 200, 120_000, 480_000
+
+
+def table_of(run, name):
+    return tables(run.study)[name](run)
 
 
 def paper_study(**changes):

@@ -25,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Glyph", "error:.*constrained_lay
         "frontier",
     ],
 )
+@pytest.mark.sampled(every=8)
 def test_long_names_stay_on_the_page_and_equal_series_all_show(runs, name):
     assert f"{name}.pdf" in outputs.figure_files(runs["own"].study)
     figure = draw(runs["own"], name)
@@ -43,6 +44,7 @@ def test_long_names_stay_on_the_page_and_equal_series_all_show(runs, name):
                 assert (distance.max(axis=2) < 0.1).sum() > 50
 
 
+@pytest.mark.long
 def test_seven_methods_under_three_action_sets_fit_a_page():
     run = made_up(benchmark_study(action_sets=["actual", "separable", "simple"]))
     assert draw(run, "outcomes").get_figheight() < 9
@@ -58,6 +60,7 @@ def test_each_bar_of_the_benchmark_is_as_long_as_its_share(runs):
         assert widths[1::2] / widths[::2] == pytest.approx(share.to_numpy(float))
 
 
+@pytest.mark.long
 def test_a_pdf_has_the_names_as_text_and_the_same_bytes_each_time(runs, tmp_path):
     first, second = tmp_path / "a/families.pdf", tmp_path / "b/families.pdf"
     write(runs["own"], [first])

@@ -11,7 +11,7 @@ import pytest
 from reachset.study.presentation.outputs import lay_out
 from reachset.study.presentation.table import Table, latex
 from tests.study.presentation.programs import pdf_text, pdflatex
-from tests.study.presentation.runs import LONG, MARKUP
+from tests.study.presentation.runs import LONG, MARKUP, table_of
 
 
 def compiles_whole(folder, sources, packages="times"):
@@ -23,6 +23,7 @@ def compiles_whole(folder, sources, packages="times"):
 
 @pytest.mark.parametrize("packages", ["times", "graphicx"], ids=["Times", "Computer Modern"])
 @pytest.mark.parametrize("study", ["paper", "benchmark", "own"])
+@pytest.mark.sampled(every=6)
 def test_every_table_fits_and_shows_every_number(runs, study, packages, tmp_path):
     tables = lay_out(runs[study])
     text = compiles_whole(tmp_path, [latex(one, name) for name, one in tables.items()], packages)
@@ -34,6 +35,7 @@ def test_every_table_fits_and_shows_every_number(runs, study, packages, tmp_path
     assert labels == [(name, str(number)) for number, name in enumerate(tables, 1)]
 
 
+@pytest.mark.long
 def test_tables_of_any_shape_fit(tmp_path):
     rng = random.Random(0)
     words = ["XGB", "DiCE", "Actual", "recourse", "100.0%", "12,345", "Größe", "中文", "≥"]
@@ -82,6 +84,6 @@ def test_a_table_that_is_too_wide_is_caught(tmp_path):
 
 
 def test_table7_is_one_float_with_a_rule_under_each_action_set(runs):
-    source = latex(lay_out(runs["paper"])["table7"], "table7")
+    source = latex(table_of(runs["paper"], "table7"), "table7")
     assert source.count(r"\begin{table}") == source.count(r"\toprule") == 1
     assert re.findall(r"\\cmidrule\(\w+\)\{(.*?)\}", source) == ["3-5", "6-8", "9-11"]

@@ -3,7 +3,7 @@ import pytest
 
 from reachset.repair import CAVEAT
 from reachset.study.presentation.outputs import lay_out
-from tests.study.presentation.runs import LONG, MARKUP, OWN, made_up, paper_study
+from tests.study.presentation.runs import LONG, MARKUP, OWN, made_up, paper_study, table_of
 
 OF_METHODS = {"table7", "seeds_table7", "costs", "benchmark", "loopholes", "timings"}
 OF_METHODS |= {"metrics", "metrics_by_group"}
@@ -24,7 +24,7 @@ def says(table, words):
 )
 def test_each_cell_of_table7_is_its_own_count(runs, title, count):
     run = runs["own"]
-    table = lay_out(run)["table7"]
+    table = table_of(run, "table7")
     for line in run["recourse"].query(f"dataset == {LONG!r}").itertuples():
         heading = f"{run.action_sets[line.action_set]} {run.methods[line.method]}"
         shown = cell(table, [run.models[line.model], title], heading)
@@ -42,7 +42,7 @@ def test_a_sample_is_named_wherever_its_numbers_stand(runs):
 
 def test_the_benchmark_pools_the_seeds_and_averages_where_a_method_ran(runs):
     run = runs["benchmark"]
-    table, shares, optimal = lay_out(run)["benchmark"], [], []
+    table, shares, optimal = table_of(run, "benchmark"), [], []
     for dataset in run.study.chosen:
         counts = run["seeds_recourse"].query(
             f"dataset == {dataset!r} and model == 'lr' and method == 'ar'"
@@ -56,7 +56,7 @@ def test_the_benchmark_pools_the_seeds_and_averages_where_a_method_ran(runs):
     assert cell(table, ["Mean"], f"{FOUND} AR") == f"{np.mean(shares):.1%}"
     least = cell(table, ["Mean"], "Valid actions at the least cost AR")
     assert least == f"{np.average(optimal, weights=shares):.1%}"
-    assert "least cost" not in " ".join(lay_out(runs["paper"])["benchmark"].titles)
+    assert "least cost" not in " ".join(table_of(runs["paper"], "benchmark").titles)
 
 
 def test_each_line_of_a_finding_is_shown_under_its_own_labels(runs):
@@ -91,9 +91,10 @@ def test_a_table_of_the_test_rows_says_so(runs):
     marked = {name for name, table in tables.items() if says(table, "Only the test rows")}
     assert {"headline", "table7", "benchmark", "metrics", "reasons"} <= marked
     assert not marked & {"table3", "table6", "set_sizes", "theorem4"}
-    assert not says(lay_out(runs["paper"])["headline"], "Only the test rows")
+    assert not says(table_of(runs["paper"], "headline"), "Only the test rows")
 
 
+@pytest.mark.long
 def test_timings_reach_no_other_table(runs):
     run = runs["own"]
     slower = lay_out(made_up(run.study, timings=run["timings"].assign(seconds_per_row=9.0)))
@@ -102,10 +103,10 @@ def test_timings_reach_no_other_table(runs):
 
 
 def test_table7_says_what_each_baseline_leaves_unread(runs):
-    assert lay_out(runs["own"])["table7"].caption.endswith(
+    assert table_of(runs["own"], "table7").caption.endswith(
         "No constraint is read by AR or DiCE. AR also ignores bounds and largest steps."
     )
-    assert lay_out(made_up(paper_study(baselines=[])))["table7"].caption.endswith("under Actual.")
+    assert table_of(made_up(paper_study(baselines=[])), "table7").caption.endswith("under Actual.")
 
 
 def test_seeds_give_the_mean_and_the_sample_standard_deviation(runs):
@@ -136,7 +137,7 @@ def test_published_numbers_stand_beside_ours(runs):
 
 
 def test_the_headline_names_the_source_of_each_published_rate(runs):
-    published = {(row[0], row[1]): row[-2:] for row in lay_out(runs["paper"])["headline"].texts}
+    published = {(row[0], row[1]): row[-2:] for row in table_of(runs["paper"], "headline").texts}
     assert published["heloc", "RF"] == ["31.3%", "Kothari et al."]
     assert published["german", "RF"] == ["28.6%", "Cheon et al."]
     assert published["german", "XGB"] == ["–", "–"]
@@ -145,7 +146,7 @@ def test_the_headline_names_the_source_of_each_published_rate(runs):
 def test_the_second_paper_is_always_called_a_transcription(runs):
     for study, run in runs.items():
         for name in ("headline", "responsiveness", "comparison"):
-            assert says(lay_out(run)[name], "third party's transcription") == (study != "own")
+            assert says(table_of(run, name), "third party's transcription") == (study != "own")
     sources = runs["paper"]["comparison"].query("table == 'responsiveness'")["source"]
     assert sources.str.contains("third party").tolist() == [True] * 24
 
@@ -153,12 +154,12 @@ def test_the_second_paper_is_always_called_a_transcription(runs):
 def test_a_model_that_denies_nobody_has_no_shares(runs):
     counts = runs["paper"]["recourse"].copy()
     counts.loc[:, counts.dtypes == "Int64"] *= 0
-    table = lay_out(made_up(paper_study(), recourse=counts))["table7"]
+    table = table_of(made_up(paper_study(), recourse=counts), "table7")
     assert {text for row in table.texts for text in row[2:]} == {"–", "NA"}
 
 
 def test_a_repair_stands_beside_the_highest_cutoff_that_does_as_well(runs):
-    table = lay_out(runs["own"])["frontier"]
+    table = table_of(runs["own"], "frontier")
     assert cell(table, ["repaired fair", "Repaired"], "Locked out") == "90"
     assert cell(table, ["repaired fair", "Lower cut-off"], "Bad rate") == "15.0%"
     assert cell(table, ["repaired fair", "Unrepaired"], "Advised chance") == "55.0%"

@@ -63,6 +63,7 @@ def test_the_answer_is_followed_by_what_it_rests_on(runs, page_of):
     assert "Of the 96 numbers of the paper that this run covers, 96 are matched" in answer
 
 
+@pytest.mark.long
 def test_a_run_that_goes_past_the_paper_opens_with_what_it_found(runs, page_of):
     page = words(page_of(runs["benchmark"]))
     found = page.index("What this run found")
@@ -124,6 +125,7 @@ def test_the_opening_says_that_reason_codes_are_of_a_sample(runs):
         ({"action_sets": {"separable": {}}}, "Separable locks out more people"),
     ],
 )
+@pytest.mark.long
 def test_nothing_is_claimed_of_a_built_in_entry_that_was_replaced(page_of, custom, claim):
     settings = {"models": ["lr", "xgb", "xgb_trees"], "seeds": [1]}
     assert claim in words(page_of(made_up(paper_study(**settings))))
@@ -149,6 +151,7 @@ def test_the_opening_says_what_loopholes_are_made_of(runs):
     assert "from 10.0% on heloc up to 75.0% on german" in opening
 
 
+@pytest.mark.long
 def test_a_run_in_which_nobody_is_denied_has_a_report(runs, page_of):
     run = runs["benchmark"]
     emptied = {"multiplicity": run["multiplicity"][:0]}
@@ -161,18 +164,21 @@ def test_a_run_in_which_nobody_is_denied_has_a_report(runs, page_of):
     assert not re.search(r"\bnan\b|<NA>|at best", page)
 
 
+@pytest.mark.long
 def test_a_run_without_cross_checks_says_so(runs, page_of):
     run = runs["own"]
     assert "None was asked for" not in page_of(run)
     assert "None was asked for" in page_of(changed(run, checks=run["checks"][:0]))
 
 
+@pytest.mark.long
 def test_an_audit_of_the_test_rows_says_so(page_of):
     page = words(page_of(made_up(benchmark_study(audit_rows="test"))))
     assert "denied people in the test set who have no recourse" in page
     assert "all rows, training and test" not in page
 
 
+@pytest.mark.long
 def test_each_dataset_is_described_and_its_table_numbered_as_in_the_paper(runs, page_of):
     page = words(page_of(runs["paper"]))
     assert re.findall(r"Table (\d)\. The action set for ([a-z]+)", page) == [
@@ -221,6 +227,7 @@ def test_only_the_parts_that_are_the_papers_get_its_numbers_and_errata(runs, pag
         ({"violations": 1}, "Theorem 4 failed"),
     ],
 )
+@pytest.mark.sampled(every=3)
 def test_theorem4_is_said_to_hold_only_where_it_was_tested(runs, page_of, counts, sentence):
     run = runs["paper"]
     assert sentence in words(page_of(changed(run, theorem4=run["theorem4"].assign(**counts))))
@@ -235,6 +242,7 @@ def test_every_name_is_defined_and_stays_text(runs, page_of):
     assert set(re.findall(r'href="#(\w+)"', page)) <= set(re.findall(r' id="(\w+)"', page))
 
 
+@pytest.mark.long
 def test_no_table_is_cut_on_a_phone_a_desk_or_a_sheet_of_a4(runs, page_of, tmp_path):
     frames = []
     for page in map(page_of, runs.values()):
@@ -253,6 +261,7 @@ def test_no_table_is_cut_on_a_phone_a_desk_or_a_sheet_of_a4(runs, page_of, tmp_p
     assert [(frame["cut"], frame["scrolls"]) for frame in found] == [([], False)] * 9
 
 
+@pytest.mark.long
 def test_every_number_reaches_the_printed_page(runs, page_of, tmp_path):
     (tmp_path / "report.html").write_text(page_of(runs["own"]), encoding="utf-8")
     chromium(tmp_path / "report.html", f"--print-to-pdf={tmp_path / 'report.pdf'}")
