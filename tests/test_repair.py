@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import KernelPCA
@@ -18,7 +18,12 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -32,6 +37,7 @@ from reachset import (
     audit,
     repair,
 )
+from tests.readers.step_libraries import category_encoders, feature_engine
 
 SAVINGS = {"type": "real", "actionable": True, "direction": "up", "max_increase": 2}
 SAVING = ActionSet.from_dict({"features": {"savings": SAVINGS}})
@@ -184,6 +190,39 @@ def test_a_nested_pipeline_on_an_untidy_table(labels, favorable, sparse):
     chances = plain.predict_proba(X.iloc[repaired.held_out_])[:, 1]
     auc = roc_auc_score(y.iloc[repaired.held_out_], chances)
     assert repaired.frontier_["auc"][0] == pytest.approx(auc)
+
+
+class Capped(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.most_ = X["risk"].max()
+        return self
+
+    def transform(self, X):
+        return X.assign(risk=X["risk"].clip(upper=self.most_))
+
+
+def with_product(X):
+    return X.assign(both=X["risk"] * X["savings"])
+
+
+@pytest.mark.sampled(every=4)
+@pytest.mark.parametrize(
+    "steps",
+    [
+        lambda: [Capped(), FunctionTransformer(with_product)],
+        lambda: [
+            feature_engine("outliers.Winsorizer"),
+            category_encoders("WOEEncoder", cols=["kids"]),
+        ],
+        lambda: [feature_engine("creation.MathFeatures", ["risk", "kids"], "max")],
+        lambda: [PolynomialFeatures(2)],
+    ],
+)
+def test_traced_steps_and_those_of_other_libraries(steps):
+    X, y = people(300)
+    X["kids"] = X.index % 3
+    lines = repairing(make_pipeline(*steps(), LogisticRegression()), rounds=1).fit(X, y).frontier_
+    assert len(lines) == 2 and lines["no_recourse"].all() and not lines["unknown"].any()
 
 
 def lightgbm():

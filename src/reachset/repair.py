@@ -41,7 +41,8 @@ from reachset.reach.action_set import ActionSet
 from reachset.reach.sets import Reach, randomly_moved
 from reachset.readers.known import extends, package_of, require_understood, unknown_family
 from reachset.readers.libraries import READERS, reader_of
-from reachset.readers.steps import COLUMN_TRANSFORMER
+from reachset.readers.steps import COLUMN_TRANSFORMER, DECLARED_STEPS, FEATURE_UNION
+from reachset.readers.tracing import FUNCTION_TRANSFORMER, is_own
 from reachset.readers.wrappers import WRAPPERS, unwrap
 
 CAVEAT = (
@@ -459,14 +460,18 @@ def _suitable_clone(estimator: Any) -> Any:
         raise ModelError(f"{estimator!r} cannot be fitted again. Give a scikit-learn estimator.")
     model = clone(estimator)
     *steps, last = _steps_of(model)
-    known = [COLUMN_TRANSFORMER, *(step.knows for reader in READERS for step in reader.steps)]
+    known = [COLUMN_TRANSFORMER, FEATURE_UNION, FUNCTION_TRANSFORMER]
+    known += [step.knows for reader in READERS for step in reader.steps]
     try:
         for step in (inner for outer in steps for inner in unwrap(outer).steps):
             if hasattr(step, "fit_resample"):
                 raise ModelError(f"sample weights cannot pass through {type(step).__name__}.")
-            if not any(one.covers(step) for one in known):
+            if type(step) in DECLARED_STEPS:
+                continue
+            if any(one.covers(step) for one in known):
+                require_understood(step, *known)
+            elif not is_own(step):  # The user's own code can be traced only once it is fitted.
                 raise Unconvertible(f"the step {type(step).__name__} is not a known one")
-            require_understood(step, *known)
         _require_suitable(last)
     except Unconvertible as reason:
         raise _not_converted(reason) from None
