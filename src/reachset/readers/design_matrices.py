@@ -58,10 +58,7 @@ def behind_formula(results: Any, inputs: TracedInputs) -> TracedInputs:
         choices = []
         for factor in term:
             if factor.code not in traced:
-                step = FunctionTransformer(_as_function(factor, row.columns))
-                (traced[factor.code],) = trace(
-                    step, row, variables, [False] * len(variables)
-                ).outputs
+                traced[factor.code] = _traced(factor, row, variables)
             x = traced[factor.code]
             if factor.contrasts is None:
                 choices.append([operations.cast(x, np.float64) if is_patsy else x])
@@ -107,9 +104,8 @@ def _formulaic_terms(spec: Any) -> Iterator[list[_Factor]]:
         yield list(map(factor_of, term.factors))
 
 
-def _as_function(factor: _Factor, columns: Collection[Any]) -> Any:
-    """From a table, to one with the factor's value as its column."""
-    rewriter = _Rewriter(columns, factor.names)
+def _traced(factor: _Factor, row: Any, variables: list[Expression]) -> Expression:
+    rewriter = _Rewriter(row.columns, factor.names)
     try:
         value = ast.unparse(rewriter.visit(ast.parse(factor.code.strip(), mode="eval")))
     except SyntaxError:
@@ -117,7 +113,8 @@ def _as_function(factor: _Factor, columns: Collection[Any]) -> Any:
     code = compile(f"lambda {_TABLE}: {_TABLE}[[]].assign(value={value})", "the formula", "eval")
     function = eval(code, rewriter.used)  # The model's own predict evaluates the same code.
     function.__name__ = factor.code
-    return function
+    is_derived = [False] * len(variables)
+    return trace(FunctionTransformer(function), row, variables, is_derived, function).outputs[0]
 
 
 class _Rewriter(ast.NodeTransformer):
