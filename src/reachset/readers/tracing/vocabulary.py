@@ -170,10 +170,10 @@ def _np_where(condition: Any, if_true: Any, if_false: Any) -> Table:
 
 def _np_select(condlist: Any, choicelist: Any, default: Any = 0) -> Table:
     def build(*items: Any, dtype: Any) -> Column:
-        *pairs, result = items
-        for condition, choice in reversed(list(zip(pairs[::2], pairs[1::2], strict=True))):
+        result: Column = items[-1]
+        for condition, choice in reversed(list(zip(items[:-1:2], items[1::2], strict=True))):
             result = computed(operations.where, condition, choice, result, dtype=dtype)
-        return result  # type: ignore[no-any-return]
+        return result
 
     pairs = [item for pair in zip(condlist, choicelist, strict=True) for item in pair]
     return _broadcast(lambda *a: np.select(a[:-1:2], a[1::2], a[-1]), build, *pairs, default)
@@ -228,7 +228,8 @@ def _notna(x: Table) -> Table:
 
 def _fillna(x: Table, value: Any) -> Table:
     def filled(column: Column, value: Any) -> Column:
-        if value is None or (is_plain(column.sample.dtype) and column.sample.dtype.kind != "f"):
+        is_whole = is_plain(column.sample.dtype) and column.expression.dtype.kind in "biu"
+        if value is None or is_whole:
             return column.copy()
         if column.holds_labels and not isinstance(value, Column):
             return relabelled(column, lambda cells: cells.fillna(value))
@@ -257,9 +258,10 @@ def _replace(x: Table, to_replace: Any, value: Any = ...) -> Table:
                 continue
             if number(column).dtype == np.bool_ or isinstance(number(old), bool | np.bool_):
                 raise Unconvertible("replace is used on booleans. Apply astype(int) first")
-            test = (np.isnan, column) if np.isnan(old) else (np.equal, column, old)
-            if np.isfinite(old) or number(column).dtype.kind == "f":
-                result = chosen(computed(partial(apply, test[0]), *test[1:]), new, result)
+            if np.isnan(old):
+                result = chosen(computed(partial(apply, np.isnan), column), new, result)
+            elif np.isfinite(old) or number(column).dtype.kind == "f":
+                result = chosen(computed(partial(apply, np.equal), column, old), new, result)
         return result
 
     return x.each(replaced)
@@ -267,14 +269,11 @@ def _replace(x: Table, to_replace: Any, value: Any = ...) -> Table:
 
 def _nan_to_num(x: Table, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Table:
     x = as_array(np.asarray, x).copy()
-    if (dtype := x.layout.dtype).kind == "f":
-        high, low = np.finfo(dtype).max, np.finfo(dtype).min
-        ends = {
-            np.inf: high if posinf is None else posinf,
-            -np.inf: low if neginf is None else neginf,
-        }
-        return _replace(x, {old: dtype.type(new) for old, new in (ends | {np.nan: nan}).items()})
-    return x.each(lambda column: computed(lambda same: same, column))
+    if (dtype := number(x.columns[0]).dtype).kind != "f":
+        return x
+    high = np.finfo(dtype).max if posinf is None else posinf
+    low = np.finfo(dtype).min if neginf is None else neginf
+    return _replace(x, [np.nan, np.inf, -np.inf], [dtype.type(new) for new in (nan, high, low)])
 
 
 def _between(x: Table, left: Any, right: Any, inclusive: str = "both") -> Table:
