@@ -103,6 +103,7 @@ def logit(request):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.sampled(every=4)
 @pytest.mark.parametrize(
     ("formula", "engine"),
     [

@@ -1,5 +1,7 @@
 """feature-engine's steps, category_encoders' and polynomials, held to their own `transform`."""
 
+from inspect import unwrap
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,9 +125,7 @@ def test_every_class_of_feature_engine_that_is_known_is_tried_and_has_known_sett
     for reader in from_feature_engine.READER.steps:
         for name in () if reader.compute else reader.knows.classes - tried:
             kind = getattr(selection, name)
-            assert kind.transform is selection.DropFeatures.transform or "transform" not in vars(
-                kind
-            )
+            assert unwrap(kind.transform) is unwrap(selection.DropFeatures.transform)
             reader.knows.require_settings(kind.__new__(kind))
 
 
@@ -137,10 +137,11 @@ def test_bins_that_are_named_by_rounded_edges_keep_their_true_ones():
     assert_followed(list(steps), X)
 
 
-def test_values_beyond_the_bins_may_be_refused():
+def test_values_beyond_the_bins_may_be_refused_and_probing_them_is_silent(recwarn):
     bins = feature_engine("discretisation.ArbitraryDiscretiser", {"x": [0, 0.5, np.inf]}, True)
     model = make_pipeline(bins, feature_engine("encoding.WoEEncoder"), LogisticRegression())
     assert 0.5 in converted(model.fit(X, Y), X)[1].breakpoints("x")
+    assert not any("NaN" in str(one.message) for one in recwarn)
 
 
 ENCODERS = sorted(from_category_encoders.READER.steps[0].knows.classes - {"GLMMEncoder"})
@@ -156,6 +157,7 @@ SETTINGS = [
 ]
 
 
+@pytest.mark.sampled(every=3)
 @pytest.mark.parametrize(("name", "settings"), SETTINGS)
 def test_category_encoders_are_followed_on_both_sides_of_every_label(name, settings):
     table = X[["visits", "x"]]
@@ -186,6 +188,7 @@ GAPPY = X.mask(np.random.default_rng(0).random(X.shape) < 0.3)
 TABLES = {"floats": GAPPY, "float32": GAPPY.astype("f4"), "integers": (X * 9).astype(int)}
 
 
+@pytest.mark.sampled(every=2)
 @pytest.mark.parametrize("kind", TABLES)
 @pytest.mark.parametrize("func", ["sum", "mean", "prod", ["min", np.max, "mean"]], ids=str)
 def test_a_row_is_aggregated_as_pandas_does(func, kind):

@@ -3,10 +3,7 @@
 It may refuse one of them, which also tells.
 """
 
-import warnings
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -21,6 +18,7 @@ from reachset.binding.round_trip import sample_of
 from reachset.errors import ModelError
 from reachset.models import Answers, Feed, RealModel
 from reachset.reach.sets import Reach, randomly_moved
+from reachset.readers.quiet import without_warnings
 
 Outputs: TypeAlias = NDArray[Any] | None
 """A line for each row, or None if the model refuses the table."""
@@ -78,7 +76,7 @@ class Probe:
             real = copy(real)
             real.feed = Feed(tuple(columns))
         try:
-            with _without_warnings():
+            with without_warnings():
                 return _finest_answers(real, table)
         except ModelError:
             return None
@@ -168,33 +166,3 @@ def first_change(old: pd.Series, new: pd.Series) -> tuple[str, str] | None:
     """The first label that is spelt differently, as a message shows it before and after."""
     pairs = zip(map(repr, old.tolist()), map(repr, new.tolist()), strict=True)
     return next(((before, after) for before, after in pairs if before != after), None)
-
-
-_IS_PROBING = ContextVar("is probing", default=False)
-
-
-class _MatchesWhileProbing(type):
-    def __subclasscheck__(cls, category: type) -> bool:
-        return _IS_PROBING.get()
-
-
-class _ProbeWarning(Warning, metaclass=_MatchesWhileProbing):
-    """To a filter, every warning of a thread that is probing is of this category, and no other."""
-
-
-@contextmanager
-def _without_warnings() -> Iterator[None]:
-    """What a model warns of in a probe is about our tables, and not the user's.
-
-    `warnings.catch_warnings` would silence every thread, and two that overlap do so for good.
-    """
-    filters: Any = warnings.filters
-    ignore = ("ignore", None, _ProbeWarning, None, 0)
-    token = _IS_PROBING.set(True)
-    filters.insert(0, ignore)
-    try:
-        yield
-    finally:
-        _IS_PROBING.reset(token)
-        with suppress(ValueError):  # The model may have reset the filters.
-            filters.remove(ignore)

@@ -25,6 +25,7 @@ from reachset.readers.lineage import (
     pieces_between,
     pull_back,
 )
+from reachset.readers.quiet import without_warnings
 
 _NARROW = (np.float16, np.float32)
 _CELLS_AT_ONCE = 20_000
@@ -66,7 +67,7 @@ class ColumnProbe:
         cells, dtype = pd.Series(values), table[self.column].dtype
         table[self.column] = cells.astype(dtype) if number_dtype(dtype) == cells.dtype else cells
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), without_warnings():
                 return self.transform(table)
         except ModelError as error:
             raise Unconvertible(

@@ -5,7 +5,6 @@ for a column like any other, and what it says of the step then becomes one more 
 """
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from copy import deepcopy
@@ -33,6 +32,7 @@ from reachset.readers import lineage as lineages
 from reachset.readers.floats import LARGEST_TAKEN, last_place
 from reachset.readers.lineage import Lineage, tabulated
 from reachset.readers.operations import SAME, Column
+from reachset.readers.quiet import without_warnings
 
 if TYPE_CHECKING:
     from reachset.readers.inputs import TracedInputs
@@ -226,7 +226,7 @@ class _StepProbe:
             data = self._row[rows].astype(np.result_type(self._row.dtype, self._dtype))
             data[:, self._positions] = cells.to_numpy()[:, None]
         try:
-            with blaming_the_model(), warnings.catch_warnings(action="ignore"):
+            with blaming_the_model(), without_warnings():
                 answer = self._step(sparse.csr_matrix(data) if self._is_sparse else deepcopy(data))
         except ModelError:
             if len(values) == 1:

@@ -1,7 +1,6 @@
 """Reads the user's own steps, by running their code on stand-ins that record what it does."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from sklearn.utils import check_array
 from reachset.errors import Unconvertible
 from reachset.expressions import Expression
 from reachset.readers.known import Known, package_of
+from reachset.readers.quiet import without_warnings
 from reachset.readers.tracing.columns import ROWS, Column, is_plain
 from reachset.readers.tracing.sandbox import LIBRARIES, Sandbox, is_users, place_of
 from reachset.readers.tracing.stand_ins import Refusal, StandIn
@@ -68,7 +68,7 @@ def trace(
         table = _table_like(row.toarray() if sparse.issparse(row) else row, variables, is_derived)
         layout, columns = table.layout, list(table.columns)
         given = as_array(check_array, table) if is_function and step.validate else table
-        with warnings.catch_warnings(action="ignore"):
+        with without_warnings():
             admitted = partial(sandbox.admit(function), *map(sandbox.admit, leading))
             result = admitted(StandIn(given), **sandbox.admit(options))
         sandbox.require_unchanged()
