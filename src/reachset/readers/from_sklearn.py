@@ -26,6 +26,7 @@ from reachset.errors import ModelError, Unconvertible
 from reachset.margins.linear import LinearModel
 from reachset.margins.margin import BoundedModel, Margin
 from reachset.margins.networks import Network
+from reachset.readers.carrying import carried_through
 from reachset.readers.floats import to_float32
 from reachset.readers.inputs import TracedInputs, as_floats
 from reachset.readers.known import (
@@ -36,7 +37,6 @@ from reachset.readers.known import (
     require_understood,
 )
 from reachset.readers.links import Identity, Link, Probability, exponential
-from reachset.readers.mixing import carried_through
 from reachset.readers.outputs import (
     ModelReading,
     OneAgainstRest,

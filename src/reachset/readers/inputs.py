@@ -11,8 +11,7 @@ from scipy import sparse
 
 from reachset.arrays import Bools, Floats
 from reachset.errors import Unconvertible
-from reachset.margins.inputs import JointSource, Operand, expression_of
-from reachset.margins.linear import LinearModel
+from reachset.margins.inputs import JointSource
 from reachset.models import Feed, blaming_the_model
 from reachset.readers.breakpoints import (
     ColumnProbe,
@@ -21,10 +20,10 @@ from reachset.readers.breakpoints import (
     find_turning_points,
     stored_as,
 )
+from reachset.readers.carrying import carried_through
 from reachset.readers.floats import last_place
+from reachset.readers.folding import LinearMixtures
 from reachset.readers.lineage import Lineage
-from reachset.readers.mixing import Affine, affine_forms, carried_through
-from reachset.tolerance import EPSILON
 
 _LEAST_MONOTONICITY_ERROR = 1e-8
 _MONOTONICITY_ERROR_IN_LAST_PLACES = 64
@@ -125,14 +124,9 @@ class TracedInputs:
         return tuple(lineage.source for lineage in carried)
 
     @cached_property
-    def mixtures(self) -> "LinearMixtures | None":
-        """If some inputs are weighted sums of several columns."""
-        expressions = {
-            k: e for k, source in enumerate(self.sources) if (e := expression_of(source))
-        }
-        forms = zip(expressions, affine_forms(list(expressions.values())), strict=True)
-        affine = {k: form for k, form in forms if form is not None}
-        return LinearMixtures(self, affine) if affine else None
+    def mixtures(self) -> LinearMixtures | None:
+        """Kept, so that the scores of several classes share their inputs."""
+        return LinearMixtures.of(self)
 
     @cached_property
     def flat(self) -> Bools:
@@ -190,57 +184,6 @@ class TracedInputs:
 
     def _probe(self, column: Hashable) -> ColumnProbe:
         return ColumnProbe(column, self.example, self.transform)
-
-
-class LinearMixtures:
-    """Puts the terms of weighted sums in their place, so that a linear model reads single columns.
-
-    Each term is there twice, for what is added and for what is taken away. A model's error bound
-    grows with its weights, and would miss the rounding of those that cancel.
-    """
-
-    def __init__(self, mixed: TracedInputs, forms: Mapping[int, Affine]) -> None:
-        self._kept = [k for k in range(len(mixed.lineages)) if k not in forms]
-        self._sums, self._error = list(forms), max(form.error for form in forms.values())
-        terms = list({term: None for form in forms.values() for term in form.operands})
-        self._weights, self._sizes = (
-            np.array(
-                [[getattr(form, name)[key] for key in (*terms, None)] for form in forms.values()]
-            )
-            for name in ("weights", "sizes")
-        )
-        picked = [*(Operand(mixed, k) for k in self._kept), *(term.key for term in terms * 2)]
-        lineages = [
-            Lineage(inputs.sources[k])
-            if isinstance(inputs.sources[k], JointSource)
-            else inputs.lineages[k]
-            for inputs, k in picked
-        ]
-        self._inputs = replace(mixed, steps=(), read=as_floats).behind([_Picked(picked)], lineages)
-
-    def folded(self, weights: Floats, intercept: float, relative_error: float) -> LinearModel:
-        net = weights[self._sums] @ self._weights
-        size = np.abs(weights[self._sums]) @ self._sizes
-        added, taken = (net[:-1] + size[:-1]) / 2, (net[:-1] - size[:-1]) / 2
-        weights = np.concatenate([weights[self._kept], added, taken])
-        # Our own sums round too: over the mixtures, and over the terms.
-        relative_error += 2 * self._error + (len(self._sums) + len(weights) + 4) * EPSILON
-        absolute_error = relative_error * (size[-1] + abs(intercept))
-        return LinearModel(
-            self._inputs, weights, intercept + net[-1], relative_error, absolute_error
-        )
-
-
-@dataclass(frozen=True)
-class _Picked:
-    """A step that puts the inputs of other steps side by side."""
-
-    picked: Sequence[tuple[Any, int]]
-
-    def transform(self, data: Any) -> Floats:
-        members = {id(inputs): inputs for inputs, _ in self.picked}
-        shown = {key: one.read(one.through_steps(data.copy())) for key, one in members.items()}
-        return np.column_stack([shown[id(inputs)][:, k] for inputs, k in self.picked])
 
 
 def category_positions(data: Any) -> list[int]:

@@ -19,10 +19,11 @@ from reachset.expressions import Expression
 from reachset.margins.inputs import JointSource
 from reachset.models import Feed
 from reachset.readers import operations, tracing
+from reachset.readers.carrying import carried_through
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.known import HOW_IT_RUNS, Known, columns_lost, require_understood
 from reachset.readers.lineage import Lineage, tabulated
-from reachset.readers.mixing import carried_through, columns_in, lineages_of
+from reachset.readers.mixing import columns_in, lineages_of
 from reachset.readers.reader import StepReader
 from reachset.readers.wrappers import WRAPPERS, unwrap
 
