@@ -63,6 +63,15 @@ def test_a_file_gives_its_models_verdicts(reachset, verdicts, write, target):
     assert verdicts()["verdict"].tolist() == expected.verdicts.verdict.tolist()
 
 
+@pytest.mark.parametrize(("write", "suffix"), [(from_catboost, "cb"), (from_xgboost, "xgb")])
+@pytest.mark.filterwarnings("ignore:.*UBJSON")
+def test_a_file_as_mlflow_names_it(reachset, verdicts, write, suffix):
+    model, _, table = saved(write)
+    model.save_model(f"model.{suffix}")
+    reachset(f"{LINE} model.{suffix} --favorable 1")
+    assert verdicts()["verdict"].eq("approved").tolist() == model.predict(table).tolist()
+
+
 def test_a_lightgbm_file_that_went_through_windows(reachset, verdicts):
     model, name, table = saved(from_lightgbm)
     Path("MODEL.TXT").write_text(Path(name).read_text(), encoding="utf-8-sig", newline="\r\n")

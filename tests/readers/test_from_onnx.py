@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from reachset import Auditor, ModelError
+from reachset import ActionSetError, Auditor, ModelError
 from reachset.errors import Unconvertible
 from reachset.readers.from_onnx import as_askable
 from tests.onnx_graphs import booster, exported, graph, node, torch_like
@@ -116,9 +117,10 @@ def test_a_booster_and_its_export_lock_out_the_same_people(library):
 
 
 def test_inputs_for_each_column_are_found_by_name_and_take_text_and_integers():
-    table = TABLE.astype(X.dtypes).rename(columns={"income": "net income"})
+    table = TABLE.astype(X.dtypes).rename(columns={"income": "12-m income"})
     steps = make_column_transformer(
-        (OneHotEncoder(), ["home", "visits"]), (StandardScaler(), ["net income", "debt", "age"])
+        (OneHotEncoder(), ["home", "visits"]),
+        (StandardScaler(), ["12-m income", "debt", "age"]),
     )
     model = make_pipeline(steps, LogisticRegression()).fit(table, np.where(Y, "yes", "no"))
     proto = exported(model, table)
@@ -129,6 +131,31 @@ def test_inputs_for_each_column_are_found_by_name_and_take_text_and_integers():
     assert np.array_equal(as_askable(proto).predict(table.iloc[:, ::-1]), model.predict(table))
     with pytest.raises(ModelError, match=r"'visits' is int64, not 0\.5"):
         audit(proto, table.assign(visits=0.5), AGEING, favorable="yes")
+
+
+@pytest.mark.parametrize("imputer", [[], [SimpleImputer(missing_values="", strategy="constant")]])
+def test_a_label_that_an_encoder_would_ignore_is_refused(imputer):
+    table = TABLE[["home", "age"]].assign(job=np.where(TABLE.debt > 0, "clerk", "cook"))
+    labels = make_pipeline(*imputer, OneHotEncoder(handle_unknown="ignore"))
+    steps = make_column_transformer((labels, ["job", "home"]), (StandardScaler(), ["age"]))
+    proto = exported(make_pipeline(steps, LogisticRegression()).fit(table, Y), table)
+
+    def renters(other):
+        home = {"type": "category", "values": ["rent", other], "actionable": True}
+        return audit(proto, table[table.home == "rent"], action_set(home=home), favorable=1)
+
+    assert "recourse" in set(renters("own").verdicts.verdict)
+    with pytest.raises(ActionSetError, match="neither the model nor the table has 'owner'"):
+        renters("owner")
+
+
+def test_labels_that_onnxruntime_gives_by_position_are_refused():
+    model, proto = booster("catboost", "Classifier", ARRAY, Y + 1)
+    with pytest.raises(ModelError, match="classes 1 and 2 as 0 and 1"):
+        audit(proto, X[model.predict(ARRAY) == 2], AGEING, favorable=1, features=NUMBERS)
+    verdicts = audit(proto, X, AGEING, approve="P(2) > 0.5", features=NUMBERS).verdicts
+    assert "trees" in set(verdicts.engine)
+    assert verdicts.verdict.tolist() == listed(lambda rows: model.predict(rows.to_numpy()) == 2, X)
 
 
 @pytest.mark.parametrize("dtype", [int, float])
@@ -258,6 +285,22 @@ def test_raw_scores_are_not_taken_for_probabilities():
     proto = exported(LogisticRegression().fit(PAIR, PAIR.a > 0), ARRAY[:, :2], raw_scores=True)
     with pytest.raises(ModelError, match="probabilit"):
         audit(proto, X, AGEING, approve="P(1) > 0.5", features=["age", "debt"])
+
+
+def test_logits_give_the_label_of_the_largest_and_none_for_a_blank():
+    proto = torch_like(ARRAY, Y, outputs=2)
+    del proto.graph.node[-1]
+    proto.graph.output[0].name = "logits"
+    session, asked = session_of(proto), {"favorable": 1, "features": NUMBERS}
+
+    def approves(rows):
+        return session.run(None, {"x": rows.to_numpy(np.float32)})[0].argmax(axis=1) == 1
+
+    verdicts = audit(proto, X[:60], AGEING, **asked).verdicts
+    assert verdicts.verdict.tolist() == listed(approves, X[:60])
+    assert "boxes" in set(verdicts.engine)
+    with pytest.raises(ModelError, match="NaN"):
+        audit(proto, X[:5].assign(debt=np.nan), AGEING, **asked)
 
 
 def test_a_graph_that_does_not_say_what_it_takes_or_what_decides_is_refused():

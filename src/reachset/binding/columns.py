@@ -1,5 +1,6 @@
 """Which of a table's columns a model reads, in what order, and which as pandas categories."""
 
+import re
 import shlex
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -97,7 +98,7 @@ def _by_name(intake: Intake, table: pd.DataFrame, features: Sequence[Hashable] |
     exact: dict[str, list[Hashable]] = {}
     bare: dict[str, list[Hashable]] = {}
     for column in table.columns if features is None else _present(features, table):
-        stored = str(column).replace(" ", intake.space)
+        stored = re.sub(intake.garbled, intake.space, str(column))
         exact.setdefault(stored, []).append(column)
         if stored not in (intake.names or ()):
             bare.setdefault(stored.strip(intake.space), []).append(column)

@@ -128,7 +128,7 @@ def shared_intake(pipelines: Sequence[FlatPipeline]) -> Intake:
         further = dict.fromkeys(name for listed in alike for name in listed if name not in names)
         names = [*names, *further]
     dropped = set(surest.dropped).intersection(*(intake.dropped for intake in intakes))
-    return Intake(names, surest.width, surest.space, dropped)
+    return Intake(names, surest.width, surest.space, dropped, garbled=surest.garbled)
 
 
 def _vagueness(intake: Intake) -> tuple[bool, bool, bool]:
@@ -151,6 +151,12 @@ def last_intake(
     return intake, {}
 
 
+def columns_kept(model: Any, feed: Feed, table: pd.DataFrame) -> dict[int, Hashable]:
+    """The inputs of a model's last step that are columns of the table, but for blanks filled in."""
+    _, lineages = _followed(unwrap(model).steps[:-1], feed, table)
+    return {k: lineage.source for k, lineage in enumerate(lineages) if lineage.is_raw}
+
+
 def labels_learned(
     pipelines: Sequence[FlatPipeline], feed: Feed, table: pd.DataFrame
 ) -> dict[Hashable, tuple[Any, ...]]:
@@ -163,7 +169,8 @@ def labels_learned(
             for k, labels in intake.categories.items()
             if k in columns and labels is not None
         }
-        for column, labels in (_encoded_labels(pipeline, feed, table) | of_booster).items():
+        own = {feed.columns[k]: labels for k, labels in intake.labels.items()}
+        for column, labels in (_encoded_labels(pipeline, feed, table) | of_booster | own).items():
             learned[column] = tuple(dict.fromkeys([*learned.get(column, ()), *labels]))
     return learned
 

@@ -38,6 +38,10 @@ class Intake(NamedTuple):
     numbers: Collection[int] = ()
     """Columns in which it would take a pandas category's codes for numbers."""
     takes_text: bool = True
+    garbled: str = " "
+    """A pattern for all that it stores as `space`."""
+    labels: Mapping[int, Sequence[str]] = MappingProxyType({})
+    """For a model that takes the table itself: those of the encoders inside it."""
 
 
 def intake_by_convention(step: Any) -> Intake:

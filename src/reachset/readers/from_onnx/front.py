@@ -4,6 +4,7 @@ One row goes through it, as arrays of expressions. The inputs' values come from 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from math import prod
@@ -12,7 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reachset.errors import Unconvertible
 from reachset.expressions import Elementwise, Expression, evaluate, variables_of
+from reachset.labels import value_of
 from reachset.readers import operations
 from reachset.readers.floats import around
 from reachset.readers.from_onnx.graph import RESHAPES, Graph, Node, unknown
@@ -79,6 +82,33 @@ def constant_of(graph: Graph, runner: Runner, name: str) -> Any:
 
 def traced_to(name: str, graph: Graph, runner: Runner, columns: TracedInputs) -> TracedInputs:
     """The inputs that this tensor holds. Trees and layers take integers as float32."""
+    (row,) = _tensor(name, graph, runner)
+    outputs = [x if isinstance(x, Expression) else operations.constant(x) for x in row]
+    if any(x.dtype == np.float16 for x in outputs):
+        raise unknown("type float16")
+    dtype = np.dtype(np.float64 if outputs[0].dtype == np.float64 else np.float32)
+    lineages = lineages_of([cast(x, dtype) for x in outputs], columns, "the ONNX graph")
+    return columns.behind([_Front(runner.lenient([name]), name, dtype)], lineages)
+
+
+def labels_learned(runner: Runner) -> dict[int, list[str]]:
+    """Those of its encoders, by the column's position. Numbers as text are spelt by the runner."""
+    graph, learned = Graph(runner.proto), dict[int, list[str]]()
+    for node in graph.nodes:
+        if node.op not in ("LabelEncoder", "OneHotEncoder"):
+            continue
+        listed = node.get("keys_strings", node.get("cats_strings", ()))
+        labels = [label for label in listed if label not in ("", "nan")]
+        if any(isinstance(value_of(label), str) for label in labels):
+            # The graph may be one that is not converted, and has not been checked.
+            with suppress(Unconvertible, AttributeError, LookupError, TypeError, ValueError):
+                for x in _tensor(node.inputs[0], graph, runner).flat:
+                    learned.setdefault(x.key.position, []).extend(labels)
+    return learned
+
+
+def _tensor(name: str, graph: Graph, runner: Runner) -> Any:
+    """For one row, as an array of expressions."""
     tensors: dict[str, Any] = {"": None}
     for one, start in zip(runner.inputs, runner.starts, strict=True):
         row = [_column(start + k, one.dtype, runner) for k in range(prod(one.shape))]
@@ -91,12 +121,7 @@ def traced_to(name: str, graph: Graph, runner: Runner, columns: TracedInputs) ->
             if result.shape[:1] != (1,) and node.op != "Shape":
                 raise node.misplaced()
             tensors[node.proto.output[0]] = result
-    outputs = [x if isinstance(x, Expression) else operations.constant(x) for x in tensors[name][0]]
-    if any(x.dtype == np.float16 for x in outputs):
-        raise unknown("type float16")
-    dtype = np.dtype(np.float64 if outputs[0].dtype == np.float64 else np.float32)
-    lineages = lineages_of([cast(x, dtype) for x in outputs], columns, "the ONNX graph")
-    return columns.behind([_Front(runner.lenient([name]), name, dtype)], lineages)
+    return tensors[name]
 
 
 def _column(position: int, dtype: np.dtype[Any], runner: Runner) -> Expression:

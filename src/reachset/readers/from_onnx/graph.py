@@ -87,18 +87,18 @@ class Graph:
 
     def __init__(self, model: Any) -> None:
         self._versions = {opset.domain: opset.version for opset in model.opset_import}
-        self._nodes = [Node(node) for node in model.graph.node]
-        self.makers = {name: node for node in self._nodes for name in node.proto.output}
+        self.nodes = [Node(node) for node in model.graph.node]
+        self.makers = {name: node for node in self.nodes for name in node.proto.output}
         self.stored = {tensor.name: tensor for tensor in model.graph.initializer}
         self.varying = {given.name for given in model.graph.input} - set(self.stored)
-        for node in self._nodes:
+        for node in self.nodes:
             if self.varying.intersection(node.inputs):
                 self.varying.update(node.proto.output)
 
     def nodes_behind(self, names: Iterable[str]) -> list[Node]:
         """Those that these tensors need, in the order in which they run."""
         needed, found = set(names), []
-        for node in reversed(self._nodes):
+        for node in reversed(self.nodes):
             if needed.intersection(node.proto.output):
                 needed.update(node.inputs)
                 found.append(node)

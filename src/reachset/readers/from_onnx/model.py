@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from reachset.errors import ModelError, listing
-from reachset.readers.from_onnx.graph import RESHAPES, Graph
+from reachset.readers.from_onnx.front import labels_learned
+from reachset.readers.from_onnx.graph import RESHAPES, Graph, Node
 from reachset.readers.from_onnx.runtime import Runner, import_onnxruntime
 from reachset.readers.known import extends, package_of
 
@@ -22,7 +23,7 @@ class OnnxModel:
     """It has `classes_`, `predict_proba` and `decision_function` if its outputs give them."""
 
     def __init__(self, runner: Runner, data_files: dict[str, Path]) -> None:
-        self.runner, self.data_files = runner, data_files
+        self.runner, self.data_files, self.learned = runner, data_files, labels_learned(runner)
         # A graph need not declare its outputs' shapes, and never says which are probabilities.
         lenient, graph = runner.lenient(), Graph(runner.proto)
         names = [one.name for one in runner.proto.graph.output]
@@ -40,13 +41,15 @@ class OnnxModel:
         self.label, self.numbers = next(iter(labels), ""), next(iter(numbers), "")
         row = pd.DataFrame(shown.get(self.numbers))
         classes = np.array(row.columns.tolist() if row.size > 1 else [])
-        if self.label and (listed := label_source(graph, self.label)[1]) is not None:
+        chosen, listed = label_source(graph, self.label) if self.label else ("", None)
+        if listed is not None:
             dtype = shown[self.label].dtype
             classes = listed.astype(str if dtype.kind == "O" else dtype)
-        elif self.label and graph.op(label_source(graph, self.label)[0]) != "ArgMax":
+        elif self.label and graph.op(chosen) != "ArgMax":
             classes = classes[:0]
         if len(classes):
             self.classes_ = classes
+        self._mislabels = bool(graph.op(chosen)) and _labels_by_position(graph.makers[chosen])
         self._keys = classes if graph.op(graph.before(self.numbers, RESHAPES)) == "ZipMap" else None
         is_off = abs(row.to_numpy().sum() - 1) > _SUM_OF_CHANCES_ERROR or (row < 0).any(axis=None)
         if row.size == 1 and self.label:
@@ -55,10 +58,21 @@ class OnnxModel:
             self.predict_proba = self._numbers
 
     def predict(self, data: Any) -> Any:
+        if self._mislabels:
+            first, second = self.classes_
+            raise ValueError(
+                f"onnxruntime labels its classes {first} and {second} as 0 and 1. Give a rule "
+                f"about a probability, such as 'P({second}) > 0.5', or export a model that was "
+                "fitted on 0 and 1"
+            )
         if self.label:
             return self.runner.run(self.label, data).ravel()
         numbers = self._numbers(data)
-        return self.classes_[numbers.argmax(axis=1)] if numbers.shape[1] > 1 else numbers.ravel()
+        if numbers.shape[1] == 1:
+            return numbers.ravel()
+        if np.isnan(numbers).any():
+            raise ValueError("its scores are NaN, as for a blank, and so give no label")
+        return self.classes_[numbers.argmax(axis=1)]
 
     def _numbers(self, data: Any) -> Any:
         numbers = self.runner.run(self.numbers, data)
@@ -75,6 +89,12 @@ def label_source(graph: Graph, label: str) -> tuple[str, Any]:
         if listed in graph.stored:
             return graph.before(chosen, _AS_LABELS), to_array(graph.stored[listed]).ravel()
     return name, graph.makers[name].get("classlabels") if graph.op(name) else None
+
+
+def _labels_by_position(node: Node) -> bool:
+    """onnxruntime does if trees weigh both of two integer classes, as CatBoost's do."""
+    labels = list(node.get("classlabels_int64s", ()))
+    return len(labels) == len(set(node.get("class_ids", ()))) == 2 and labels != [0, 1]
 
 
 def as_askable(model: Any) -> Any:

@@ -165,8 +165,8 @@ def _two_classes(
     node: Node, sums: dict[int, Any], is_mirrored: bool, link: str
 ) -> tuple[ModelReading, ModelReading]:
     """onnxruntime labels two classes by one sum, and never by comparing their scores."""
-    bases, labels = node.get("base_values", ()), node.get("classlabels").tolist()
-    if list(sums) == [0, 1] and not len(bases) and (labels == [0, 1] or type(labels[0]) is str):
+    bases = node.get("base_values", ())
+    if list(sums) == [0, 1] and not len(bases):
         scores = _linked(_columns(list(sums.values()), is_mirrored), link, node)
         return scores if is_mirrored else TwoClasses(sums[1], None), scores
     if list(sums) != [0] or len(bases) > 1 or link == "Softmax":

@@ -1,6 +1,7 @@
 """Runs an ONNX graph, or a part of it, on a table. onnxruntime is the real model."""
 
 import os
+import re
 from collections.abc import Sequence
 from copy import deepcopy
 from itertools import accumulate
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 from reachset.errors import ModelError
 from reachset.readers.from_onnx.graph import Graph
 
+GARBLED = r"\W|^(?=\d)"
+"""Exporters make a column's name an identifier, with "_" in these places."""
 _DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64", "tensor(string)": "object"}
 _FATAL_ONLY = 4
 """Its log repeats on the terminal what it raises."""
@@ -72,9 +75,9 @@ class Runner:
         *self.starts, self.width = accumulate((prod(one.shape) for one in self.inputs), initial=0)
         lists = (attribute.strings for node in proto.graph.node for attribute in node.attribute)
         self._labels = set().union(*lists)
-        names = [one.name.replace(" ", "_") for one in self.inputs]
+        names = [_as_identifier(one.name) for one in self.inputs]
         self.columns = names if len(names) == self.width > 1 else None
-        """Inputs of one column each are named after them. Exporters write a space as "_"."""
+        """Inputs of one column each are named after them."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runner, (self.proto, self.session if self.is_users else None)
@@ -98,7 +101,7 @@ class Runner:
         """`data` has the inputs' columns side by side. A map of classes comes as a DataFrame."""
         table, count = pd.DataFrame(data), len(data)
         if self.columns and isinstance(data, pd.DataFrame):
-            table = table.rename(columns=lambda name: str(name).replace(" ", "_"))[self.columns]
+            table = table.rename(columns=_as_identifier)[self.columns]
         size = self.inputs[0].rows or count
         if count % size:
             table = table.iloc[np.arange(count + -count % size) % count]
@@ -135,3 +138,7 @@ class Runner:
             if given.dtype.kind != "f" and (lost := numbers[tensor != numbers]).size:
                 raise ValueError(f"its input {given.name!r} is {given.dtype}, not {lost[0]}")
         return np.ascontiguousarray(tensor).reshape(-1, *given.shape)
+
+
+def _as_identifier(name: Any) -> str:
+    return re.sub(GARBLED, "_", str(name))
