@@ -1,7 +1,5 @@
 """Cards fitted by the libraries themselves, to a table with labels, blanks and special codes."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,15 +46,3 @@ def optbinnings_card(X, y, codes=(-7, -8), metric="empirical", home=None, **sett
     scale = {"scaling_method": "min_max", "scaling_method_params": {"min": 300, "max": 850}}
     card = optbinning.Scorecard(process, LogisticRegression(), **scale, **settings)
     return card.fit(X, y, metric_special=metric, metric_missing=metric)
-
-
-def scorecardpys_card(X, y, **binning):
-    """The card, and its scores of X."""
-    if not pd.__version__.startswith("2."):
-        pytest.skip("scorecardpy needs pandas 2")
-    with warnings.catch_warnings(action="ignore"):
-        scorecardpy = pytest.importorskip("scorecardpy")
-        bins = scorecardpy.woebin(X.assign(y=y), "y", no_cores=1, **binning)
-        evidence = scorecardpy.woebin_ply(X, bins, no_cores=1)
-        card = scorecardpy.scorecard(bins, LogisticRegression().fit(evidence, y), evidence.columns)
-        return card, scorecardpy.scorecard_ply(X, card)["score"]

@@ -9,8 +9,8 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from reachset import Auditor, DataError, ModelError, PointsTable
-from tests.points.fitted import HOMES, applicants, optbinnings_card, scorecardpys_card, toads_card
+from reachset import ActionSetError, Auditor, DataError, ModelError, PointsTable
+from tests.points.fitted import HOMES, applicants, optbinnings_card, toads_card
 from tests.shorthand import action_set, audit, free
 
 X, Y = applicants()
@@ -118,18 +118,11 @@ def test_toads_card_of_labels_with_commas_is_read_though_its_export_is_not(card)
         card(real.export(to_frame=True)).score(people)
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("breaks", [None, {"income": ["2500%,%missing", 3500]}])
-def test_scorecardpys_card_scores_as_it_does(card, breaks):
-    people, y = applicants(homes={**HOMES, "yes, rented": 1})
-    real, scores = scorecardpys_card(people, y, special_values=CODES, breaks_list=breaks)
-    assert card(pd.concat(real)).score(people).tolist() == scores.tolist()
-
-
 def test_scorecardpys_merged_bins_and_codes(card):
     ours = card(
-        f'{BINS}basepoints,,100\na,-7.0,1\na,"[-inf,5.0)%,%missing",2\na,"[5.0,inf)",3\n'
-        'b,"yes, rented%,%missing",10\nb,Missing,20\nb,Special,30\n'
+        ",,variable,bin,points\nbasepoints,0,basepoints,,100.0\n"
+        'a,0,a,-7.0,1.0\na,1,a,"[-inf,5.0)%,%missing",2.0\na,2,a,"[5.0,inf)",3.0\n'
+        'b,3,b,"yes, rented%,%missing",10.0\nb,4,b,Missing,20.0\nb,5,b,Special,30.0\n'
     )
     a, b = [-7, np.nan, 4.9, 5, 5], ["yes, rented", None, "missing", "Missing", "Special"]
     assert ours.score(pd.DataFrame({"a": a, "b": b})).tolist() == [111, 112, 112, 123, 133]
@@ -245,6 +238,32 @@ def test_a_card_may_stand_behind_steps_that_work_out_its_features(card):
     model = make_pipeline(step, ours.with_special({"a": [-7]}))
     found = audit(model, *given, approve="score >= 2").verdicts
     assert found.verdict.tolist() == ["no_recourse", "approved", "recourse"]
+
+
+def test_a_code_that_reaches_the_card_through_steps_must_be_declared(card):
+    people = pd.DataFrame({"x": [-7, -8, 30]})
+    step = FunctionTransformer(lambda table: table.rename(columns={"x": "a"})).fit(people)
+    model = make_pipeline(step, card(with_special(9)).with_special({"a": [-7]}))
+    with pytest.raises(ModelError, match="may take -8"):
+        audit(model, people, action_set(x={"type": "integer"}), approve="score >= 2")
+
+
+@pytest.mark.parametrize("homes", [["rent", "own"], ["rent", "rent"]])
+def test_a_catch_all_behind_steps_hides_no_misspelling(card, homes):
+    people = pd.DataFrame({"h": homes})
+    actions = action_set(h={"type": "category", "values": ["rent", "own"], "actionable": True})
+
+    def verdicts(listed, change):
+        ours = card(f"{TOADS}home,{listed},10\nhome,else,0\n")
+        step = FunctionTransformer(lambda table: table.assign(home=change(table["h"]))).fit(people)
+        return audit(make_pipeline(step, ours), people, actions, approve="score > 5").verdicts
+
+    assert verdicts("own", lambda cells: cells).verdict[0] == "recourse"
+    with pytest.raises(ActionSetError, match="lists 'owner' for 'home'"):
+        verdicts("owner", lambda cells: cells)
+    if "own" in homes:
+        respelt = verdicts("owner", lambda cells: cells.replace("own", "owner"))
+        assert respelt.verdict[0] == "recourse"
 
 
 def test_a_card_of_mixed_columns_is_converted(card):

@@ -7,15 +7,15 @@ import pandas as pd
 
 from reachset.actions import Spec
 from reachset.approval import parse
+from reachset.binding.cards import check_card, with_special_codes
 from reachset.binding.columns import ModelColumns, model_columns, rebuilt_categories
 from reachset.binding.encoding import as_table, holds_numbers, locate, with_starts
 from reachset.binding.rule_names import approval_of
-from reachset.binding.spellings import LabelsSeen, check_card, mismatch, never_learned
-from reachset.errors import ActionSetError, DataError, ModelError
+from reachset.binding.spellings import LabelsSeen, mismatch, never_learned
+from reachset.errors import ActionSetError, DataError
 from reachset.labels import Vocabulary
 from reachset.models import Feed, Predictor, RealModel, refuse_unaskable
 from reachset.points import PointsTable
-from reachset.readers.from_points import card_of
 from reachset.readers.from_sklearn import refuse_unusable
 from reachset.readers.libraries import reader_to_ask
 
@@ -78,17 +78,16 @@ def bind(
         refuse_unaskable(model, has_score=reader_to_ask(model).scorer(model) is not None)
         refuse_unusable(model)
         columns = model_columns(model, given, features)
-        model = _with_special_codes(model, table, spec, columns.feed)
+        model = with_special_codes(model, table, spec, columns.feed)
         real = real_model(model, columns.feed)
     table, notes = _with_categories(table, model, columns.feed)
 
     seen = LabelsSeen(population.seen if population else None)
     approval, doubts = approval_of(statements, favorable, threshold, real, table, spec, seen)
     doubts += _check_labels(table, spec, columns, seen)
-    if isinstance(model, PointsTable):
-        doubts += check_card(model, table, spec, columns.feed, seen)
-
     predictor = Predictor(real, approval)
+    doubts += check_card(predictor, table, spec, seen)
+
     if population and (real, approval) == (
         population.predictor.real,
         population.predictor.approval,
@@ -110,21 +109,6 @@ def _require_features(spec: Spec, table: pd.DataFrame) -> None:
                 f"The data has a column {name!r}, but the action set gives it a 'start', which is "
                 "for a feature that the data lacks. Remove one of the two."
             )
-
-
-def _with_special_codes(model: Any, table: pd.DataFrame, spec: Spec, feed: Feed) -> Any:
-    """A points table's Special lines take the action set's codes."""
-    if (card := card_of(model)) is None or not card.awaits_codes:
-        return model
-    if card is not model:
-        raise ModelError(
-            "the points table has Special lines, and the steps before it may change the action "
-            "set's codes. Give it those that reach it, as in card.with_special({'since': [-7]})."
-        )
-    features = dict(zip(locate(spec, table), spec.features.values(), strict=True))
-    named = zip(card.features, feed.columns, strict=True)
-    codes = {name: features[column].special for name, column in named if column in features}
-    return card.with_special(codes)
 
 
 def _with_categories(

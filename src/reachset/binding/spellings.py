@@ -10,15 +10,11 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from reachset.actions import Feature, Spec
+from reachset.actions import Feature
 from reachset.arrays import Floats
-from reachset.binding.encoding import locate, number_of, numbers_of
-from reachset.errors import ActionSetError, DataError, did_you_mean
+from reachset.binding.encoding import number_of, numbers_of
+from reachset.errors import DataError
 from reachset.labels import BINARY_WORDS, Vocabulary, folded, value_of
-from reachset.models import Feed
-from reachset.points import PointsTable
-from reachset.points.lines import UNCOVERED, FeatureLines, means_missing
-from reachset.points.special import require_codes
 from reachset.tables.numbers import at_each_end
 
 
@@ -138,66 +134,3 @@ def _typed_like(example: Any, label: Any) -> Any:
     if types.is_bool(example) and value in (0, 1):
         return bool(value)
     return int(value) if types.is_integer(example) and value.is_integer() else value
-
-
-def check_card(
-    card: PointsTable, table: pd.DataFrame, spec: Spec, feed: Feed, seen: LabelsSeen
-) -> list[str]:
-    """Refuse a points table whose catch-all would hide a slip. Lesser signs of one are doubts."""
-    doubts = []
-    names = dict(zip(locate(spec, table), spec.names, strict=True))
-    columns = list(zip(card.features.values(), feed.columns, strict=True))
-    require_codes(((lines, table[column]) for lines, column in columns), seen.among_numbers)
-    for lines, column in columns:
-        feature = spec.features[names[column]] if column in names else None
-        fractions = [value for value in lines.listed if isinstance(value, float) and value % 1]
-        if fractions and feature and feature.type in ("integer", "binary"):
-            raise ActionSetError(
-                f"the points table lists {fractions[0]:g} for {lines.name!r}, which is a whole "
-                "number. Part several values with |, as in 1|2."
-            )
-        if lines.catch_all != UNCOVERED and (lines.words or (feature and feature.values)):
-            doubts += _check_catch_all(lines, table[column], feature, seen)
-    return doubts
-
-
-def _check_catch_all(
-    lines: FeatureLines, cells: "pd.Series[Any]", feature: Feature | None, seen: LabelsSeen
-) -> list[str]:
-    """Where a listed value is never met, while others go to the catch-all.
-
-    That is only a doubt if its line is met by another value, and it resembles none of those others.
-    """
-    are_blanks_caught = lines.missing == lines.catch_all and cells.isna().any()
-    if are_blanks_caught and (word := next(filter(means_missing, lines.words), None)):
-        raise DataError(
-            f"Column {cells.name!r} has missing values, which would take the points table's "
-            f"catch-all and not its line for {word!r}. Give the table a line for missing."
-        )
-    binary = (0, 1) if feature and feature.type == "binary" else ()
-    labels = [*((feature and feature.values) or binary), *seen.in_cells(cells)]
-    met = pd.Series(list(dict.fromkeys(labels)), dtype=object)
-    lines_met = lines.lines_of(met)
-    caught = Vocabulary(met[lines_met == lines.catch_all])
-    are_words = all(isinstance(value_of(label), str) for label in caught.known)
-    if not caught.known or (lines.has_ranges and not are_words):
-        return []
-    values_met = set(map(value_of, met))
-    unmet = [
-        value
-        for value, line in lines.listed.items()
-        if value not in values_met and (line not in lines_met or not lines.says_yes_or_no)
-    ]
-    if not unmet:
-        return []
-    fault = (
-        f"points table lists {Vocabulary(unmet)} for {lines.name!r}, which neither the table "
-        f"nor the action set has, and gives {caught} its catch-all."
-    )
-    has_idle_line = any(lines.listed[value] not in lines_met for value in unmet)
-    if has_idle_line or any(did_you_mean(value, caught.known) for value in unmet):
-        raise ActionSetError(
-            f"the {fault} If they mean the same, use one spelling. If not, list them all in a "
-            "category of the action set, or in the points table."
-        )
-    return [f"The {fault}"]

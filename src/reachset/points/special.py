@@ -28,8 +28,9 @@ def require_codes(
             faults.append(_fault(feature, numbers, likely))
     if any(faults):
         remedy = (
-            "Declare the codes in the action set or, outside an audit, with with_special. Or write "
-            "them in place of Special, as in -7%,%-8. If the card has none, delete the line."
+            "Declare the codes in the action set or, outside an audit or behind steps, with "
+            "with_special. Or write them in place of Special, as in -7%,%-8. If the card has none, "
+            "delete the line."
         )
         start = "the points table does not say which codes its Special lines take."
         raise ModelError("\n".join([start, *filter(None, faults), remedy]))

@@ -75,8 +75,8 @@ def _read(card: PointsTable, inputs: TracedInputs) -> ModelReading:
     for feature in features:
         ends, listed = feature.edges(dtypes[feature.name])
         lineages.append(given[feature.name].cut_below(ends).cut_around(listed).flat())
-    # What no line covers is refused where it is in reach. Elsewhere any number will do, and the
-    # highest keeps a bound true.
+    # What no line covers has no score, and is never approved, so any number will do. The highest
+    # draws a search there, and the card then refuses it.
     tables = [np.append(feature.points, feature.points.max()) for feature in features]
 
     def points(data: pd.DataFrame) -> Floats:
