@@ -37,6 +37,7 @@ USUAL = {
     "wide": latency.wide,
     "checks": checks.shares,
     "pipelines": pipelines.as_built,
+    "onnx": pipelines.as_exported,
     "repair": repair.repairs,
     "several": several.five_models,
     "blanks": blanks.heloc_with_blanks,

@@ -1,6 +1,7 @@
 """Pipelines with caps, ratios and weights of evidence, audited unchanged on rows with blanks."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 from feature_engine.discretisation import DecisionTreeDiscretiser
@@ -8,9 +9,13 @@ from feature_engine.encoding import WoEEncoder
 from feature_engine.imputation import MeanMedianImputer
 from feature_engine.outliers import Winsorizer
 from lightgbm import LGBMClassifier
+from onnxmltools import convert_lightgbm
+from onnxmltools.convert.common.data_types import FloatTensorType
+from skl2onnx import to_onnx
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from benchmarks import credit
 from benchmarks.credit import DEBT, INCOME, LINES, USE
@@ -54,13 +59,14 @@ def with_ratios(X):
     )
 
 
+def boosted():
+    settings = {"n_estimators": 600, "learning_rate": 0.02, "min_child_samples": 100}
+    return LGBMClassifier(**settings, n_jobs=1, verbose=-1, random_state=0)
+
+
 def pipelines():
     def capped():
         return Winsorizer("quantiles", fold=0.01, variables=list(SHARES), missing_values="ignore")
-
-    def boosted():
-        settings = {"n_estimators": 600, "learning_rate": 0.02, "min_child_samples": 100}
-        return LGBMClassifier(**settings, n_jobs=1, verbose=-1, random_state=0)
 
     bins = DecisionTreeDiscretiser(
         regression=False,
@@ -99,12 +105,45 @@ def as_built():
             "a grid, on the locked out alone",
             seconds(took),
             seconds(grid_took),
-            ", ".join(f"{count} {verdict}" for verdict, count in verdicts.value_counts().items()),
+            counted(verdicts),
             f"Raw Give Me Some Credit, fitted on its first {FITTED_ON:,} rows. The next denied "
             f"rows are audited, {denied.isna().any(axis=1).sum()} of them with a blank. The grid "
             f"has {GRID} values of each continuous feature and every whole number, and refutes "
             "no lock-out.",
         )
+
+
+def as_exported():
+    X, good = credit.applicants(credit.raw())
+    X = X.astype("float32")
+    fitted_on, later = X[:FITTED_ON].to_numpy(), X[FITTED_ON:100_000]
+    tensor = [("X", FloatTensorType([None, X.shape[1]]))]
+    linear = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression())
+    for name, model, export in (
+        ("LightGBM", boosted(), partial(convert_lightgbm, initial_types=tensor)),
+        ("imputer, scaler, logistic", linear, partial(to_onnx, X=fitted_on[:1])),
+    ):
+        model.fit(fitted_on, 1 - good[:FITTED_ON])
+        graph = export(model)
+        denied = later[~approves(model, later.to_numpy())][:ROWS]
+        ask = {"approve": f"P(1) < {MOST_RISK}", "features": list(X), "threads": 1}
+        audit(graph, denied[:20], actions(), **ask)  # Compiles.
+        (ours, took), (own, own_took) = (
+            timed(audit, one, denied, actions(), **ask) for one in (graph, model)
+        )
+        require(ours.verdicts["verdict"].equals(own.verdicts["verdict"]), f"{name} as ONNX")
+        yield Line(
+            f"{name} as ONNX, {len(denied):,} rows",
+            "the model that was exported",
+            seconds(took),
+            seconds(own_took),
+            counted(ours.verdicts["verdict"]),
+            "The same data and actions, in float32. Each row gets the same verdict from both.",
+        )
+
+
+def counted(verdicts):
+    return ", ".join(f"{count} {verdict}" for verdict, count in verdicts.value_counts().items())
 
 
 def approves(model, table):
