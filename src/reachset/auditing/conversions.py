@@ -49,13 +49,17 @@ class Conversions:
         with self._lock, reading_once(self._readings):
             if self._refutation:
                 raise Misread(self._refutation)
+            # The user's own code may read a global or an attribute that has changed since.
+            premises = (premise for *_, its_own in self._readings.values() for premise in its_own)
+            if len(self._readings) > _MOST_KEPT or not all(holds() for holds in premises):
+                self._kept.clear()
+                self._readings.clear()
             if (conversion := self._kept.pop(key, None)) is None:
                 sample = sample_in_reach(predictor, reach, denied[scorable])
                 conversion = Conversion.of(predictor, sample, searched[scorable])
             self._kept[key] = conversion
-            for kept in self._kept, self._readings:
-                while len(kept) > _MOST_KEPT:
-                    del kept[next(iter(kept))]
+            if len(self._kept) > _MOST_KEPT:
+                del self._kept[next(iter(self._kept))]
         plan.require_suited(engine, conversion.margin)
         return conversion
 

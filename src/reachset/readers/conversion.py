@@ -6,7 +6,7 @@ whether that agrees with the real model. The whole margin is the least or greate
 That of several models is the least of theirs.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -34,8 +34,8 @@ _OFFSET_ROUNDING = 2.0**-36
 _Numbers: TypeAlias = dict[int | None, Floats]
 """Probabilities by the class's position, and under None the score."""
 
-Readings: TypeAlias = dict[Hashable, tuple[Any, ModelReading]]
-"""By model and layout. Each holds its model, so that no other can take that one's id."""
+Readings: TypeAlias = dict[Hashable, tuple[Any, ModelReading, Sequence[Callable[[], bool]]]]
+"""By model and layout, with their premises. Each holds its model, so that its id stays its own."""
 _READINGS: ContextVar[Readings] = ContextVar("readings")
 
 
@@ -207,8 +207,8 @@ def _read(predictor: Predictor, sample: pd.DataFrame) -> ModelReading:
     readings = _READINGS.get({})
     key = id(predictor.model), predictor.feed, *sample.columns, layout_of(sample.dtypes)
     if key not in readings:
-        reading = read(predictor.model, TracedInputs.of(predictor.feed, sample))
-        readings[key] = predictor.model, reading
+        inputs = TracedInputs.of(predictor.feed, sample)
+        readings[key] = predictor.model, read(predictor.model, inputs), inputs.premises
     return readings[key][1]
 
 

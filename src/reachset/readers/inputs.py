@@ -1,7 +1,7 @@
 """The estimator's inputs: computed by the real preprocessing steps, and traced back for cuts."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -56,6 +56,10 @@ class TracedInputs:
     """Columns that the estimator takes only as pandas categories."""
     given: tuple[Lineage, ...] = ()
     """Of what the last step gives."""
+    is_shared: bool = False
+    """Other branches or members may get the very same table, and would see a write to it."""
+    premises: list[Callable[[], bool]] = field(default_factory=list)
+    """The reading holds while these do. All that is derived from these inputs adds to one list."""
 
     @classmethod
     def of(cls, feed: Feed, sample: pd.DataFrame) -> "TracedInputs":
@@ -162,6 +166,10 @@ class TracedInputs:
             raise Unconvertible(f"the model takes {column!r} as a category, not as a number")
         if not (lineages := self._lineages_of(column)):
             return np.zeros(0)
+        if any(lineage.lacks_cuts for lineage in lineages.values()):
+            raise Unconvertible(
+                f"the numbers of {column!r} are held as objects or categories. Give them as floats"
+            )
         return find_breakpoints(self._probe(column), lineages, tests)
 
     def turning_points(self, column: Hashable, weights: Floats) -> Floats:

@@ -5,6 +5,7 @@ None of the libraries is imported unless the model is theirs.
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -73,8 +74,9 @@ def read(model: Any, inputs: TracedInputs) -> ModelReading:
     inputs = traced(steps, inputs)
     for wrapper in pipeline.wrappers:
         require_understood(wrapper, *WRAPPERS)
-    if type(estimator) not in OWN_READERS and members_of(estimator):
-        return read_members(estimator, inputs, read)
+    if type(estimator) not in OWN_READERS and (members := members_of(estimator)):
+        is_shared = inputs.is_shared or len(members) > 1
+        return read_members(estimator, replace(inputs, is_shared=is_shared), read)
     if reader.knows:
         require_understood(estimator, *reader.knows)
     else:

@@ -37,6 +37,8 @@ class Lineage:
     """Each in terms of what some composition makes of the source."""
     only_labels: bool = False
     """The model raises an error at any value but those that an encoder learned."""
+    lacks_cuts: bool = False
+    """Its source was taken to hold labels. If they are numbers, it may change at any of them."""
 
     @property
     def is_raw(self) -> bool:

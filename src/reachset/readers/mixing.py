@@ -85,6 +85,8 @@ def _of_one_column(
         lineage: Lineage = given.lineages[node.key.position]
         if isinstance(lineage.source, JointSource):
             return None
+        if node.key.numbers is None:
+            return lineage if lineage.is_flat else replace(lineage.flat(), lacks_cuts=True)
         return lineage.cut_around(node.key.numbers).flat() if node.key.of_cells else lineage
     varying = [operand for operand in node.operands if operand.constant is None]
     if not varying or not all(operand in alone for operand in varying):
@@ -97,7 +99,10 @@ def _of_one_column(
     if all(one.is_flat and one.source == first.source for one in (first, *others)):
         cuts = {id(cut): cut for one in (first, *others) for cut in one.cuts}
         only_labels = any(one.only_labels for one in (first, *others))
-        return replace(first, cuts=tuple(cuts.values()), only_labels=only_labels)
+        lacks_cuts = any(one.lacks_cuts for one in (first, *others))
+        return replace(
+            first, cuts=tuple(cuts.values()), only_labels=only_labels, lacks_cuts=lacks_cuts
+        )
     return None
 
 

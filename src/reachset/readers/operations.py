@@ -44,8 +44,8 @@ class Column(NamedTuple):
 
     position: int
     of_cells: Callable[["pd.Series[Any]"], Any] | None = None
-    numbers: tuple[float, ...] = ()
-    """Those that `of_cells` tells from all others."""
+    numbers: tuple[float, ...] | None = ()
+    """Those that `of_cells` tells from all others; None if it may tell any two apart."""
 
 
 def line(function: Callable[[Floats], Floats], slope: float) -> Elementwise:
@@ -170,16 +170,19 @@ def stepwise(
 
 
 def of_labels(
-    function: Callable[["pd.Series[Any]"], Any], x: Expression, dtype: Any, numbers: Sequence[float]
+    function: Callable[["pd.Series[Any]"], Any],
+    x: Expression,
+    dtype: Any,
+    numbers: Sequence[float] | None,
 ) -> Expression:
     """A function of each cell alone, for a column of labels. Its answers may be labels too.
 
-    Among labels that are numbers, it may tell only `numbers` from the rest.
+    Among labels that are numbers, it may tell only `numbers` from the rest, or with None, any.
     """
     if not isinstance(column := x.key, Column):
         raise Unconvertible("a number that was worked out is taken for a label")
     before = column.of_cells or (lambda cells: cells)
-    told = (*column.numbers, *numbers)
+    told = None if numbers is None or column.numbers is None else (*column.numbers, *numbers)
     key = Column(column.position, lambda cells: function(before(cells)), told)
     return Expression(dtype=np.dtype(dtype), key=key)
 

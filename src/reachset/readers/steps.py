@@ -5,7 +5,7 @@ step is left to its library's `StepReader`.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -62,8 +62,6 @@ class Tracer:
         """Columns to which the user's code gave another dtype, and so other labels: 1 for True."""
         self.lacked_a_row = False
         """Whether some step could have been followed further with one."""
-        self._shares_its_table = False
-        """Within a FeatureUnion, whose branches all get the same object."""
         self._model_names: dict[Hashable, Hashable] = {}
         """What the model calls the table's columns."""
         if not feed.as_array:
@@ -94,7 +92,7 @@ class Tracer:
         reader = next((reader for reader in self._step_readers if reader.knows.covers(step)), None)
         if reader is None or type(step) in DECLARED_STEPS:
             return self._own_step(step, lineages, given)
-        if self._shares_its_table and getattr(step, "copy", True) is False:
+        if given and given.is_shared and getattr(step, "copy", True) is False:
             raise _alters_shared_table(name)
         require_understood(step, reader.knows)
         if reader.compute:
@@ -119,9 +117,11 @@ class Tracer:
         is_derived = [not one.is_raw or isinstance(one.source, JointSource) for one in lineages]
         row = given.preprocessed_example()
         function = None if kind is type(step) else kind
-        trace = tracing.trace(step, row, columns_in(row), is_derived, function, declared.same_as)
-        if trace.alters_input and self._shares_its_table:
-            raise _alters_shared_table(name)
+        variables = _variables_for(row, lineages, given)
+        trace = tracing.trace(step, row, variables, is_derived, function, declared.same_as)
+        if trace.alters_input and given.is_shared:
+            raise _alters_shared_table(getattr(function, "__name__", name))
+        given.premises.append(trace.is_current)
         _require_outputs(step, len(trace.outputs), given)
         followed = lineages_of(trace.outputs, given, name)
         pairs = zip(followed, trace.outputs, strict=True)
@@ -199,7 +199,10 @@ class Tracer:
             chosen = [lineages[k] for k in positions]
             if branch != "drop" and chosen:
                 place = step.output_indices_[name]
-                its_own = given and given.behind([_Chosen(step, positions)], chosen)
+                is_shared = _gets_a_shared_view(step, name, key, given)
+                its_own = given and replace(
+                    given.behind([_Chosen(step, positions)], chosen), is_shared=is_shared
+                )
                 try:
                     if np.isscalar(key):
                         raise Unconvertible(
@@ -209,7 +212,9 @@ class Tracer:
                     if len(followed) != place.stop - place.start:
                         raise Unconvertible(f"the columns of {name!r} could not be followed")
                 except Unconvertible as refusal:
-                    # Whatever a branch does, it reads only its own columns.
+                    if is_shared:
+                        raise
+                    # Whatever a branch does, it touches only its own columns.
                     followed = [tabulated(chosen, str(refusal))] * (place.stop - place.start)
                 joined += followed
         # A sparse matrix leaves zeros out, and xgboost reads what is left out as missing.
@@ -220,13 +225,9 @@ class Tracer:
     ) -> list[Lineage]:
         require_understood(step, FEATURE_UNION)
         given, joined = self._with_a_row(given), list[Lineage]()
-        before, self._shares_its_table = self._shares_its_table, True
-        try:
-            for name, branch in step.transformer_list:
-                if branch != "drop":
-                    joined += self._branch(step, name, branch, lineages, given)
-        finally:
-            self._shares_its_table = before
+        for name, branch in step.transformer_list:
+            if branch != "drop":
+                joined += self._branch(step, name, branch, lineages, replace(given, is_shared=True))
         is_sparse = sparse.issparse(_require_outputs(step, len(joined), given))
         return [lineage.cut_around(0) for lineage in joined] if is_sparse else joined
 
@@ -278,9 +279,39 @@ def _require_outputs(step: Any, count: int, given: TracedInputs) -> Any:
     return row
 
 
+def _variables_for(row: Any, lineages: list[Lineage], given: TracedInputs) -> list[Expression]:
+    """Beside text an array holds its numbers as objects, and a blank there may be of either."""
+    variables = columns_in(row)
+    for k, (variable, lineage) in enumerate(zip(variables, lineages, strict=True)):
+        if variable.dtype != object:
+            continue
+        cells = pd.DataFrame(row).iloc[:, k]
+        if cells.dtype != object:  # Text, categories or dates.
+            continue
+        if lineage.is_flat:
+            holds_numbers = isinstance(cells.item(), Real) and pd.notna(cells.item())
+        elif isinstance(lineage.source, JointSource):
+            holds_numbers = lineage.source.expression is not None
+        else:
+            holds_numbers = pd.api.types.is_numeric_dtype(given.example[lineage.source])
+        if holds_numbers:
+            dtype = bool if isinstance(cells.item(), bool | np.bool_) else np.float64
+            variables[k] = replace(variable, dtype=np.dtype(dtype))
+    return variables
+
+
+def _gets_a_shared_view(step: Any, name: str, key: Any, given: TracedInputs | None) -> bool:
+    """A ColumnTransformer copies the columns in a list, but not those of a slice or a scalar."""
+    if given is None or not (isinstance(key, slice) or np.isscalar(key)):
+        return False
+    positions = step._transformer_to_input_indices
+    others = {k for other, theirs in positions.items() if other != name for k in theirs}
+    return given.is_shared or not others.isdisjoint(positions[name])
+
+
 def _alters_shared_table(name: str) -> Unconvertible:
     return Unconvertible(
-        f"the step {name} writes to a table that the other branches of a FeatureUnion get too. "
+        f"the step {name} writes to a table that other branches, members or folds get too. "
         "Have it work on a copy"
     )
 

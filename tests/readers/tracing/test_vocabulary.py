@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 X = table(200).assign(home=np.resize(["own", "rent", None, "boat"], 200))
 NUMBERS = 'X[["n", "x", "gap"]]'
 HIGH = pd.Series({"gap": 2.5, "x": 1.0, "n": 3.5})
+BANDS = pd.Series([0.5, 2, 3], pd.IntervalIndex.from_breaks([-1, 0.25, 1, 3]))
 SEEN = []
 
 
@@ -39,7 +40,7 @@ def traced(step, rows):
 
 def step_of(body, folder, **settings):
     names = {"logging": logging, "math": math, "random": random, "time": time, "ratio": ratio}
-    names |= {"HIGH": HIGH, "SEEN": SEEN, "log": logging.getLogger("features")}
+    names |= {"BANDS": BANDS, "HIGH": HIGH, "SEEN": SEEN, "log": logging.getLogger("features")}
     return FunctionTransformer(compiled(body.split("; "), folder, names), **settings)
 
 
@@ -75,6 +76,7 @@ np.where(X.gap > 1, X.small, 0.1) + np.select([X.n < 1, X.x < 1], [X.x, 2], defa
 X.home.map({"own": 2, "rent": 1}).fillna(0) * X.x + X.home.isin(["boat"]) + (X.home != "own")
 X.home.fillna("rent").replace({"boat": "own"}).eq("own") * 1 + X.home.isna()
 X.n.map({0: 5, 2: 0.5}) + (X.n + 1).isin([1, 3]) + X.flag.map({True: 3, False: 4})
+X.x.map(BANDS).fillna(0) + X.n.map(BANDS.to_dict()) + X.n.abs().apply(np.sqrt)
 pd.cut(X.x * X.n, [-1, 0, 2, np.inf], labels=False, right=False)
 pd.cut(X.small, [0, 0.1, 2], labels=[7, 3], include_lowest=True).astype(float)
 pd.cut(X.n, [0, 2, 9], labels=["few", "many"]) == "few"
@@ -95,6 +97,8 @@ return X.select_dtypes("number").filter(regex="^[nx]").astype({{"n": float}}).ad
 X = {NUMBERS}.copy(); X.loc[X.x > 1, "gap"] = 0; X.loc[X.n > 2, "new"] = X.x; return X
 X = {NUMBERS}.copy(); low = X.x < 1; X.loc[low, "gap"] = X.loc[low, "x"] * 2; return X
 X = {NUMBERS}.copy(); X[X > 2] = 2; X.iloc[:, 1] = X.n * 0.5; X["n"] += 1; return X
+X = {NUMBERS}.copy(); X.iloc[:, 1:] = X[["gap", "x"]] * 2; return X
+X = X[["n"]].join(X.x * 2); X.insert(0, "one", 1); logging.warning("at work"); return X
 X["r"] = X.pop("x") / 2; del X["home"]; X.insert(0, "s", X.r); X.fillna(0, inplace=True); return X
 X.drop(["home"], axis=1, inplace=True); X.columns = list("abcde"); X.a = X.b; return X
 A = X[["n"]].to_numpy().copy(); A[:, 0] = X.x; A[A < 0] = 9; A *= 2; return A
@@ -127,6 +131,14 @@ def test_a_function_gets_its_settings():
     )
 
 
+def test_a_set_of_names_keeps_its_order():
+    names = set(range(100))
+    for name in set(range(100)) - {1, 8}:
+        names.remove(name)  # It stays large. In a new set, 8 would come before 1.
+    rows = pd.DataFrame(np.arange(45.0).reshape(5, 9))
+    assert_same_numbers(FunctionTransformer(lambda X: X[list(names)]), rows)
+
+
 def test_nullable_columns_take_arithmetic_but_no_tests(tmp_path):
     rows = X[["n", "gap"]].convert_dtypes()
     assert_same_numbers(step_of("return np.log1p(X * 2).astype(float).fillna(0)", tmp_path), rows)
@@ -151,7 +163,7 @@ X["a"] = X.x[X.n > 1]  # across rows
 X["a"] = np.sum(X[["n", "x"]].values)  # across rows
 X["a"] = np.maximum.accumulate(X.x)  # cell by cell
 X["a"] = pd.cut(X.x, 4, labels=False)  # list of edges
-X["a"] = X.x.apply(lambda value: value)  # apply
+X["a"] = X.x.apply(lambda value: value)  # np.where
 X["a"] = X.x.fillna(HIGH)  # across rows
 X["a"] = 1 if (X.x > 0).all(axis=None) else 0  # across rows
 X["a"] = max(X.x, 0)  # branches on the data
@@ -168,14 +180,14 @@ X["a"] = X.values[:, 0] / 2  # dtype object
 X["a"] = np.sin(X.x)  # sin
 X = X[:1000]  # across rows
 X = X.drop([0], errors="ignore")  # across rows
+X = X.reset_index()  # across rows
+X = X.reset_index(drop=True); a = X.x[X.flag].reset_index(drop=True)  # across rows
 X = X.dropna()  # dropna
 X = pd.get_dummies(X)  # get_dummies
 X = X.loc[:, lambda t: t.max() > 1]  # used as a key
 X = X.n.clip(0, 2.5).to_frame().select_dtypes(int)  # depends on the rows
-x = X.x; x[x < 0] = 0; X["a"] = X.x + 1  # view
-x = X.x.values; X.loc[X.flag, "x"] = 0; X["a"] = x  # view
-x = X.x.fillna(0).values; X.loc[X.flag, "x"] = 0; X["a"] = x  # view
-X.gap.fillna(0, inplace=True); X["a"] = X.gap  # view
+x = X.x; x[x < 0] = 0  # view
+X.gap.fillna(0, inplace=True)  # view
 A = X.n.clip(0, 2.5).to_numpy().copy(); A[:] = X.x  # integers or floats
 global count; count = 1  # sets count
 """.strip().splitlines()
@@ -196,6 +208,8 @@ def test_the_note_names_the_line_that_is_declined(line, tmp_path):
     ("body", "reason"),
     [
         ("try: return X.astype(int); except Exception: return X", "line 3.*`try`"),
+        ('x = X.x.values; X.loc[X.flag, "x"] = 0; return X.assign(a=x)', "line 3.*view"),
+        ('x = X.x.fillna(0).values; X.loc[X.flag, "x"] = 0; return X.assign(a=x)', "line 3.*view"),
         ("return X[X.n > 0]", "across rows"),
         ("return X.n", "2-D"),
         ("SEEN.append(1); return X", "outlasts the call"),

@@ -32,6 +32,8 @@ FUNCTION_TRANSFORMER = Known(
 class Trace(NamedTuple):
     outputs: list[Expression]
     alters_input: bool
+    is_current: Callable[[], bool]
+    """Whether the globals and attributes that the code read are still the same."""
 
 
 def is_own(step: Any) -> bool:
@@ -71,7 +73,8 @@ def trace(
         with without_warnings():
             admitted = partial(sandbox.admit(function), *map(sandbox.admit, leading))
             result = admitted(StandIn(given), **sandbox.admit(options))
-        sandbox.require_unchanged()
+        if not sandbox.is_unchanged():
+            raise Refusal("it changes a list, dict or table that outlasts the call")
         if not isinstance(result, StandIn) or result._held.layout.ndim != 2:
             raise Refusal("it does not return a DataFrame or a 2-D array")
         if result._held.mask:
@@ -83,9 +86,8 @@ def trace(
         raise Unconvertible(
             f"the step {name} could not be traced{place_of(error, function)}: {reason}"
         ) from error
-    return Trace(
-        outputs, table.layout is not layout or any(one.memory.is_overwritten for one in columns)
-    )
+    alters_input = table.layout is not layout or any(one.memory.overwritten_at for one in columns)
+    return Trace(outputs, alters_input, sandbox.is_unchanged)
 
 
 def _transform_of(step: Any) -> Any:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from numbers import Real
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -21,9 +23,19 @@ ROWS = 3
 class Memory:
     """Columns that may be views of one another have the same."""
 
-    is_overwritten: bool = False
+    overwritten_at: list[tuple[FrameType, int]] = field(default_factory=list)
+    """The stack of the write, if there was one."""
     arrays: list["Memory"] = field(default_factory=list)
     """Taken from this or a copy of it. pandas 3 copies lazily, and forgets about such arrays."""
+
+
+class StaleView(Unconvertible):
+    def __init__(self, memory: Memory) -> None:
+        super().__init__(
+            "it writes to what may be a view of a column that is read later. Write to a copy(), or "
+            "assign the result"
+        )
+        self.stack = memory.overwritten_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +53,8 @@ class Column:
 
     @property
     def expression(self) -> Expression:
-        if self.memory.is_overwritten:
-            raise Unconvertible(
-                "a column is read after a write to what may be a view of it. Write to a copy(), or "
-                "assign the result"
-            )
+        if self.memory.overwritten_at:
+            raise StaleView(self.memory)
         return self._expression
 
     @property
@@ -77,7 +86,7 @@ def number(operand: Any) -> Any:
     if not is_plain(operand.sample.dtype):
         raise Unconvertible(
             f"a column of dtype {operand.sample.dtype} is used as a number. If it holds numbers, "
-            "apply astype(float) first"
+            "apply astype(float) first. Labels can be changed by map, replace and fillna"
         )
     return operand.expression
 
@@ -121,8 +130,7 @@ def looked_up(column: Column, function: Callable[[Any], Any], keys: Any, dtype: 
 
     A float64 result is loose.
     """
-    x, cuts = column.expression, [float(key) for key in keys if is_number(key) and pd.notna(key)]
-    sample = function(column.sample)
+    x, cuts, sample = column.expression, _numbers_in(keys), function(column.sample)
     if column.holds_labels or not is_plain(dtype):
         found = operations.of_labels(function, x, dtype, cuts)
     else:
@@ -137,13 +145,18 @@ def looked_up(column: Column, function: Callable[[Any], Any], keys: Any, dtype: 
     return Column.of(found, is_loose=True) if is_ordinary else Column(found, sample)
 
 
-def relabelled(
-    column: Column, function: Callable[[Any], Any], dtype: Any = object, keys: Iterable[Any] = ()
-) -> Column:
+def _numbers_in(keys: Iterable[Any]) -> list[float]:
+    """pandas finds a number in an interval too, and takes a Decimal for the float it equals."""
+    ends = (
+        end
+        for key in keys
+        for end in ((key.left, key.right) if isinstance(key, pd.Interval) else (key,))
+    )
+    numbers = (end for end in ends if is_number(end) or isinstance(end, Decimal))
+    return [float(end) for end in numbers if pd.notna(end)]
+
+
+def relabelled(column: Column, function: Callable[[Any], Any], dtype: Any = object) -> Column:
     """A function of a Series that leaves some labels as they are, or only changes their form."""
-    x, labels = column.expression, column.sample.dropna()
-    if not (x.key and x.key.of_cells) and any(map(is_number, labels)):
-        raise Unconvertible(f"numbers are held as {column.sample.dtype}. Give them as floats")
-    if is_plain(dtype):
-        return Column.of(operations.of_labels(function, x, dtype, ()))
-    return looked_up(column, function, keys, object)
+    found = operations.of_labels(function, column.expression, dtype, None)
+    return Column.of(found) if is_plain(dtype) else Column(found, function(column.sample))

@@ -11,12 +11,14 @@ import linecache
 import logging
 import sys
 import warnings
+from collections import ChainMap
 from collections.abc import Callable
 from copy import copy
 from enum import Enum
 from functools import partial
 from itertools import pairwise
 from numbers import Number
+from operator import is_
 from pathlib import PurePath
 from traceback import walk_tb
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -26,7 +28,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import validation
 
-from reachset.readers.tracing.stand_ins import Index, Refusal, Sealed, StandIn, recorded
+from reachset.readers.tracing.columns import StaleView
+from reachset.readers.tracing.stand_ins import Index, Refusal, Sealed, StandIn, recorded, untraced
 from reachset.readers.tracing.tables import nested, rearranged
 from reachset.readers.tracing.vocabulary import FUNCTIONS, as_array
 
@@ -47,7 +50,9 @@ _IMMUTABLE = (
     *(np.generic, np.dtype, np.ufunc, pd.Index, pd.CategoricalDtype),
 )
 _VALIDATE_DATA: Any = getattr(validation, "validate_data", object())  # Old versions lack it.
-_MESSAGES = (print, warnings.warn, logging.Logger.debug, logging.Logger.info)
+_LEVELS = ("debug", "info", "warning")
+_LOGS = (getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS)
+_MESSAGES = (print, warnings.warn, *_LOGS)
 _QUESTIONS = (isinstance, hasattr, validation.check_is_fitted, pd.api.types.is_numeric_dtype)
 """They are asked of the real object, or of a sample of the same type."""
 
@@ -64,23 +69,36 @@ class Sandbox:
             self._admitted[id(value)] = value, self._substitute(value)
         return self._admitted[id(value)][1]
 
-    def require_unchanged(self) -> None:
-        if not all(is_unchanged() for is_unchanged in self._is_unchanged):
-            raise Refusal("it changes a list, dict or table that outlasts the call")
+    def read(self, look_up: Callable[[], Any]) -> Any:
+        """A global or an attribute, which may be given another value later."""
+        value = look_up()
+        self._is_unchanged.append(lambda: look_up() is value)
+        return value
+
+    def is_unchanged(self) -> bool:
+        """Whether all that the code has read is still as it was, and so are the copies."""
+        try:
+            return all(is_unchanged() for is_unchanged in self._is_unchanged)
+        except (AttributeError, KeyError):  # It was deleted.
+            return False
 
     def _substitute(self, value: Any) -> Any:
         kind = type(value)
         if isinstance(value, _IMMUTABLE) or _is_harmless(value):
             return value
-        if kind in (list, tuple, set, dict):
+        if kind is set and all(isinstance(item, _IMMUTABLE) for item in value):
+            self._watch(value)
+            return value  # A copy could come in another order.
+        if kind in (list, tuple, dict):
             pairs = value.items() if kind is dict else ()
             own = {key: self.admit(item) for key, item in pairs} or kind(map(self.admit, value))
-            before = _contents(own)
-            self._is_unchanged.append(lambda: _contents(own).keys() == before.keys())
+            self._watch(value)
+            self._watch(own)
             return own
         if kind is np.ndarray:
             array = value.copy()
             array.flags.writeable = False
+            self._is_unchanged.append(lambda: array.tobytes() == value.tobytes())
             return array
         if kind in (pd.Series, pd.DataFrame):
             table = value.copy()
@@ -93,6 +111,10 @@ class Sandbox:
         if kind is MethodType and is_users(value.__func__):
             return partial(self.admit(value.__func__), self.admit(value.__self__))
         return _Guarded(value, self)
+
+    def _watch(self, container: Any) -> None:
+        before = _contents(container)
+        self._is_unchanged.append(lambda: _are_same(before, _contents(container)))
 
     def call(self, function: Any, /, *args: Any, **options: Any) -> Any:
         if is_users(function):
@@ -112,13 +134,12 @@ class Sandbox:
             return function(*args, **options)
         if is_users(method := inspect.getattr_static(type(function), "__call__", None)):
             return self.call(method, self.admit(function), *args, **options)
-        raise Refusal(f"{getattr(function, '__name__', type(function).__name__)} is not traced")
+        raise untraced(getattr(function, "__name__", type(function).__name__))
 
     def _rebound(self, function: FunctionType) -> FunctionType:
         _require_traceable(function.__code__)
-        cells = tuple(
-            CellType(self.admit(cell.cell_contents)) for cell in function.__closure__ or ()
-        )
+        contents = (partial(getattr, cell, "cell_contents") for cell in function.__closure__ or ())
+        cells = tuple(CellType(self.admit(self.read(look_up))) for look_up in contents)
         names, defaults = _Globals(function, self), self.admit(function.__defaults__)
         rebound = FunctionType(function.__code__, names, None, defaults, cells)
         rebound.__kwdefaults__ = self.admit(function.__kwdefaults__)
@@ -138,10 +159,12 @@ def _is_harmless(value: Any) -> bool:
     return is_math or any(value is harmless for harmless in _HARMLESS)
 
 
-def _contents(container: Any) -> dict[tuple[int, int], Any]:
-    """By place and identity."""
-    items = [*container, *(container.values() if isinstance(container, dict) else ())]
-    return {(place, id(item)): item for place, item in enumerate(items)}
+def _contents(container: Any) -> list[Any]:
+    return [*container, *(container.values() if isinstance(container, dict) else ())]
+
+
+def _are_same(items: list[Any], others: list[Any]) -> bool:
+    return len(items) == len(others) and all(map(is_, items, others))
 
 
 def _real(value: Any) -> Any:
@@ -158,10 +181,10 @@ class _Globals(dict[str, Any]):
             return sandbox.admit(__import__(name, function.__globals__, *args))
 
         super().__init__(__builtins__={"__import__": imported})
-        self._names, self._sandbox = vars(builtins) | function.__globals__, sandbox
+        self._names, self._sandbox = ChainMap(function.__globals__, vars(builtins)), sandbox
 
     def __missing__(self, name: str) -> Any:
-        return self._sandbox.admit(self._names[name])
+        return self._sandbox.admit(self._sandbox.read(lambda: self._names[name]))
 
 
 class _Guarded(Sealed):
@@ -175,12 +198,14 @@ class _Guarded(Sealed):
 
     def __getattr__(self, name: str) -> Any:
         held = self._held
-        found = None if isinstance(held, ModuleType) else inspect.getattr_static(held, name, None)
+        if isinstance(held, ModuleType):
+            return self._sandbox.admit(self._sandbox.read(partial(getattr, held, name)))
+        found = self._sandbox.read(partial(inspect.getattr_static, held, name, None))
         if isinstance(found, property):
             return self._sandbox.call(found.fget, self)
-        is_inert = isinstance(
-            found, FunctionType | staticmethod | classmethod | MemberDescriptorType
-        )
+        if isinstance(found, MemberDescriptorType):  # A slot.
+            return self._sandbox.admit(self._sandbox.read(partial(getattr, held, name)))
+        is_inert = isinstance(found, FunctionType | staticmethod | classmethod)
         if hasattr(type(held), "__getattr__") or (hasattr(type(found), "__get__") and not is_inert):
             self._refuse()
         return self._sandbox.admit(getattr(held, name))
@@ -216,11 +241,8 @@ def _require_traceable(code: CodeType) -> None:
 
 def place_of(error: BaseException, function: Any) -> str:
     """The line of the user's code at which tracing the function stopped."""
-    places = [
-        (frame.f_code, line)
-        for frame, line in walk_tb(error.__traceback__)
-        if isinstance(frame.f_globals, _Globals)
-    ]
+    stack = error.stack[::-1] if isinstance(error, StaleView) else walk_tb(error.__traceback__)
+    places = [(frame.f_code, line) for frame, line in stack if type(frame.f_globals) is _Globals]
     if isinstance(error, Refusal) and error.args[1:]:
         places.append(error.args[1:])
     if not places and not is_users(function):

@@ -10,10 +10,23 @@ from reachset.readers.tracing.vocabulary import METHODS, OPERATORS, as_array, op
 
 _REVEALING = """array bool call contains delattr delitem eq float format ge getitem gt hash index
 int iter le len lt ne repr setattr setitem str"""
+_DECLARE = "Do without it, or declare the step with families.register_step"
+_ADVICE = {
+    "groupby median mode qcut quantile rank std": "It looks across rows, so learn that in fit",
+    "cat factorize get_dummies": "Its result depends on the batch, so use an encoder",
+    "transform": "Put a fitted step in the Pipeline itself",
+    "digitize searchsorted": "Use pd.cut with a list of edges",
+}
 
 
 class Refusal(BaseException):
     """No `except Exception` in a library can swallow it, and go on by another path."""
+
+
+def untraced(name: str) -> Refusal:
+    """For a function or method."""
+    advice = next((text for names, text in _ADVICE.items() if name in names.split()), _DECLARE)
+    return Refusal(f"{name} is not traced. {advice}")
 
 
 class Sealed:
@@ -84,7 +97,7 @@ class StandIn(Sealed):
                 return partial(self._call, name)
             case "dtype" | "dtypes":
                 raise Refusal("it asks for a dtype that depends on the rows")
-        raise Refusal(f"{name} is not among the methods that are traced, which work row by row")
+        raise untraced(name)
 
     def _call(self, name: str, /, *args: Any, inplace: bool = False, **options: Any) -> Any:
         if name == "assign":

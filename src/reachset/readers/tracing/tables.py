@@ -3,9 +3,11 @@
 pandas and NumPy do the rearranging themselves, on tables whose cells are numbered.
 """
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ from reachset.readers.tracing.columns import ROWS, Column, chosen, computed, con
 
 ACROSS_ROWS = "it looks across rows, or at their number or index"
 _ALL = slice(None)
+_FIRST = 0.5
+"""The number of the first cell. No cell's is whole, so that an index cannot pass for a column."""
 
 
 @dataclass(eq=False)
@@ -50,7 +54,7 @@ class Table:
 
     def numbered(self, first: int = 0) -> Any:
         """A real object whose cells count on from those of `first` columns, down each column."""
-        numbers = np.arange(first * ROWS, (first + len(self.columns)) * ROWS, dtype=np.float64)
+        numbers = _FIRST + np.arange(first * ROWS, (first + len(self.columns)) * ROWS)
         return self._holding(numbers.reshape(-1, ROWS).T)
 
     def _holding(self, cells: Any) -> Any:
@@ -98,7 +102,7 @@ class Table:
         for position, column in {k: column.copy() for k, column in columns.items()}.items():
             written = self.columns[position].memory
             for memory in [written, *(() if self.is_array else written.arrays)]:
-                memory.is_overwritten = True
+                memory.overwritten_at = list(walk_stack(inspect.currentframe()))
             self.columns[position] = column
 
     def rearrange(self, change: Callable[..., Any], *args: Any) -> None:
@@ -110,6 +114,11 @@ class Table:
 
         result = rearranged(changed, self, *args)
         self.layout, self.columns = result.layout, result.columns
+
+
+def filled_with(value: Any, mask: Expression | None = None) -> Table:
+    """A flat array that holds one number."""
+    return Table(np.zeros(ROWS), [computed(operations.constant, value)], mask)
 
 
 def nested(function: Callable[[Any], Any], value: Any) -> Any:
@@ -146,7 +155,9 @@ def rearranged(function: Callable[..., Any], *args: Any, **options: Any) -> Tabl
     if "out" in options:
         raise Unconvertible("a result is written to `out`")
     layout = function(*nested(numbered, args), **nested(numbered, options))
-    if len(masks) > 1:
+    # Selected rows that are numbered anew no longer line up with the table that they came from.
+    is_renumbered = isinstance(getattr(layout, "index", None), pd.Index) and 0 in layout.index
+    if len(masks) > 1 or (any(masks) and is_renumbered):
         raise Unconvertible(ACROSS_ROWS)
     table = Table(layout, [pool[k] for k in _positions(layout)], next(iter(masks), None))
     if table.is_array and ("dtype" in options or len({one.sample.dtype for one in pool}) > 1):
@@ -159,7 +170,7 @@ def _positions(numbered: Any) -> list[int]:
     if np.shape(numbered) in ((0, 0), (ROWS, 0)):
         return []
     if np.ndim(numbered) in (1, 2) and len(numbered) == ROWS:
-        cells = np.asarray(numbered, dtype=np.float64).reshape(ROWS, -1)
+        cells = np.asarray(numbered, dtype=np.float64).reshape(ROWS, -1) - _FIRST
         positions = cells[0] // ROWS
         if (cells == positions * ROWS + np.arange(ROWS)[:, None]).all():
             return [int(position) for position in positions]
@@ -216,6 +227,8 @@ def set_item(table: Table, key: Any, value: Any, indexer: str = "") -> None:
         _replace_columns(table, name, np.nan)
     if condition and isinstance(value, Table) and value.mask is condition.columns[0].expression:
         value = replace(value, mask=None)
+    if indexer == "iloc" and isinstance(value, Table):  # It does not match names.
+        value = replace(value, layout=np.asarray(value.layout))
     target = rearranged(select, table)
     conditions = target.spread(condition or True, axis=0)
     put = _put_in_array if table.is_array else chosen
@@ -228,9 +241,8 @@ def _replace_columns(table: Table, key: Any, value: Any) -> None:
         return table.rearrange(lambda real, new: real.__setitem__(key, new), value.copy())
     if len(table.layout) != ROWS:
         raise Unconvertible(ACROSS_ROWS)
-    filled = Table(np.zeros(ROWS), [computed(operations.constant, value)], table.mask)
     for name in key if isinstance(key, list) else [key]:
-        _replace_columns(table, name, filled)
+        _replace_columns(table, name, filled_with(value, table.mask))
     return None
 
 

@@ -19,7 +19,6 @@ from reachset.expressions import Expression
 from reachset.readers import operations
 from reachset.readers.operations import apply
 from reachset.readers.tracing.columns import (
-    ROWS,
     Column,
     chosen,
     computed,
@@ -34,6 +33,7 @@ from reachset.readers.tracing.tables import (
     ACROSS_ROWS,
     Table,
     dtypes_of,
+    filled_with,
     in_array,
     on_samples,
     rearranged,
@@ -251,7 +251,7 @@ def _replace(x: Table, to_replace: Any, value: Any = ...) -> Table:
 
     def replaced(column: Column) -> Column:
         if column.holds_labels:
-            return relabelled(column, lambda cells: cells.replace(dict(pairs)), keys=to_replace)
+            return relabelled(column, lambda cells: cells.replace(dict(pairs)))
         result = column.copy()
         for old, new in pairs:
             if isinstance(old, str):
@@ -294,11 +294,18 @@ def _isin(x: Table, values: Any) -> Table:
     )
 
 
+def _apply(x: Table, func: Any, *args: Any, **options: Any) -> Table:
+    if not isinstance(func, np.ufunc) or args or options:
+        raise Unconvertible(
+            "a function is applied to each cell, row or column. Work on whole columns, with "
+            "np.where, np.select, or map and a dict"
+        )
+    return ufunc(func, x)
+
+
 def _map(x: Table, arg: Any) -> Table:
-    if isinstance(arg, np.ufunc):
-        return ufunc(arg, x)
     if not (type(arg) is dict or isinstance(arg, pd.Series)):
-        raise Unconvertible("a function is called on each cell. Use a dict, or whole columns")
+        return _apply(x, arg)
     keys, values = zip(*arg.items(), strict=True)
     dtype = np.dtype(np.float64 if np.asarray(values).dtype in (np.int64, np.float64) else object)
     if getattr(arg, "dtype", None) == np.float32:
@@ -349,7 +356,7 @@ def _np_array(x: Any, *args: Any, **options: Any) -> Table:
 
 def _constructed(kind: type, data: Any = None, *, dtype: Any = None, **names: Any) -> Table:
     if kind is pd.Series and is_number(data):
-        data = Table(np.zeros(ROWS), [computed(operations.constant, data)])
+        data = filled_with(data)
     return _astype(rearranged(kind, data, **names), dtype, copy=False)
 
 
@@ -386,8 +393,9 @@ def _pop(x: Table, item: Any) -> Table:
     return popped
 
 
-def _insert(x: Table, loc: int, column: Any, value: Table) -> None:
-    x.rearrange(lambda real, new: real.insert(loc, column, new), value.copy())
+def _insert(x: Table, loc: int, column: Any, value: Any) -> None:
+    new = value.copy() if isinstance(value, Table) else filled_with(value, x.mask)
+    x.rearrange(lambda real, cells: real.insert(loc, column, cells), new)
 
 
 def _select_dtypes(x: Table, *args: Any, **options: Any) -> Table:
@@ -413,6 +421,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     **{name: partial(_moved, name) for name in _MOVES.split()},
     **{name: partial(_on_columns, name) for name in ("drop", "reindex", "rename", "set_axis")},
     "abs": partial(operate, "abs"),
+    "apply": _apply,
     "assign": _assign,
     "astype": _astype,
     "between": _between,
@@ -424,6 +433,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "isin": _isin,
     "isna": _isna,
     "isnull": _isna,
+    "join": lambda x, other: rearranged(pd.DataFrame.join, x, other),
     "map": _map,
     "mask": _mask,
     "notna": _notna,
