@@ -3,6 +3,8 @@
 A blank is a missing value or a special code. The row's own set leaves the features of those rules
 alone, so its actions are allowed whatever the blanks hide. Its widened set is rid of those rules,
 so it holds every action that might be. Actions come from the first, and proofs from the second.
+
+A formula's cell is *loose* if it is filled while an input is blank. In the widened set it is free.
 """
 
 from collections.abc import Iterator
@@ -10,7 +12,7 @@ from itertools import compress
 
 import numpy as np
 
-from reachset.actions.constraints import Budget, Constraint, Joint, Linkage, constraint_name
+from reachset.actions.constraints import Linkage, constraint_name
 from reachset.actions.spec import Spec
 from reachset.arrays import Bools, Floats, Ints, rows_by_pattern
 
@@ -59,14 +61,6 @@ def widenings(spec: Spec, starts: Floats) -> Iterator[tuple[Ints, Spec, list[str
 def _widened(spec: Spec, untested: Bools, is_loose: Bools) -> tuple[Spec, list[str]]:
     loose = list(compress(spec.names, is_loose))
     features = {**spec.features, **{name: spec.features[name].set_free() for name in loose}}
-    constraints: list[Constraint] = []
-    for rule in compress(spec.constraints, ~untested):
-        if isinstance(rule, Budget):
-            charged = tuple(name for name in rule.features or spec.names if name not in loose)
-            constraints += [rule.model_copy(update={"features": charged})] if charged else []
-        # To a rule about own actions, a formula's change is none.
-        elif not (isinstance(rule, Joint) and rule.binds == "own" and {*loose} & {*rule.names}):
-            constraints.append(rule)
     names = [constraint_name(k + 1, spec.constraints[k]) for k in np.flatnonzero(untested).tolist()]
     names += [f"the formula of {name!r}" for name in loose]
-    return Spec(features, tuple(constraints)), names
+    return Spec(features, tuple(compress(spec.constraints, ~untested))), names

@@ -310,7 +310,10 @@ def _bound_values(
     """For the rule's features: their starts, the values that it binds, and their roundings."""
     columns = [spec.column[name] for name in rule.features]
     before = moves.start[:, columns]
-    after = moves.end[:, columns] if rule.binds == "final" else before + moves.own[:, columns]
+    after = moves.end[:, columns]
+    if rule.binds == "own":
+        is_derived = [spec.features[name].is_derived for name in rule.features]
+        after = np.where(is_derived, before, before + moves.own[:, columns])
     return before, after, [moves.roundings[k] for k in columns]
 
 
@@ -343,7 +346,7 @@ def _keeps_to_budget(rule: Budget, spec: Spec, moves: _Moves) -> Bools:
     changes, cost, blur = np.zeros((3, len(moves.own)))
     for name in rule.features or spec.names:
         k, feature = spec.column[name], spec.features[name]
-        if feature.actionable:
+        if feature.actionable and not feature.is_derived:
             own, rounding = moves.own[:, k], moves.roundings[k]
             # However short, a move counts: it may cross a split. A target's is known only nearly.
             acts = ~_equal(own, 0, rounding) if k in spec.targets else own != 0

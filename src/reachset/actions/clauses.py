@@ -216,7 +216,7 @@ class _Rewriter:
             if quantity in ("change", "end"):
                 for cause in np.flatnonzero(self._effect[column]).tolist():
                     own[cause] = own.get(cause, 0.0) + weight * float(self._effect[column, cause])
-            elif quantity == "own" and not self._spec.features[name].formula:
+            elif quantity == "own" and not self._spec.features[name].is_derived:
                 own[column] = own.get(column, 0.0) + weight
         has_real_value = any(self._spec.feature_at(column).type == "real" for column, _ in start)
         return _Sum(start, tuple(term for term in sorted(own.items()) if term[1]), has_real_value)

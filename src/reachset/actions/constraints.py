@@ -312,7 +312,7 @@ def quotas_of(budgets: Iterable[Budget], features: Mapping[str, Feature]) -> tup
     quotas = []
     for rule in budgets:
         named = rule.features or features
-        covered = {name for name in named if features[name].actionable}
+        covered = {x for x in named if features[x].actionable and not features[x].is_derived}
         if rule.max_changes is not None and rule.max_changes < len(covered):
             prices = tuple(1.0 if name in covered else 0.0 for name in features)
             quotas.append(Quota(prices, (True,) * len(features), rule.max_changes))

@@ -137,6 +137,7 @@ class Feature(Section):
     formula: Text | None = None
     decimals: Annotated[int, Field(ge=-12, le=12, strict=True)] | None = None
     _precision: float = PrivateAttr(EPSILON)
+    _is_loose: bool = PrivateAttr(False)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -218,6 +219,11 @@ class Feature(Section):
         return float(self.position(self.start) if self.values else self.start or 0)
 
     @property
+    def is_derived(self) -> bool:
+        """It has a formula, or was `set_free` of one. To the rules, its change is no own action."""
+        return bool(self.formula) or self._is_loose
+
+    @property
     def has_holes(self) -> bool:
         """Whether a special code lies within its bounds, where a move could land on it."""
         low, high = self.limits
@@ -256,6 +262,7 @@ class Feature(Section):
         """In place of one with a formula: it can take all that a formula might give, at no cost."""
         bounds = max(self.limits[0], -LARGEST_NUMBER), min(self.limits[1], LARGEST_NUMBER)
         free = Feature(type=self.type, actionable=True, bounds=bounds, cost=0)
+        free._is_loose = True
         return free.stored_with(self._precision)
 
     def rounding(self, size: Floats | float) -> Floats | float:

@@ -202,7 +202,7 @@ class Spec:
 
     @cached_property
     def has_moving_formula(self) -> bool:
-        return any(self.movable[column] for column, _, _ in self.formulas)
+        return any(feature.is_derived for feature in compress(self.features.values(), self.movable))
 
     def followed(self, start: Floats, ends: Floats) -> Floats:
         """Overwrites each formula's column of `ends`. `start` may be one point for all.

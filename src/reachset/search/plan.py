@@ -88,8 +88,8 @@ def _general(problem: Problem, margin: LinearModel | TreeModel) -> Stage:
 
 
 def _has_formulas(problem: Problem) -> bool:
-    blocks = problem.reach.blocks
-    return problem.has_loose_cells or any(block.spec.has_moving_formula for block in blocks)
+    """A loose cell counts too, since its range may be too long for a MIP."""
+    return any(block.spec.has_moving_formula for block in problem.reach.blocks)
 
 
 def _has_expressions(problem: Problem) -> bool:

@@ -62,8 +62,6 @@ class Problem:
     solver: str = "highs"
     solves_forests: bool = True
     """Whether trees may be handed on to a MIP, which can take seconds a row on any budget."""
-    has_loose_cells: bool = False
-    """Whether `reach` is widened at a formula's cell, whose range may be too long for a MIP."""
     threads: int = 1
     clock: Clock = field(default_factory=Clock)
     halt: Bools = field(default_factory=lambda: np.zeros(1, dtype=bool))

@@ -149,7 +149,7 @@ def _limits_as_costs(
     for rule in spec.constraints:
         if not isinstance(rule, Limit) or rule in kept:
             continue
-        if has_stops or any(spec.features[name].formula for name in rule.features):
+        if has_stops or any(spec.features[name].is_derived for name in rule.features):
             continue
         weights, uses = spec.weights_of(total_of(rule))
         for sign, end in ((1, rule.max), (-1, rule.min)):

@@ -66,8 +66,6 @@ def _groups(problem: Problem, rows: Ints, chosen: Bools) -> Iterator[tuple[Ints,
     among = np.flatnonzero(chosen)
     for at, reach, untested in problem.reach.widened(rows[among]):
         wider = replace(problem, reach=reach, simplifies=False, advance=tell_nobody)
-        is_loose = len(reach.spec.formulas) < len(problem.reach.spec.formulas)
-        wider = replace(wider, has_loose_cells=is_loose)
         yield among[at], wider, Reason.UNTESTED.note(listing(untested))
 
 
