@@ -143,7 +143,7 @@ def test_a_lock_out_holds_for_every_value_of_a_loose_cell(blank, engine, dtype):
     found = audit(model, X, ratio_actions(bounds=[0, None]), engine=engine, cheapest=True).verdicts
     assert found["verdict"].tolist() == ["no_recourse", "unknown", "recourse"]
     assert found.loc[2, ["cost", "cost_bound", "least_cost"]].tolist() == [5, 0, False]
-    assert found["note"][1:].str.contains("the formula of 'dti' cannot be tested").all()
+    assert found["note"][1:].str.contains("keeps the formula of 'dti' from being").all()
     unbounded = audit(model, X, ratio_actions(), engine=engine).verdicts
     assert unbounded["verdict"].tolist() == ["unknown", "unknown", "recourse"]
 
@@ -168,6 +168,31 @@ def test_a_budget_does_not_pay_for_a_loose_cell():
     X = pd.DataFrame({"debt": 4, "saved": [2, 3], "income": np.nan, "dti": 2.0})
     verdicts = audit(linear(-3.5, saved=1, dti=-1), X, actions).verdicts
     assert verdicts["verdict"].tolist() == ["no_recourse", "unknown"]
+
+
+@pytest.mark.parametrize("engine", ["auto", "boxes"])
+@pytest.mark.parametrize(("binds", "verdict"), [("own", "no_recourse"), ("final", "unknown")])
+def test_a_loose_cell_makes_no_room_under_a_limit_on_own_actions(engine, binds, verdict):
+    features = ratio_actions(bounds=[0, 9]).to_dict()["features"]
+    actions = action_set(at_most(5, "saved", "dti", binds=binds), **features)
+    X = pd.DataFrame({"debt": 4, "saved": 3, "income": [np.nan], "dti": 2.0})
+    result = audit(linear(-3.5, saved=1, dti=-1), X, actions, engine=engine)
+    assert result.verdicts["verdict"].item() == verdict
+
+
+@pytest.mark.parametrize("blank", [np.nan, -1])
+def test_a_blank_may_leave_half_of_a_whole_side_effect(blank):
+    """The column of whole numbers must then hold a fraction."""
+    actions = action_set(
+        {"kind": "linkage", "source": "wait", "targets": {"tenure": 1, "standing": 0.5}},
+        {"kind": "linkage", "source": "tenure", "targets": {"standing": 0.5}},
+        wait=free("integer", 1),
+        tenure={"type": "real", "special": [-1]},
+        standing={"type": "real"},
+    )
+    X = pd.DataFrame({"wait": 0, "tenure": [blank, 0], "standing": 0})
+    result = audit(linear(-0.25, standing=1), X, actions)
+    assert result.counterfactuals["standing"].tolist() == [0.5, 1]
 
 
 def test_a_model_may_refuse_the_points_of_a_widened_set():

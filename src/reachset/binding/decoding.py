@@ -169,7 +169,10 @@ class Decoder:
         if rules.formula:
             is_rounded = rules.decimals is not None and rules.decimals <= 0
             return is_rounded and not loose_cells(self._spec, self._starts)[:, feature].any()
-        effects = self._spec.effect[feature] * self._spec.actionable
+        # A blank may stop one of two side effects that are whole only together.
+        spec, groups = self._spec, self._spec.by_bypassed(self._starts)
+        effects = np.array([spec.effect_without(bypassed)[feature] for _, bypassed in groups])
+        effects *= spec.actionable
         shifts = (effects * [cause.unit for cause in self._features])[effects != 0]
         return all(shifts) and not any(shifts % 1)
 
