@@ -33,7 +33,7 @@ class Reason(Enum):
     MODEL_CHANGED = "the model approved a point once, then denied it"
     FAILS_CHECKER = "the action found fails the plain checker, by rounding"
     KNOCKED_OUT = "no allowed action passes {}"
-    UNTESTED = "{} cannot be tested on a missing value or a special code, and may allow more"
+    UNTESTED = "a missing value or a special code keeps {} from being tested"
     STEP_MISSES_BOUND = (
         "the last step of {} just misses its bound, and a constraint magnifies the gap; "
         "give the step more digits"

@@ -95,7 +95,7 @@ def test_rows_that_disagree_are_invalid_and_blank_inputs_leave_the_cell_untested
     )
     notes = result.verdicts["note"]
     assert notes[2] == "'r' disagrees with its formula"
-    assert notes[4:].str.startswith("the formula of 'r' cannot be tested").all()
+    assert notes[4:].str.endswith("the formula of 'r' from being tested").all()
     points = actions.reachable_set(X.iloc[1]).to_frame().set_index(["a", "b"])["r"]
     assert (points[1, 3], points[2, 6], len(points)) == (1 / 3, 0.33, 11 * 10)
 

@@ -184,5 +184,5 @@ def test_a_continuous_feature_reaches_all_that_its_steps_do(seed):
             .isin(features["d"]["special"])[ends["d"] != world.X["d"][ends.index]]
             .any()
         )
-        assert verdicts["note"][verdicts["verdict"] == "unknown"].str.contains("be tested").all()
+        assert verdicts["note"][verdicts["verdict"] == "unknown"].str.contains("being tested").all()
     assert results[0].verdicts["verdict"].equals(results[1].verdicts["verdict"])
