@@ -205,7 +205,7 @@ def with_product(X):
     return X.assign(both=X["risk"] * X["savings"])
 
 
-@pytest.mark.sampled(every=4)
+@pytest.mark.long
 @pytest.mark.parametrize(
     "steps",
     [
@@ -218,11 +218,20 @@ def with_product(X):
         lambda: [PolynomialFeatures(2)],
     ],
 )
-def test_traced_steps_and_those_of_other_libraries(steps):
-    X, y = people(300)
+def test_people_are_freed_behind_traced_steps_and_those_of_other_libraries(steps):
+    X, y = people(1000)
     X["kids"] = X.index % 3
-    lines = repairing(make_pipeline(*steps(), LogisticRegression()), rounds=1).fit(X, y).frontier_
-    assert len(lines) == 2 and lines["no_recourse"].all() and not lines["unknown"].any()
+    repaired = repairing(make_pipeline(*steps(), LogisticRegression()), rounds=3).fit(X, y)
+    assert locks_out_fewer(repaired) and not repaired.frontier_["unknown"].any()
+
+
+def test_a_row_that_has_not_moved_is_not_taught_for_its_last_digit(monkeypatch):
+    chances = repair._Candidate.chances
+    monkeypatch.setattr(
+        repair._Candidate, "chances", lambda self, rows: chances(self, rows) + 1e-12 / len(rows)
+    )
+    repaired = repairing().fit(*people(500, savings=0))
+    assert len(repaired.frontier_) == 1 and "nothing to teach" in repaired.notes_[0]
 
 
 def lightgbm():

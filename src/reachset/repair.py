@@ -185,7 +185,9 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             moves = moves or _Moves(unrepaired, training, reach, random)
             ends = moves.helpful_part(locked, result.closest_points())
             reached = unrepaired.chances(ends)
-            taught = (reached > chances[locked]) & (reached >= (self.min_chance or 0))
+            # In another batch, a row that has not moved at all may score a last digit higher.
+            rises = reached > chances[locked] + _LEAST_GAP
+            taught = rises & (reached >= (self.min_chance or 0))
             if not taught.any():
                 notes.append(
                     f"Round {number} had nothing to teach: no training row that is locked out has "
