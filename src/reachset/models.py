@@ -123,7 +123,8 @@ class Answers:
     @cached_property
     def probabilities(self) -> Floats:
         answer = self._real.ask(self._real.face.predict_proba, self.frame)
-        return _numbers(answer, "predict_proba", (len(self.frame), len(self._real.classes or ())))
+        shape = len(self.frame), len(self._real.classes or ())
+        return self._numbers(answer, "predict_proba", shape)
 
     @cached_property
     def score(self) -> Floats:
@@ -134,23 +135,36 @@ class Answers:
                 f"the model returned {first[0]!r}, which is a label and not a score. Write the "
                 "approval rule about label."
             )
-        return _numbers(answer.ravel() if answer.shape == (rows, 1) else answer, "score", (rows,))
+        answer = answer.ravel() if answer.shape == (rows, 1) else answer
+        return self._numbers(answer, "score", (rows,))
 
     def number(self, position: int | None) -> Floats:
         """The probability of the class at this position; for None, the score."""
         return self.score if position is None else self.probabilities[:, position]
 
-
-def _numbers(answer: NDArray[Any], name: str, shape: tuple[int, ...]) -> Floats:
-    with blaming_the_model():
-        numbers: Floats = answer.astype(np.float64)
-    if numbers.shape != shape:
-        raise ModelError(
-            f"the model's {name} returned shape {numbers.shape}. It must return {shape}."
-        )
-    if np.isnan(numbers).any():
-        raise ModelError(f"the model's {name} returned NaN. It must score every row.")
-    return numbers
+    def _numbers(self, answer: NDArray[Any], name: str, shape: tuple[int, ...]) -> Floats:
+        with blaming_the_model():
+            numbers: Floats = answer.astype(np.float64)
+        if numbers.shape != shape:
+            raise ModelError(
+                f"the model's {name} returned shape {numbers.shape}. It must return {shape}."
+            )
+        if np.isnan(numbers).any():
+            is_unscored = np.asarray(np.isnan(numbers).reshape(len(numbers), -1).any(axis=1))
+            blanks = self._real.feed.select(self.frame).isna()
+            suspects = [
+                column
+                for column, is_blank in blanks.items()
+                if is_blank.any() and is_unscored[is_blank].all()
+            ]
+            if suspects:
+                raise ModelError(
+                    f"the model's {name} returned NaN for rows with a blank in "
+                    f"{abridged(map(repr, suspects), _MOST_SHOWN)}. Fill those in as is done in "
+                    "use, or leave the rows out."
+                )
+            raise ModelError(f"the model's {name} returned NaN. It must score every row.")
+        return numbers
 
 
 class Scale(NamedTuple):

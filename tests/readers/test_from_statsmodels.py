@@ -135,6 +135,20 @@ def test_numbers_that_are_levels_each_get_a_piece_also_after_pickling(logit):
     assert len(set(cuts.searchsorted([0, 1, 2, 3, 4, 5, 40]))) == 7
 
 
+def test_the_column_is_named_whose_blanks_a_formula_does_not_score(logit):
+    table = TABLE.assign(debt=TABLE.debt.mask(TABLE.age > 50), visits=np.nan)
+    with pytest.raises(ModelError, match=r"NaN for rows with a blank in 'debt'\. "):
+        scores(logit("y ~ age + debt"), table)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("term", ["home", "C(Q('home'), Sum)"])
+def test_a_label_must_be_spelt_as_a_formula_learned_it(logit, term):
+    actions = action_set(debt={"type": "real", "actionable": True, "bounds": [-9, 9]})
+    with pytest.raises(DataError, match="'oWN' where the model was fitted on 'own'"):
+        audit(logit(f"y ~ debt + {term}"), TABLE.replace({"own": "oWN"}), actions, **HALF)
+
+
 @pytest.mark.parametrize("term", ["I(debt - debt.mean())", "center(debt)", "bs(debt, df=4)"])
 def test_a_term_that_is_not_traced_is_named(logit, term):
     with pytest.raises(Unconvertible, match=re.escape(term)):

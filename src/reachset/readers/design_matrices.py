@@ -6,9 +6,10 @@ categorical one the result is then looked up in a table of contrasts.
 
 import ast
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import product
+from itertools import chain, product
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -48,13 +49,11 @@ class _Design:
 
 
 def behind_formula(results: Any, inputs: TracedInputs) -> TracedInputs:
-    data = results.model.data
-    spec = getattr(data, "model_spec", None) or data.design_info  # Its name before version 0.15.
-    is_patsy = package_of(type(spec)) == "patsy"
+    is_patsy = package_of(type(_spec(results))) == "patsy"
     row, lineages = inputs.preprocessed_example(), list(inputs.lineages)
     variables, outputs = columns_in(row), []
     traced = dict[str, Expression]()
-    for term in _patsy_terms(spec) if is_patsy else _formulaic_terms(spec):
+    for term in _terms(results):
         choices = []
         for factor in term:
             if factor.code not in traced:
@@ -71,6 +70,31 @@ def behind_formula(results: Any, inputs: TracedInputs) -> TracedInputs:
         outputs += [_product(chosen[::-1]) for chosen in product(*choices[::-1])]
     inputs = inputs.behind([], lineages)
     return inputs.behind([_Design(results)], lineages_of(outputs, inputs, "the formula"))
+
+
+def levels_by_column(results: Any) -> dict[str, tuple[Any, ...]]:
+    """Of the columns that a formula takes for labels just as they are."""
+    levels = {}
+    with suppress(AttributeError, Unconvertible):  # Not every family keeps a design.
+        for factor in chain.from_iterable(_terms(results)):
+            if factor.contrasts is None:
+                continue
+            match _Rewriter((), factor.names).value_of(factor.code):
+                case ast.Name(name):
+                    levels[name] = factor.levels
+                case ast.Subscript(ast.Name(table), ast.Constant(str(name))) if table == _TABLE:
+                    levels[name] = factor.levels
+    return levels
+
+
+def _spec(results: Any) -> Any:
+    data = results.model.data
+    return getattr(data, "model_spec", None) or data.design_info  # Its name before version 0.15.
+
+
+def _terms(results: Any) -> Iterator[list[_Factor]]:
+    spec = _spec(results)
+    return _patsy_terms(spec) if package_of(type(spec)) == "patsy" else _formulaic_terms(spec)
 
 
 def _patsy_terms(spec: Any) -> Iterator[list[_Factor]]:
@@ -106,10 +130,7 @@ def _formulaic_terms(spec: Any) -> Iterator[list[_Factor]]:
 
 def _traced(factor: _Factor, row: Any, variables: list[Expression]) -> Expression:
     rewriter = _Rewriter(row.columns, factor.names)
-    try:
-        value = ast.unparse(rewriter.visit(ast.parse(factor.code.strip(), mode="eval")))
-    except SyntaxError:
-        raise Unconvertible(f"the formula's {factor.code} is not plain Python") from None
+    value = ast.unparse(rewriter.value_of(factor.code))
     code = compile(f"lambda {_TABLE}: {_TABLE}[[]].assign(value={value})", "the formula", "eval")
     function = eval(code, rewriter.used)  # The model's own predict evaluates the same code.
     function.__name__ = factor.code
@@ -123,6 +144,12 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, columns: Collection[Any], names: Mapping[str, Any]) -> None:
         self._columns, self._names = columns, names
         self.used: dict[str, Any] = {}
+
+    def value_of(self, code: str) -> Any:
+        try:
+            return self.visit(ast.parse(code.strip(), mode="eval").body)
+        except SyntaxError:
+            raise Unconvertible(f"the formula's {code} is not plain Python") from None
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if node.id in self._columns:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from reachset.errors import ModelError
-from reachset.readers.design_matrices import behind_formula
+from reachset.readers.design_matrices import behind_formula, levels_by_column
 from reachset.readers.inputs import TracedInputs
 from reachset.readers.known import (
     columns_lost,
@@ -73,7 +73,7 @@ def _constant(results: Any) -> int | None:
 
 def _intake(results: Any) -> Intake:
     if not _takes_a_matrix(results):
-        return Intake()
+        return Intake(labels=levels_by_column(results))
     names, constant = _names(results), _constant(results)
     kept = [k for k in range(_width(results)) if k != constant]
     return Intake(names and [names[k] for k in kept], len(kept))

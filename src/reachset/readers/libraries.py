@@ -171,7 +171,8 @@ def labels_learned(
             for k, labels in intake.categories.items()
             if k in columns and labels is not None
         }
-        own = {feed.columns[k]: labels for k, labels in intake.labels.items()}
+        found = dict(enumerate(feed.columns)) | {str(column): column for column in feed.columns}
+        own = {found[key]: labels for key, labels in intake.labels.items() if key in found}
         for column, labels in (_encoded_labels(pipeline, feed, table) | of_booster | own).items():
             learned[column] = tuple(dict.fromkeys([*learned.get(column, ()), *labels]))
     return learned

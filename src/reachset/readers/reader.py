@@ -40,8 +40,8 @@ class Intake(NamedTuple):
     takes_text: bool = True
     garbled: str = " "
     """A pattern for all that it stores as `space`."""
-    labels: Mapping[int, Sequence[str]] = MappingProxyType({})
-    """For a model that takes the table itself: those of the encoders inside it."""
+    labels: Mapping[Any, Sequence[Any]] = MappingProxyType({})
+    """If it takes the table itself: those of the encoders inside it, by position or by name."""
 
 
 def intake_by_convention(step: Any) -> Intake:
