@@ -186,6 +186,6 @@ def test_what_is_not_the_curve_that_it_seems_is_refused(step, dtype, words):
 def test_turning_points_of_a_curve_that_the_real_step_contradicts_are_refused(monkeypatch):
     table, y = humps()
     real = beside_x([pre.PowerTransformer()], RidgeClassifier(), table, y)
-    monkeypatch.setattr(sklearn_steps, "_yeo_johnson", sklearn_steps._box_cox)
+    monkeypatch.setattr(sklearn_steps, "yeo_johnson", sklearn_steps.box_cox)
     with pytest.raises(Unconvertible, match="curves of 'x' could not be traced"):
         converted(real, table)[1].breakpoints("x")

@@ -12,6 +12,8 @@ import reachset.cli.model_files
 
 def imported():
     optional = {"xgboost", "lightgbm", "catboost", "interpret", "optbinning", "imblearn", "toad"}
+    optional |= {"feature_engine", "category_encoders", "statsmodels", "patsy", "formulaic"}
+    optional |= {"onnx", "onnxruntime"}
     return sorted(optional & set(sys.modules))
 
 X, y = pd.DataFrame({"x": [0, 1, 2, 3]}), [0, 0, 1, 1]

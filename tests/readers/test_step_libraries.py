@@ -170,9 +170,9 @@ def test_an_encoder_that_keeps_the_order_of_its_columns_is_not_given_another():
         inputs_of([step], X[["visits", "x", "z"]])
 
 
-def assert_computed(step, table):
+def assert_computed(step, table, before=()):
     """Each input that mixes columns lies within its expression's narrow range at every row."""
-    inputs = inputs_of([step], table)
+    inputs = inputs_of([*before, step], table)
     mixed = {k: e for k, one in enumerate(inputs.lineages) if (e := expression_of(one.source))}
     real, known = inputs.transform(table), {}
     assert mixed and real.shape[1] == len(inputs.lineages)
@@ -195,6 +195,20 @@ def test_a_row_is_aggregated_as_pandas_does(func, kind):
     table = TABLES[kind][:40]
     step = feature_engine("creation.MathFeatures", list(X), func, missing_values="ignore")
     assert_computed(step.fit(table), table[["z", "visits", "x"]])
+
+
+def test_integers_in_the_first_row_may_be_fractions_or_missing_in_another():
+    table = TABLES["integers"]
+    codes = feature_engine("encoding.OrdinalEncoder", **AS_LABELS).fit(table[:3], Y[:3])
+    product = feature_engine(
+        "creation.RelativeFeatures", ["x"], ["visits"], ["mul"], missing_values="ignore"
+    )
+    assert codes.transform(table).visits.hasnans
+    assert_computed(product.fit(table), table, [codes])
+
+    caps = feature_engine("outliers.ArbitraryOutlierCapper", {"x": 0.1, "z": 0.2, "visits": 0.7})
+    total = feature_engine("creation.MathFeatures", list(X), "sum").fit(table)
+    assert_computed(total, pd.concat([0 * table[:1], table]), [caps.fit(table)])
 
 
 @pytest.mark.parametrize("kind", TABLES)
@@ -256,6 +270,36 @@ def test_a_label_must_be_spelt_as_the_encoder_learned_it(encoder):
     assert not any("'boat'" in note or "'free'" in note for note in result.notes)
     with pytest.raises(ReachsetError, match="'oWn'"):
         audit(model, TABLE[:60], actions)
+
+
+def assert_searched_exactly(model, table, **options):
+    moving = {"type": "real", "actionable": True, "step": 0.0625, "bounds": [0, 9]}
+    actions = action_set(x={**moving, "direction": "up", "max_increase": 0.125})
+    fast, slow = (
+        audit(model, table[:40], actions, engine=name, threads=1, **options).verdicts
+        for name in ("auto", "exhaustive")
+    )
+    assert "exhaustive" not in set(fast.engine) and fast.verdict.equals(slow.verdict)
+    assert {"recourse", "no_recourse"} <= set(slow.verdict)
+
+
+def test_a_step_that_was_fitted_on_an_array_is_given_its_features_in_their_order():
+    model = make_pipeline(feature_engine("outliers.Winsorizer", fold=1), LogisticRegression())
+    model.fit(X.to_numpy(), X.x > 0.5)
+    assert_searched_exactly(model, X[["visits", "z", "x"]], features=list(X), favorable=True)
+    with pytest.raises(ReachsetError, match="bare array of 3 columns"):
+        audit(model, X, action_set(x={"type": "real"}), favorable=True)
+
+
+def test_a_logarithm_of_a_ratio_may_refuse_numbers_that_nobody_reaches():
+    table = X.assign(z=X.z.abs() + 1)
+    model = make_pipeline(
+        feature_engine("creation.RelativeFeatures", ["z"], ["x"], ["div"]),
+        feature_engine("transformation.LogTransformer", ["z_div_x"]),
+        DecisionTreeClassifier(max_depth=3, random_state=0),
+    ).fit(table, X.x > 0.5)
+    assert 0 in model[-1].tree_.feature
+    assert_searched_exactly(model, table, favorable=True)
 
 
 def test_feature_engines_own_pipeline_is_opened():

@@ -13,7 +13,7 @@ from reachset.models import Feed
 from reachset.readers.inputs import category_positions
 from reachset.readers.known import package_of
 from reachset.readers.libraries import labels_learned, last_intake, shared_intake
-from reachset.readers.reader import Intake
+from reachset.readers.reader import Intake, unless_made_up
 from reachset.readers.wrappers import FlatPipeline, member_pipelines
 
 _AS_FITTED = (
@@ -45,10 +45,8 @@ def model_columns(
     if isinstance(features, str):
         raise ModelError(f"features is the text {features!r}. Give a list of column names.")
     intake = intake_of(model)
-    # Some libraries number an array's columns, and keep those numbers as names.
-    numbered = list(map(str, range(len(intake.names or ()))))
-    if intake.names == numbered and not set(numbered) <= set(map(str, table.columns)):
-        intake = intake._replace(names=None, width=len(numbered))
+    if intake.names and _are_made_up(intake.names, table):
+        intake = intake._replace(names=None, width=len(intake.names))
     if intake.names is None:
         feed = _by_position(intake.width, table, features)
     else:
@@ -63,6 +61,14 @@ def model_columns(
     named = zip(feed.columns, feed.names or feed.columns, strict=True)
     unread = {column for column, name in named if name in drops}
     return ModelColumns(feed, intake.width, labels, unread)
+
+
+def _are_made_up(names: list[str], table: pd.DataFrame) -> bool:
+    """Some libraries number an array's columns, and keep those numbers as names."""
+    present = set(map(str, table.columns))
+    if unless_made_up(names, "x{}") is None:  # feature-engine's
+        return present.isdisjoint(names)
+    return unless_made_up(names, "{}") is None and not present.issuperset(names)
 
 
 def _by_position(

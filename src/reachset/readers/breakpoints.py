@@ -49,6 +49,10 @@ def stored_as(cells: "pd.Series[Any]") -> np.dtype[Any]:
     return dtype if dtype.kind in "iuf" else np.dtype(np.float64)
 
 
+class _Refused(Unconvertible):
+    """The steps raise an error at some value that they were asked about."""
+
+
 @dataclass(frozen=True)
 class ColumnProbe:
     """Asks the real steps about one column, with the others held as in an example row."""
@@ -70,9 +74,7 @@ class ColumnProbe:
             with np.errstate(all="ignore"), without_warnings():
                 return self.transform(table)
         except ModelError as error:
-            raise Unconvertible(
-                f"the model does not take every number in {self.column!r}"
-            ) from error
+            raise _Refused(f"the model does not take every number in {self.column!r}") from error
 
     def pull_back(self, cuts: Iterable[tuple[Composition, Floats]]) -> Floats:
         """Each composition's cuts as values of the column, before it rounds them to its dtype."""
@@ -133,7 +135,15 @@ class _JumpSearch:
         low, most_jumps = np.append(first, high[:-1] + 1), 4 * len(high)
         if self.curves:
             low, high = self._accepted(low, high)
-        while len(jumping := np.flatnonzero(self._differ(low, high))):
+        try:
+            differ = self._differ(low, high)
+        except _Refused:
+            if is_narrow or self.curves:
+                raise
+            # The far ends are ours, and a step may refuse them, as a ratio's logarithm does.
+            low, high = low[1:-1], high[1:-1]
+            differ = self._differ(low, high)
+        while len(jumping := np.flatnonzero(differ)):
             if not (is_narrow or self.curves) or len(jumping) > most_jumps:
                 column = self.probe.column
                 raise Unconvertible(f"the split points of {column!r} could not be traced")
@@ -143,6 +153,7 @@ class _JumpSearch:
             for _ in range(_HALVINGS_AT_ONCE):
                 middle = halfway(low, high)
                 low, high = np.append(low, middle), np.append(middle, high)
+            differ = self._differ(low, high)
         return values_at(np.concatenate(missed), self.dtype).astype(np.float64)
 
     def _range(self, points: Floats) -> Floats:

@@ -114,7 +114,7 @@ class Tracer:
         given = self._with_a_row(given)
         if declared.breakpoints:
             return self._declared(step, declared.breakpoints(step), lineages, given)
-        is_derived = [not one.is_raw or isinstance(one.source, JointSource) for one in lineages]
+        is_derived = list(map(_is_derived, lineages))
         row = given.preprocessed_example()
         function = None if kind is type(step) else kind
         variables = _variables_for(row, lineages, given)
@@ -320,7 +320,16 @@ def _computed(
     compute: Callable[[Any, list[Expression]], list[Expression]], given: TracedInputs, name: str
 ) -> list[Lineage]:
     row = given.preprocessed_example()
-    return lineages_of(compute(row, columns_in(row)), given, name)
+    columns = columns_in(row)
+    for k, lineage in enumerate(given.lineages):
+        # In other rows, an earlier step may give a fraction or NaN, and so float64.
+        if _is_derived(lineage) and columns[k].dtype == np.int64:
+            columns[k] = replace(columns[k], dtype=np.dtype(np.float64))
+    return lineages_of(compute(row, columns), given, name)
+
+
+def _is_derived(lineage: Lineage) -> bool:
+    return not lineage.is_raw or isinstance(lineage.source, JointSource)
 
 
 def _weighted(weight: float, row: Any, columns: list[Expression]) -> list[Expression]:
