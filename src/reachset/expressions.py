@@ -28,13 +28,15 @@ class Range(NamedTuple):
     @classmethod
     def of(cls, *values: Any) -> "Range":
         """The least that holds all of these."""
-        stacked = np.array(np.broadcast_arrays(*values), dtype=np.float64)
-        low, high = np.fmin.reduce(stacked), np.fmax.reduce(stacked)
-        if (is_zero := stacked == 0).any():
-            is_negative = np.signbit(stacked)
-            low = np.where((low == 0) & (is_zero & is_negative).any(axis=0), -0.0, low)
-            high = np.where((high == 0) & (is_zero & ~is_negative).any(axis=0), 0.0, high)
-        return cls(low, high, np.asarray(np.isnan(stacked).any(axis=0)))
+        low, high, plain = (
+            np.asarray(reduce(extreme, values), dtype=np.float64)
+            for extreme in (np.fmin, np.fmax, np.minimum)
+        )
+        if not (low.all() and high.all()):  # Of two zeros, fmin and fmax may give either.
+            signs = [np.where(value == 0, np.copysign(1.0, value), np.nan) for value in values]
+            low = np.where(low == 0, reduce(np.fmin, signs) * 0.0, low)
+            high = np.where(high == 0, reduce(np.fmax, signs) * 0.0, high)
+        return cls(low, high, np.asarray(np.isnan(plain)))
 
     @property
     def extremes(self) -> tuple[Floats, Floats, Floats]:
@@ -79,6 +81,8 @@ def between_marks(marks: Floats, shown: Floats, low: Floats, high: Floats) -> tu
     """
     start, stop = marks.searchsorted(low, "right"), marks.searchsorted(high)
     at, size = np.flatnonzero(start < stop), len(marks) + 1
+    if not len(at):
+        return at, Range.of(shown[:0])
     runs, kinds = np.unique(start[at] * size + stop[at], return_inverse=True)  # Few are distinct.
     ends, padded = np.column_stack(np.divmod(runs, size)).ravel(), np.append(shown, shown[:1], 0)
     least, most, plain = (
@@ -219,6 +223,13 @@ class Binary:
         sides = (side.extremes if side.may_be_missing.any() else side[:2] for side in (left, right))
         lefts, rights = sides
         found = Range.of(*(self.at(one, other) for one in lefts for other in rights))
+        has_pole = self.function is np.divide and right.holds(0).any()
+        if has_pole or not np.isfinite(left.size + right.size).all():
+            found = self._with_infinities(found, left, right)
+        return found.with_either_zero(left.has_both_signs | right.has_both_signs)
+
+    def _with_infinities(self, found: Range, left: Range, right: Range) -> Range:
+        """What the corners do not show."""
         # Such as 0 × [-inf, inf], which has numbers inside and none at a corner.
         is_open = np.isnan(found.low) & (np.isinf(left.size) | np.isinf(right.size))
         is_open &= (left.size + right.size >= 0) & (
@@ -232,9 +243,7 @@ class Binary:
             is_open |= right.has_both_signs & (left.size > 0)
             missing = missing | (left.holds(0) & right.holds(0))
         low, high = np.where(is_open, -np.inf, found.low), np.where(is_open, np.inf, found.high)
-        return Range(low, high, missing).with_either_zero(
-            left.has_both_signs | right.has_both_signs
-        )
+        return Range(low, high, missing)
 
 
 class Where:

@@ -9,6 +9,7 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn import preprocessing as pre
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.ensemble import RandomForestClassifier
@@ -22,7 +23,7 @@ from xgboost import XGBClassifier
 from reachset.errors import Unconvertible
 from reachset.readers import operations
 from tests.readers.agreement import NUMBERS, converted, people
-from tests.shorthand import action_set, audit
+from tests.shorthand import action_set, audit, linear
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -78,9 +79,9 @@ LATER_STEPS = {
 }
 
 
-def assert_as_exhaustive(real, rows, engine):
+def assert_as_exhaustive(real, rows, engine, actions=ACTIONS):
     fast, slow = (
-        audit(real, rows, ACTIONS, engine=one, cheapest=True) for one in ("auto", "exhaustive")
+        audit(real, rows, actions, engine=one, cheapest=True) for one in ("auto", "exhaustive")
     )
     found, expected = fast.verdicts, slow.verdicts
     assert set(found.engine[found.verdict != "approved"]) == {engine}, fast.notes
@@ -111,6 +112,68 @@ def test_a_linear_mixture_folds_into_a_linear_model(mixer, dtype):
     assert_as_exhaustive(
         make_pipeline(*steps, LogisticRegression()).fit(table, y), table[:60], "linear"
     )
+
+
+def test_a_staircase_folds_into_a_linear_model():
+    table, y = people()
+    steps = pre.FunctionTransformer(lambda X: X.assign(income=X["income"] // 250)), PCA(4)
+    real = make_pipeline(*steps, LogisticRegression()).fit(table[NUMBERS], y)
+    actions = action_set(income=either_way("real", 300, step=2))
+    assert_as_exhaustive(real, table[NUMBERS].round()[:20], "linear", actions)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [LogisticRegression(), MLPClassifier(3, solver="lbfgs", random_state=0)],
+    ids=["linear", "network"],
+)
+def test_an_endless_range_is_not_taken_for_one_value(last):
+    """The divisor passes 0 between two steps, and the calibrator keeps the ceiling finite."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.integers(1, 20, 300), "b": rng.integers(-6, 7, 300)})
+    ratio = pre.FunctionTransformer(lambda X: (X["a"] / (X["b"] + 0.5)).to_frame())
+    y = ratio.transform(table)[0] + rng.normal(0, 2, 300) > 6
+    real = make_pipeline(ratio, CalibratedClassifierCV(last, method="isotonic", cv=2))
+    actions = action_set(a=either_way("integer", 2), b=either_way("integer", 2))
+    assert_as_exhaustive(real.fit(table, y.astype(int)), table[:50], "boxes", actions)
+
+
+def test_a_booster_may_take_an_infinite_ratio_for_missing():
+    table, y = people()
+    per_visit = pre.FunctionTransformer(lambda X: X.assign(visits=X["age"] / X["visits"]))
+    booster = XGBClassifier(n_estimators=10, max_depth=3, missing=np.inf, n_jobs=1)
+    real = make_pipeline(per_visit, booster).fit(table[NUMBERS], y)
+    assert_as_exhaustive(real, table[NUMBERS][:40], "boxes")
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_divisor_may_rise_from_zero(sign):
+    """Just above 0 the ratio overflows, which the imputer refuses."""
+    table = pd.DataFrame({"debt": [6.0, 1.0, 6.0, 2.0], "income": [0.0, 0.0, 3.0, 1.0]})
+    burden = pre.FunctionTransformer(
+        lambda X: (X["debt"] / X["income"].replace(0, np.nan)).to_frame("burden")
+    )
+    real = make_pipeline(burden, SimpleImputer(), LogisticRegression()).fit(table, [0, 1, 0, 1])
+    real[-1].coef_, real[-1].intercept_ = np.array([[sign * 1.0]]), np.array([-sign * 0.5])
+    # Where a high ratio helps, it is a second model that denies.
+    models = real if sign < 0 else [real, linear(0, debt=-1, income=1)]
+    rises = {"type": "real", "actionable": True, "direction": "up", "max_increase": 4}
+    found = audit(models, table[:2], action_set(income=rises), budget=200).verdicts
+    assert found.verdict.tolist() == ["no_recourse", "recourse"]
+
+
+def test_rows_that_a_few_boxes_leave_open_are_tabulated(monkeypatch):
+    monkeypatch.setattr("reachset.search.boxes.stages._BRIEF_BUDGET", 1)
+    table, y = people()
+    real = make_pipeline(pre.FunctionTransformer(ratios), trees()).fit(table[NUMBERS], y)
+    rows = table[NUMBERS][:40]
+    expected = audit(real, rows, ACTIONS, engine="exhaustive", cheapest=True).verdicts
+    for most_points, is_tabulated in (20_000, True), (10, False):
+        monkeypatch.setattr("reachset.search.tabulated_steps.MOST_POINTS", most_points)
+        found = audit(real, rows, ACTIONS, cheapest=True).verdicts
+        assert ("trees" in set(found.engine)) == is_tabulated
+        assert found.verdict.tolist() == expected.verdict.tolist()
+        np.testing.assert_allclose(found.cost, expected.cost)
 
 
 def test_the_error_bound_covers_weights_that_cancel():

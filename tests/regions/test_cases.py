@@ -119,7 +119,7 @@ def test_says_why_there_are_none(savers):
     assert "only asked the model" in opaque.note
     steps = make_column_transformer((Normalizer(), ["savings", "late"]), remainder="passthrough")
     mixed = make_pipeline(steps, LogisticRegression()).fit(X, X["savings"] > 4)
-    assert "mixes columns" in audit(mixed, X, actions, threshold=0.6).regions().note
+    assert "Normalizer" in audit(mixed, X, actions, threshold=0.6).regions().note
     assert "Nobody" in audit(linear(1, savings=1), X, actions).regions().note
     with savers._run.problem.on(Clock(1e-9)) as problem:
         locked = (savers.verdicts["verdict"] == "no_recourse").to_numpy()

@@ -32,6 +32,11 @@ class Boxes(NamedTuple):
         radius[~np.isfinite(radius)] = 0.0
         return cls(low, high, radius)
 
+    @property
+    def spread(self) -> Floats:
+        """The radius, for a split score: an endless range must not pass for a single value."""
+        return np.where((self.radius == 0) & (self.low < self.high), 1.0, self.radius)
+
 
 class Ceiling(NamedTuple):
     """For each box, what the number cannot exceed there."""
@@ -148,14 +153,16 @@ class Sum(Combination):
     def above(self, boxes: Boxes, sign: float) -> Ceiling:
         signs, sizes = np.where(self.weights < 0, -sign, sign).tolist(), np.abs(self.weights)
         inner = [part.above(boxes, way) for part, way in zip(self.parts, signs, strict=True)]
-        extent = [np.abs(one.top) + np.abs(one.middle) + one.rise(boxes) for one in inner]
-        rest = sign * self.constant + self._slack(sizes @ np.array(extent))
-        top = sizes @ np.array([one.top for one in inner]) + rest
+        # Below its top, a part loses more than the rounding of the sum can add.
+        tops, constant = np.array([one.top for one in inner]), sign * self.constant
+        top = sizes @ tops + constant + self._slack(sizes @ np.abs(tops))
         split_score = _split_score(list(sizes), inner)
         if (slopes := _blend(list(sizes), [one.slopes for one in inner])) is None:
             return Ceiling.level(top, split_score)
         # Slopes that pull opposite ways cancel, which the tops alone would miss.
-        middle = sizes @ np.array([one.middle for one in inner]) + rest
+        middles = np.array([one.middle for one in inner])
+        extent = np.abs(middles) + np.array([one.rise(boxes) for one in inner])
+        middle = sizes @ middles + constant + self._slack(sizes @ (np.abs(tops) + extent))
         return Ceiling(np.fmin(top, middle + rise_of(slopes, boxes)), split_score, middle, slopes)
 
     def _slack(self, size: Floats) -> Floats:
@@ -174,7 +181,7 @@ class Greatest(Combination):
 
     def above(self, boxes: Boxes, sign: float) -> Ceiling:
         inner = [part.above(boxes, sign) for part in self.parts]
-        tops = np.array([one.top for one in inner])
+        tops = np.fmin([one.top for one in inner], np.inf)  # One that has none is NaN.
         top = self._raised(tops, sign)
         if self.soft:
             say = np.nan_to_num(np.exp(np.minimum(sign * (tops - top), 0)))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from reachset.arrays import Bools, Floats
-from reachset.margins.bounds import Boxes, Ceiling, rise_of
+from reachset.margins.bounds import Boxes, Ceiling
 from reachset.margins.inputs import DerivedInputs, JoinedInputs, ModelInputs
 from reachset.margins.margin import Margin, Offset, offset_input
 from reachset.tolerance import EPSILON
@@ -44,13 +44,17 @@ class LinearModel(Margin):
         return self.margins_at(points), self.error_bounds_at(points)
 
     def above(self, boxes: Boxes, sign: float) -> Ceiling:
+        def raised(points: Floats, sizes: Floats) -> Floats:
+            ours = (len(self.weights) + 4) * EPSILON * (sizes @ np.abs(self.weights))
+            errors = self.error_bounds_at(sizes) + ours + self.monotonicity_error_at(sizes)
+            return np.asarray(sign * self.margins_at(points) + errors)
+
+        slopes = np.broadcast_to(sign * self.weights, boxes.low.shape)
+        # Away from the best corner a term loses more than its error grows, even without end.
+        best = np.where(slopes > 0, boxes.high, boxes.low)
         sizes = np.maximum(np.abs(boxes.low), np.abs(boxes.high))
-        slopes = np.broadcast_to(sign * self.weights, sizes.shape)
-        middle = sign * self.margins_at(boxes.low + boxes.radius) + self.error_bounds_at(sizes)
-        middle += (len(self.weights) + 4) * EPSILON * (sizes @ np.abs(self.weights))
-        middle += self.monotonicity_error_at(sizes)
-        top = middle + rise_of(slopes, boxes)
-        return Ceiling(top, np.abs(slopes) * boxes.radius, middle, slopes)
+        top, middle = raised(best, np.abs(best)), raised(boxes.low + boxes.radius, sizes)
+        return Ceiling(top, np.abs(slopes) * boxes.spread, middle, slopes)
 
     def affine(self, sign: float, boundary: float, error: float) -> Self:
         # The boundary may cancel the intercept, whose size still causes rounding in the library.

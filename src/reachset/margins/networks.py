@@ -51,7 +51,7 @@ class Network(Bound):
                 self._forward(centre, radius), sign
             )
             middle[some] += offset + np.einsum("ij,ij->i", slopes[some], centre)
-        split_score = (sensitivity + LEAST_SPLIT_SCORE * self._gains[0]) * boxes.radius
+        split_score = (sensitivity + LEAST_SPLIT_SCORE * self._gains[0]) * boxes.spread
         return Ceiling(middle + rise_of(slopes, boxes), split_score, middle, slopes)
 
     def _forward(self, centre: Floats, radius: Floats) -> list[tuple[Floats, Floats]]:

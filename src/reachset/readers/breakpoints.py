@@ -214,7 +214,7 @@ def find_turning_points(
         raise Unconvertible(f"{column!r} is rounded for one input and not for another")
     each = [monotone_cuts(composition, with_inflections=True) for composition in compositions]
     cuts = np.unique(np.concatenate(each))
-    weights = weights / np.abs(weights).sum()
+    weights = weights / (np.abs(weights).sum() or 1.0)
     low, high = pieces_between(cuts)
     settled = []
     while len(low):

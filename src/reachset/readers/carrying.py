@@ -95,9 +95,7 @@ class _StepProbe:
             ]
         pulled = (lineages.pull_back(*cut) for lineage in followed for cut in lineage.cuts)
         cuts = np.unique(np.concatenate([np.zeros(0), *pulled]))
-        cuts = cuts[np.abs(cuts) < LARGEST_TAKEN]
-        reach = 1 + 2 * np.abs(cuts).max(initial=0)
-        firsts, lasts = np.append(-reach, np.nextafter(cuts, np.inf)), np.append(cuts, reach)
+        firsts, lasts = _modest_ends(cuts)
         middles = firsts + (lasts - firsts) * 0.625
         is_flat = np.array([lineage.is_flat for lineage in followed])
         # Which side of a cut a float32 falls on is not known, so its ends tell nothing.
@@ -116,7 +114,8 @@ class _StepProbe:
 
     def _ask(self, values: Floats) -> Floats:
         """NaN for a value that the step refuses."""
-        rows, cells = np.zeros(len(values), dtype=int), pd.Series(values).astype(self._dtype)
+        with np.errstate(over="ignore"):
+            rows, cells = np.zeros(len(values), dtype=int), pd.Series(values).astype(self._dtype)
         if isinstance(self._row, pd.DataFrame):
             data = self._row.iloc[rows].reset_index(drop=True)
             for position in self._positions:
@@ -133,6 +132,13 @@ class _StepProbe:
             return np.vstack([self._ask(half) for half in np.array_split(values, 2)])
         answer = answer.toarray() if sparse.issparse(answer) else answer
         return np.column_stack([numbers_in(cells_at(answer, place)) for place in self._places])
+
+
+def _modest_ends(cuts: Floats) -> Floats:
+    """Each piece's first and last value, short of what libraries refuse where the piece allows."""
+    reach = 1 + 2 * np.abs(cuts[np.abs(cuts) < LARGEST_TAKEN]).max(initial=0)
+    firsts, lasts = ends = np.array(lineages.pieces_between(cuts))
+    return np.where((firsts <= reach) & (lasts >= -reach), np.clip(ends, -reach, reach), ends)
 
 
 def _piecewise(

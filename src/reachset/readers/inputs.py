@@ -1,5 +1,6 @@
 """The estimator's inputs: computed by the real preprocessing steps, and traced back for cuts."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,7 +24,7 @@ from reachset.readers.breakpoints import (
 from reachset.readers.carrying import carried_through
 from reachset.readers.floats import last_place
 from reachset.readers.folding import LinearMixtures
-from reachset.readers.lineage import Lineage
+from reachset.readers.lineage import Composition, Lineage
 
 _LEAST_MONOTONICITY_ERROR = 1e-8
 _MONOTONICITY_ERROR_IN_LAST_PLACES = 64
@@ -179,10 +180,12 @@ class TracedInputs:
             for k, lineage in self._lineages_of(column).items()
             if weights[k] and not lineage.is_flat
         }
-        summed = list(compositions)
-        if len(summed) < 2 or not self.curved[summed].any():
+        summed: dict[Composition, float] = defaultdict(float)
+        for k, composition in compositions.items():
+            summed[composition] += weights[k]
+        if len(summed) < 2 or not self.curved[list(compositions)].any():
             return cuts
-        turns = find_turning_points(column, list(compositions.values()), weights[summed])
+        turns = find_turning_points(column, list(summed), np.array(list(summed.values())))
         cuts = np.union1d(cuts, turns)
         check_imitation(self._probe(column), compositions, cuts, self.monotonicity_error)
         return cuts

@@ -80,8 +80,11 @@ class Lineage:
 
 def tabulated(lineages: Iterable[Lineage], reason: str) -> Lineage:
     """An input that is some unknown function of these. `reason` says why it is not known."""
-    columns = (column for lineage in lineages for column in columns_of(lineage.source))
-    return Lineage(JointSource(tuple(dict.fromkeys(columns)), reason)).flat()
+    return Lineage(JointSource(columns_behind(lineages), reason)).flat()
+
+
+def columns_behind(lineages: Iterable[Lineage]) -> tuple[Hashable, ...]:
+    return tuple({column: None for lineage in lineages for column in columns_of(lineage.source)})
 
 
 def is_curved(composition: Composition) -> bool:

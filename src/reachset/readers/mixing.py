@@ -21,7 +21,7 @@ from reachset.expressions import (
     variables_of,
 )
 from reachset.margins.inputs import JointSource, Operand, expression_of
-from reachset.readers.lineage import Lineage, tabulated
+from reachset.readers.lineage import Lineage, columns_behind, tabulated
 from reachset.readers.operations import SAME, Column
 
 if TYPE_CHECKING:
@@ -68,9 +68,9 @@ def lineages_of(outputs: Sequence[Expression], given: "TracedInputs", step: str)
                 source = given.lineages[variable.key.position].source
                 assert isinstance(source, JointSource)
                 return tabulated(read, source.reason)
-        source = tabulated(read, f"{step} works out an input by a formula").source
-        assert isinstance(source, JointSource)
-        return Lineage(replace(source, expression=whole[output]))
+        columns = columns_behind(read)
+        reason = f"{step} works out an input by a formula of {', '.join(map(repr, columns))}"
+        return Lineage(JointSource(columns, reason, whole[output]))
 
     return list(map(lineage_of, outputs))
 

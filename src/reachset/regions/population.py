@@ -91,7 +91,7 @@ def population_of(problem: Problem, locked: Bools) -> Population:
     assert model is not None
     for source in model.inputs.sources:
         if isinstance(source, JointSource):
-            raise Unconvertible(f"a step of the model mixes columns ({source.reason})")
+            raise Unconvertible(f"each input must be traced to one column, but {source.reason}")
     rows = np.flatnonzero(reach.valid & approval.is_scorable(reach.table))
     row = rows[[np.argmax(locked[rows])]]
     example = problem.frame(row, reach.starts[row])

@@ -5,14 +5,14 @@ from functools import partial
 import numpy as np
 
 from reachset.arrays import Floats, Ints
-from reachset.errors import Unconvertible
+from reachset.errors import Misread, Unconvertible
 from reachset.margins.linear import LinearModel
 from reachset.margins.margin import Margin
 from reachset.margins.trees import TreeModel
 from reachset.search import exhaustive, linear, tabulated_steps
 from reachset.search.boxes import stages as boxes
 from reachset.search.mip import stages as mip
-from reachset.search.problem import Findings, Goal, Outcome, Problem, Stage, run_stages
+from reachset.search.problem import Batches, Findings, Goal, Outcome, Problem, Stage, run_stages
 from reachset.search.relaxations import hand_on_if_unaffordable, in_wider_sets
 from reachset.search.trees import stages as trees
 
@@ -41,12 +41,42 @@ def plan(problem: Problem) -> list[Stage]:
     if problem.engine == "boxes" or not isinstance(margin, LinearModel | TreeModel):
         return [_BOXES]
     if _has_expressions(problem):
-        return [_BOXES]
+        return _expression_plan(problem, margin)
     if problem.engine == "mip" and problem.goal != Goal.HIGHEST and not _has_formulas(problem):
         return [_MIP]
+    return _graph_plan(problem, margin)
+
+
+def _graph_plan(problem: Problem, margin: LinearModel | TreeModel) -> list[Stage]:
     if isinstance(margin, LinearModel):
         return _linear_plan(problem, margin)
     return _tree_plan(problem, margin)
+
+
+def _expression_plan(problem: Problem, margin: LinearModel | TreeModel) -> list[Stage]:
+    """Boxes settle most rows soonest. Graphs must tabulate, but do better among many features."""
+    features = (k for group in tabulated_steps.groups_of(problem) for k in group.features)
+    if any(one.actionable and not one.unit for one in map(problem.reach.spec.feature_at, features)):
+        return [_BOXES]
+    on_graphs = [stage for stage in _graph_plan(problem, margin) if stage.engine != "boxes"]
+    return [
+        *map(_if_possible, [Stage("boxes", boxes.search_easy_rows), *on_graphs]),
+        _BOXES._replace(takes=(Outcome.UNDECIDED, Outcome.HANDED_ON)),
+    ]
+
+
+def _if_possible(stage: Stage) -> Stage:
+    """If it cannot take the model, as with too many points to tabulate, the next stage may."""
+
+    def search(problem: Problem, rows: Ints, to_beat: Floats) -> Batches:
+        try:
+            yield from stage.search(problem, rows, to_beat)
+        except Misread:
+            raise
+        except Unconvertible:
+            return
+
+    return stage._replace(search=search)
 
 
 def _linear_plan(problem: Problem, margin: LinearModel) -> list[Stage]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import sklearn
 
 from reachset.actions.arithmetic import add_change
 from reachset.arrays import Bools, Floats, Ints, number_dtype
@@ -13,12 +14,15 @@ from reachset.margins.inputs import JointSource, ModelInputs, columns_of
 from reachset.margins.margin import Margin
 from reachset.reach.pieces import Pieces, Ranges
 from reachset.search.boxes.space import HIGH, LOW, BoxSpace, RowBoxes
-from reachset.tolerance import EPSILON, TINY, TOLERANCE
+from reachset.tolerance import EPSILON, TOLERANCE
 
 MISSING = 2
 
 _MOST_JUMPS_CUT = 2
 """With more inside its range, an expression narrows sooner by cuts along its features."""
+_BESIDE_ZERO = 1e-9
+_HIGHEST_SCORE = 1e12
+"""Split scores are added up, and a ratio's range may be as wide as a float can hold."""
 _MOST_STEPS_LISTED = 64
 _MOST_VALUES_LISTED = 4096
 _FLOAT32_STEPS_ERROR = 1e-5
@@ -108,25 +112,40 @@ class BoxBounder:
         except ModelError as error:
             raise Unconvertible("the model does not take every value within reach") from error
 
+    def _shown_at(self, row: Ints, ends: Floats) -> Floats:
+        """The inputs and operands at the ends of ranges, where a ratio may have overflowed.
+
+        A step that refused that point would leave the other points without a bound.
+        """
+        with sklearn.config_context(assume_finite=bool(self.model.expressions.positions) or None):
+            return self._transform(self._shown, row, ends)
+
+    def clear_of_poles(self, boxes: RowBoxes) -> RowBoxes:
+        """The parts in which to try points. Just beside 0, a divisor makes a ratio overflow."""
+        if not len(self._limited):
+            return boxes
+        low, high = boxes.ends[:, LOW], boxes.ends[:, HIGH]
+        low = np.where(low > 0, np.clip(_BESIDE_ZERO, low, high), low)
+        high = np.where(high < 0, np.clip(-_BESIDE_ZERO, low, high), high)
+        return boxes._replace(ends=np.stack([low, high], axis=1))
+
+    @np.errstate(invalid="ignore", over="ignore")
     def of(self, boxes: RowBoxes, limits: Floats) -> BoxBounds:
-        ends, count = boxes.ends, len(boxes.row)
         first, last, (low, high, may_be_missing) = self._ranges(boxes)
         inputs = np.stack([low, high], axis=1)
         limits = self._narrow(limits, low, high, may_be_missing)
-        is_empty = (np.isnan(low) & ~may_be_missing).any(axis=1)
         seen = Boxes.between(low, high)
-        with np.errstate(invalid="ignore", over="ignore"):
-            ceiling = self.model.above(seen, 1.0)
+        ceiling = self.model.above(seen, 1.0)
         # A bound takes an input to be missing everywhere in a box or nowhere.
-        mixed = may_be_missing & ~np.isnan(low)
-        is_open = mixed.any(axis=1) | ~(ceiling.top < np.inf)
-        split_score = np.nan_to_num(ceiling.split_score, nan=1.0, posinf=1.0)
-        at_fault = mixed | (np.isinf(low) != np.isinf(high)) | (np.isinf(low) & (low < high))
-        split_score[is_open] = np.where(at_fault.any(axis=1)[:, None], at_fault, low < high)[
-            is_open
-        ]
+        is_mixed = may_be_missing & ~np.isnan(low)
+        is_open = is_mixed.any(axis=1) | ~(ceiling.top < np.inf)
         top = np.where(is_open, np.inf, ceiling.top)
-        middle, (slopes, gradient) = top, np.zeros((2, count, len(self.space.names)))
+        split_score = np.minimum(
+            np.nan_to_num(ceiling.split_score, nan=1.0, posinf=1.0), _HIGHEST_SCORE
+        )
+        split_score[is_open] = _to_blame(low[is_open], high[is_open], is_mixed[is_open])
+
+        middle, (slopes, gradient) = top, np.zeros((2, *boxes.ends[:, LOW].shape))
         if ceiling.slopes is not None:
             varies = (seen.radius > 0) & ~self._is_joint
             rises = np.nan_to_num(
@@ -134,12 +153,14 @@ class BoxBounder:
                 - ceiling.slopes * np.where(varies, first, 0)
             )
             steep = np.abs(np.nan_to_num(ceiling.slopes))
-            slopes, lift = self._in_end_values(ends, rises, steep, seen)
-            middle, gradient = np.where(is_open, np.inf, ceiling.middle + lift), rises @ self._reads
+            slopes, lift = self._in_end_values(boxes.ends, rises, steep, seen)
+            middle, gradient = ceiling.middle + lift, rises @ self._reads
+            middle[is_open | np.isnan(middle)] = np.inf
             gradient[:, self._reads[self._limited].any(axis=0)] = 0.0
             # Inputs of one column that pull opposite ways cancel in the plane.
-            rise = (np.abs(slopes) * (ends[:, HIGH] - ends[:, LOW])).sum(axis=1) / 2
-            top = np.minimum(top, middle + rise + 16 * EPSILON * (np.abs(middle) + rise))
+            rise = (np.abs(slopes) * (boxes.ends[:, HIGH] - boxes.ends[:, LOW])).sum(axis=1) / 2
+            top = np.fmin(top, middle + rise + 16 * EPSILON * (np.abs(middle) + rise))
+        is_empty = (np.isnan(low) & ~may_be_missing).any(axis=1)
         top = np.where(is_empty, -np.inf, top)
         limit_score = split_score[:, self._limited] * self._limit_cuts(limits)[1]
         by_feature = self._by_feature(split_score, boxes)
@@ -149,7 +170,7 @@ class BoxBounder:
         """The inputs at each box's lowest and highest corner, and their ranges."""
         ends, width = boxes.ends, len(self._reads)
         corners = np.concatenate([ends[:, LOW], ends[:, HIGH]])
-        first, last = np.split(self._transform(self._shown, np.tile(boxes.row, 2), corners), 2)
+        first, last = np.split(self._shown_at(np.tile(boxes.row, 2), corners), 2)
         ranges = Range.of(first, last)
         for k, (values, inputs, shown) in self._turns.items():
             at, inside = between_marks(values, shown, ends[:, LOW, k], ends[:, HIGH, k])
@@ -171,7 +192,8 @@ class BoxBounder:
 
     def _narrow(self, limits: Floats, low: Floats, high: Floats, may_be_missing: Bools) -> Floats:
         """Cuts the ranges down to the limits, in place, and returns them as the new limits."""
-        k = self._limited
+        if not len(k := self._limited):
+            return limits
         least, most = np.maximum(low[:, k], limits[:, LOW]), np.minimum(high[:, k], limits[:, HIGH])
         low[:, k], high[:, k] = np.where(least <= most, [least, most], np.nan)
         may_be_missing[:, k] &= limits[:, MISSING] > 0
@@ -182,8 +204,9 @@ class BoxBounder:
         scores: Floats = (split_score * ~self._is_joint) @ self._reads
         if len(joint := np.flatnonzero(self._is_joint)):
             shares = self.space.widths_left(boxes)
-            totals = np.maximum(shares @ self._reads[joint].T, TINY)
-            scores += shares * ((split_score[:, joint] / totals) @ self._reads[joint])
+            totals = shares @ self._reads[joint].T
+            each = split_score[:, joint] / np.where(totals > 0, totals, np.inf)
+            scores += shares * (each @ self._reads[joint])
         return scores
 
     def _limit_cuts(self, limits: Floats) -> tuple[Floats, Bools]:
@@ -267,7 +290,7 @@ class BoxBounder:
         ends = space.starts[row]
         ends[:, k] = values
         own = np.flatnonzero(self._reads_alone[:, k])
-        shown = self._transform(self._shown, row, ends)[:, own]
+        shown = self._shown_at(row, ends)[:, own]
         turning = ~((shown[1:] >= shown[:-1]).all(axis=0) | (shown[1:] <= shown[:-1]).all(axis=0))
         return _Turns(values, own[turning], shown[:, turning]) if turning.any() else None
 
@@ -291,3 +314,10 @@ class BoxBounder:
                 if len(values) <= _MOST_VALUES_LISTED:
                     return values
         return Pieces.cut(Ranges.between(least, most, space.is_whole[k]), bends).ends()[1]
+
+
+def _to_blame(low: Floats, high: Floats, is_mixed: Bools) -> Bools:
+    """In boxes without a ceiling: the inputs that are partly missing or endless, or else all."""
+    is_wide = low < high
+    at_fault = is_mixed | (is_wide & (np.isinf(low) | np.isinf(high)))
+    return np.where(at_fault.any(axis=1, keepdims=True), at_fault, is_wide)

@@ -24,8 +24,6 @@ _FEWEST_OF_A_ROW, _SHARE_OF_SPENT = 4, 4
 _ROUNDS_WAITING = 16
 # How much a feature's width counts beside its split score.
 _IF_RULES_BROKEN, _IF_RULES_OPEN, _IF_STEPS_TIED, _AS_LAST_RESORT = 0.5, 0.02, 1e-3, 1e-30
-
-
 _THINNEST = 2.0**-44
 """The least share of its whole range that a feature is cut to, unless at a breakpoint."""
 
@@ -34,8 +32,8 @@ class _Waiting(NamedTuple):
     boxes: RowBoxes
     promise: Floats
     """That of the box that each was cut from."""
-
     limits: Floats
+    """On its inputs that are expressions, as in `BoxBounds`."""
 
     def only(self, chosen: Bools | Ints) -> "_Waiting":
         return _Waiting(self.boxes.only(chosen), self.promise[chosen], self.limits[chosen])
@@ -183,7 +181,8 @@ class BoxSearch:
         for quota in space.quotas:
             knapsack = FractionalKnapsack(space, boxes.only(box), gains[box], quota, wanted)
             wanted = knapsack.point_within(quota.most)
-        ends, allowed = space.points_near(boxes.only(box), wanted, bounds.split_score[box])
+        clear = self.bounder.clear_of_poles(boxes).only(box)
+        ends, allowed = space.points_near(clear, wanted, bounds.split_score[box])
         astray = ends[:count] - space.starts[boxes.row] - wanted[:count] @ space.effect.T
         astray[:, space.is_formula] = 0.0
         is_obstructed = ~allowed[:count] | (np.abs(astray) > 0.01 * width + TOLERANCE).any(axis=1)

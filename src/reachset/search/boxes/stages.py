@@ -16,7 +16,7 @@ from reachset.search.boxes.bounder import BoxBounder
 from reachset.search.boxes.branch_and_bound import BoxSearch
 from reachset.search.boxes.objectives import AnyApproved, Cheapest, Highest, Objective
 from reachset.search.boxes.space import BoxSpace
-from reachset.search.problem import Batches, Findings, Goal, Outcome, Problem
+from reachset.search.problem import Batches, Findings, Goal, Outcome, Problem, tell_nobody
 from reachset.search.simplify import Editor, trim
 from reachset.tolerance import COST_SHARE, cost_slack
 
@@ -36,9 +36,20 @@ def search(problem: Problem, rows: Ints, to_beat: Floats) -> Batches:
 
 def search_briefly(problem: Problem, rows: Ints, to_beat: Floats) -> Batches:
     """For a best score, which is worth a try but decides no verdict."""
-    budget = min(problem.budget or _BRIEF_BUDGET, _BRIEF_BUDGET)
     with suppress(Unconvertible):
-        yield from list(search(replace(problem, budget=budget), rows, to_beat))
+        yield from list(search(_briefly(problem), rows, to_beat))
+
+
+def search_easy_rows(problem: Problem, rows: Ints, to_beat: Floats) -> Batches:
+    """Reports only the rows that a few boxes settle for good."""
+    for at, found in search(replace(_briefly(problem), advance=tell_nobody), rows, to_beat):
+        settled = np.flatnonzero([note is None for note in found.note])
+        problem.advance(len(settled))
+        yield at[settled], found.taken(settled)
+
+
+def _briefly(problem: Problem) -> Problem:
+    return replace(problem, budget=min(problem.budget or _BRIEF_BUDGET, _BRIEF_BUDGET))
 
 
 def proved_floor(spec: Spec, costs: Floats) -> Floats:
