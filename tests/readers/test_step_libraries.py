@@ -190,7 +190,7 @@ TABLES = {"floats": GAPPY, "float32": GAPPY.astype("f4"), "integers": (X * 9).as
 
 @pytest.mark.sampled(every=2)
 @pytest.mark.parametrize("kind", TABLES)
-@pytest.mark.parametrize("func", ["sum", "mean", "prod", ["min", np.max, "mean"]], ids=str)
+@pytest.mark.parametrize("func", ["sum", "mean", "prod", ["min", np.max, "mean"]])
 def test_a_row_is_aggregated_as_pandas_does(func, kind):
     table = TABLES[kind][:40]
     step = feature_engine("creation.MathFeatures", list(X), func, missing_values="ignore")
