@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from reachset.actions import Origins, checker
+from reachset.actions.features import LARGEST_NUMBER
 from reachset.actions.intervals import Interval, own_range
 from tests.shorthand import action_set, free
 
@@ -45,6 +46,6 @@ def test_ends_by_way_of_a_linkage_and_two_formulas():
         [[0, 1], [0, 3], [0, 3]],
         [[3, 5], [1, 7], [1, 7]],
         [[9, 25], [1, 49], [-9, -9]],
-        [[10, 26], [2, 50], [-8, -8]],
+        [[10, 26], [2, 50], [-LARGEST_NUMBER, LARGEST_NUMBER]],  # Its input is a code.
     ]
     np.testing.assert_allclose([origins.end_range(k).T for k in range(4)], expected, rtol=1e-10)

@@ -121,8 +121,8 @@ def test_only_columns_that_bear_on_the_verdict_are_named():
 
 
 def test_those_without_an_answer_are_counted_but_choose_no_condition():
-    table = pd.DataFrame({"late": [1] * 60 + [0] * 140, "a": [np.nan] * 20 + [0] * 180, "b": 0})
-    actions = action_set(at_most(3, "a", "b"), a=free("integer", 3), b=free("integer", 3))
-    result = audit(lambda t: (t.late == 0) | (t.b > 5), table, actions)
+    table = pd.DataFrame({"late": [1] * 60 + [0] * 140, "a": [np.nan] * 20 + [3] * 180, "b": 0})
+    actions = action_set(at_most(3, "a", "b"), a={"type": "integer"}, b=free("integer", 3))
+    result = audit(lambda t: (t.late == 0) | (t.b > 2), table, actions)
     assert result.description() == description.Description(["late is 1"], 60, 40, 20)
     assert "For 20 who fit it there is no answer." in described(result, explain(result))

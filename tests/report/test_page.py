@@ -140,7 +140,7 @@ def mixed():
         rng.choice([0, np.nan], 600, p=[0.9, 0.1]),
     )
     features = {LONG: free("integer", 9, direction="up", max_increase=2), "cap": free("integer", 1)}
-    actions = action_set(at_most(1, "cap"), **features, late={"type": "integer"})
+    actions = action_set(at_most(10, "cap", LONG), **features, late={"type": "integer"})
     model = scoring(0.0, **{LONG: 1, "late": -1})
     result = audit(model, table, actions, approve=["score >= 5", "late < 3"])
     ages = group_labels(table, "age:25,40")

@@ -21,6 +21,7 @@ from reachset.mip.solvers import solve
 from reachset.reasons import Reason
 from reachset.search.problem import Outcome, Stage, run_stages
 from reachset.search.trees.stages import any_under_cap
+from tests.search.test_personal_keys import approved, least_costs
 from tests.search.test_personal_keys import case as personal_case
 from tests.shorthand import action_set, at_most, audit, free
 
@@ -122,20 +123,23 @@ def test_any_action_under_a_ceiling(kind):
     assert actions.spec.costs(problem.reach.starts, found.points) == pytest.approx(least)
 
 
-def test_a_block_held_by_a_missing_value_proves_no_bound():
+def test_a_bound_leaves_out_a_constraint_that_reads_a_missing_value():
     model, rows, _, _ = case("xgboost", 0)
-    actions = action_set(at_most(12, "d", "e"), **{name: free("integer", 6) for name in NAMES})
-    verdicts = audit(model, rows, actions, cheapest=True).verdicts.dropna(subset="cost")
-    is_held = rows.loc[verdicts.index, "e"].isna()
-    assert is_held.any()
-    assert (verdicts["cost_bound"] == 0).equals(is_held)
+    rows, features = rows[rows["e"].isna()], {name: free("integer", 6) for name in NAMES}
+    tied, untied = (
+        audit(model, rows, action_set(*rules, **features), cheapest=True).verdicts
+        for rules in ([at_most(12, "d", "e")], [])
+    )
+    found = tied["cost"].notna()
+    assert found.any()
+    np.testing.assert_allclose(tied["cost_bound"][found], untied["cost"][found])
 
 
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.sampled(every=8)
 def test_bounds_hold_under_budgets_formulas_and_codes(seed):
-    world, model, _, wins = personal_case(seed)
-    least = pd.Series({label: ends["cost"].min() for label, ends in wins.items()})
+    world, model, _, wider = personal_case(seed)
+    least = least_costs(approved(wider))
     for budget in (3, None):
         verdicts = audit(model, world.X, world.actions, cheapest=True, budget=budget).verdicts
         assert verdicts["cost_bound"].isna().equals(verdicts["cost"].isna())
