@@ -20,6 +20,7 @@ GRID = pd.DataFrame(
 )
 POINTS = GRID.level + (GRID.car == "yes") + (GRID.home == "own") + (GRID.zone == 2)
 LINE = "audit people.csv --actions actions.yaml --out out --no-why --favorable 1 --model"
+TRACED, UNTRACED = pd.DataFrame, pd.DataFrame.infer_objects
 
 
 @pytest.fixture
@@ -114,9 +115,13 @@ def test_na_is_missing_to_an_encoder_that_never_learned_it(reachset, pipeline, v
     assert "never saw 'NA'" in reachset(f"{LINE} model.joblib", code=2).err
 
 
-def test_codes_are_not_made_numbers_for_a_hidden_encoder(reachset, pipeline, verdicts):
-    hidden = make_pipeline(FunctionTransformer(pd.DataFrame), clone(pipeline))
-    approved = refit(hidden, GRID.assign(zone="0" + GRID.zone.astype(str)))
+def behind(function, pipeline):
+    return make_pipeline(FunctionTransformer(function), clone(pipeline))
+
+
+@pytest.mark.parametrize("step", [TRACED, UNTRACED], ids=["shown", "hidden"])
+def test_codes_are_not_made_numbers_for_an_encoder(reachset, pipeline, verdicts, step):
+    approved = refit(behind(step, pipeline), GRID.assign(zone="0" + GRID.zone.astype(str)))
     write_actions("level: {type: integer}")
     reachset(f"{LINE} model.joblib")
     assert verdicts()["verdict"].eq("approved").tolist() == approved
@@ -137,14 +142,21 @@ def test_a_function_is_not_given_a_spelling_that_no_cell_has(reachset, pipeline,
 
 @pytest.mark.long
 def test_a_hidden_encoder_gets_the_spelling_that_it_learned(reachset, pipeline, verdicts):
-    hidden = make_pipeline(FunctionTransformer(pd.DataFrame), clone(pipeline))
-    approved = refit(hidden, GRID.assign(home=" " + GRID.home))
+    approved = refit(behind(UNTRACED, pipeline), GRID.assign(home=" " + GRID.home))
     write_actions("level: {type: integer}")
     assert "was given" not in reachset(f"{LINE} model.joblib").err
     assert verdicts()["verdict"].eq("approved").tolist() == approved
     GRID.to_csv("people.csv", index=False)
     assert "knows ' own', and not 'own'" in reachset(f"{LINE} model.joblib", code=2).err
     write_actions("home: {type: category, values: [' own', ' rent']}")
+    reachset(f"{LINE} model.joblib")
+    assert verdicts()["verdict"].eq("approved").tolist() == approved
+
+
+def test_a_traced_step_does_not_hide_the_encoder(reachset, pipeline, verdicts):
+    approved = refit(behind(TRACED, pipeline), GRID.assign(home=" " + GRID.home))
+    GRID.to_csv("people.csv", index=False)
+    write_actions("level: {type: integer}")
     reachset(f"{LINE} model.joblib")
     assert verdicts()["verdict"].eq("approved").tolist() == approved
 
