@@ -8,7 +8,8 @@ import pytest
 
 
 def exported(model, X, **options):
-    to_onnx = pytest.importorskip("skl2onnx").to_onnx
+    # skl2onnx 1.20 cannot be imported beside scikit-learn 1.10.
+    to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
     return to_onnx(model, X[:1], options=options or None)
 
 
