@@ -56,6 +56,14 @@ class Range(NamedTuple):
         high = self.high * (1 + share * np.sign(self.high))
         return self._replace(low=low, high=np.where(amount, high + amount, high))
 
+    def with_underflow(self, tiny: float) -> "Range":
+        """A number that is smaller than `tiny` keeps only its sign, and may become a zero."""
+        low, high = (
+            np.where((end != 0) & (abs(end) < tiny), np.where(end > 0, *signed), end)
+            for end, signed in zip(self[:2], ((0.0, -tiny), (tiny, -0.0)), strict=True)
+        )
+        return self._replace(low=low, high=high)
+
     @property
     def has_both_signs(self) -> Bools:
         return np.asarray(np.signbit(self.low) != np.signbit(self.high))
@@ -184,6 +192,8 @@ class Elementwise:
     """How far the function that it imitates can be from it, as a share of the result."""
     noise: float = 0.0
     """An amount on top of that."""
+    tiny: float = 0.0
+    """For smaller results that share does not hold: in float32, expit(-89) is 0."""
 
     def __call__(self, values: Floats) -> Floats:
         return self.at(values + 0.0)  # 1/x would tell -0.0 from 0.0, which no cut does.
@@ -199,6 +209,8 @@ class Elementwise:
             values.append(values[0].copy())
             values[-1][at] = extreme
         found = Range.of(*values).with_either_zero(x.has_both_signs)
+        if self.tiny:
+            found = found.with_underflow(self.tiny)
         return found.widened(self.error, self.noise) if self.error else found
 
     @cached_property

@@ -101,6 +101,17 @@ def test_a_range_holds_what_numpy_gives_at_every_point_of_its_box(seed):
             assert inverse.holds(1 / values.astype(float)).all()
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16"])
+@pytest.mark.parametrize("function", [one.function for one in operations._CURVES])
+def test_a_range_holds_results_that_underflow(function, dtype):
+    least = np.finfo(dtype).smallest_subnormal
+    sizes = np.concatenate([np.arange(0, 1100, 0.25), least * np.arange(50)]).astype(dtype)
+    points, x = np.concatenate([sizes, -sizes]), Expression(dtype=np.dtype(dtype))
+    (found,) = enclose([operations.apply(function, x)], {x: Range.of(points)})
+    with np.errstate(all="ignore"):
+        assert found.holds(function(points).astype(float)).all()
+
+
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_arithmetic_at_a_point_has_no_leeway(dtype):
     """Else a ratio that sits on a tree's threshold would never be on one side of it."""

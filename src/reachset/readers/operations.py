@@ -157,9 +157,10 @@ def elementwise(function: Elementwise, x: Expression, dtype: Any = np.float64) -
     node = Expression(function, (x,), dtype)
     if function.is_flat and dtype.kind in "iu":
         return Expression(_WITHOUT_NEGATIVE_ZERO, (node,), dtype)
-    slope = 0.0 if function.slope is None else abs(function.slope(np.ones(1))[0])
-    grows = function.slope is not None and not function.is_straight
-    return _held(node, grows or slope > _LARGEST_SAFE_FACTOR)
+    grows = function.slope is not None and (
+        not function.is_straight or abs(function.slope(np.ones(1))[0]) > _LARGEST_SAFE_FACTOR
+    )
+    return _held(node, grows)
 
 
 def stepwise(
@@ -295,7 +296,8 @@ def _with_number(function: Any, c: float, is_first: bool, dtype: np.dtype[Any]) 
 
 def _inexact(function: Elementwise, dtype: np.dtype[Any]) -> Elementwise:
     held = dtype if dtype.kind == "f" else np.float64
-    return replace(function, error=_LAST_PLACES * last_place(held))
+    error, tiny = _LAST_PLACES * last_place(held), float(np.finfo(held).tiny)
+    return replace(function, error=error, tiny=tiny)
 
 
 def _held(node: Expression, may_overflow_int64: bool) -> Expression:
